@@ -1,0 +1,82 @@
+"""The engine: recipes in, traces out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from engine.job import Job
+from engine.limits import LIMITS, at_most
+from engine.loop import Loop, Stream
+from engine.models.card import Card, ModelInfo
+from engine.models.hub import Progress, silent
+from engine.models.shelf import Shelf
+from engine.plan import Plan
+from engine.recipe import DEFAULT_MODEL, Recipe
+from engine.strategies.run import LogitRows, Run
+from engine.trace import Trace
+
+RecipeLike = Recipe | Mapping[str, Any]
+
+
+class Engine:
+    """Loads models on demand and runs recipes on them. Any number of threads may call it.
+
+    `models` lists the only names that recipes may use; by default any name or folder is allowed.
+    `fast=False` keeps every model on transformers' own forward pass.
+    """
+
+    def __init__(
+        self,
+        device: str | None = None,
+        dtype: str | None = None,
+        *,
+        models: Sequence[str] | None = None,
+        fast: bool = True,
+    ) -> None:
+        self._loop = Loop()
+        self.shelf = Shelf(device, dtype, fast, models, self._loop.uses)
+        if device or dtype:
+            _ = self.shelf.loader  # refuse a wrong one now, not at the first run
+
+    def load(self, model: str = DEFAULT_MODEL, progress: Progress = silent) -> ModelInfo:
+        """Have `model` ready, reporting to `progress` on the way."""
+        return self.shelf.model(model, progress).info
+
+    def loaded(self, model: str) -> ModelInfo | None:
+        """How `model` runs, if it is in memory."""
+        held = self.shelf.model_at_hand(model)
+        return held.info if held else None
+
+    def card(self, model: str = DEFAULT_MODEL) -> Card:
+        """The tokenizer, the context and the end tokens. It needs no weights."""
+        return self.shelf.card(model)
+
+    def plan(self, recipe: RecipeLike) -> Plan:
+        """Check `recipe` against its model, and tokenise its prompt. It needs no weights."""
+        checked = Recipe.model_validate(recipe)
+        return Plan.of(checked, self.card(checked.model))
+
+    def stream(self, recipe: RecipeLike, logits: LogitRows | None = None) -> Stream:
+        """Start a run; iterate over the result for its steps.
+
+        `logits` receives the model's full logits by output position. Rows that it already holds
+        for forced tokens are used as they are, which spares scoring those tokens again.
+        """
+        job = self._job(self.plan(recipe), logits)
+        self._loop.submit(job)
+        return Stream(self._loop, job)
+
+    def run(self, recipe: RecipeLike, logits: LogitRows | None = None) -> Trace:
+        return self.stream(recipe, logits).finish()
+
+    def compare(self, recipes: Sequence[RecipeLike]) -> list[Trace]:
+        """Run `recipes` in shared passes. Each gets the tokens that it would get alone."""
+        at_most(len(recipes), LIMITS.lanes, "lanes", "recipes")
+        plans = [self.plan(recipe) for recipe in recipes]
+        jobs = [self._job(plan, None) for plan in plans]
+        self._loop.submit(*jobs)
+        streams = [Stream(self._loop, job) for job in jobs]
+        return [stream.finish() for stream in streams]
+
+    def _job(self, plan: Plan, logits: LogitRows | None) -> Job:
+        model = self.shelf.model(plan.recipe.model)
+        return Job(plan, Run(model, self.shelf.prefixes, plan.start, plan.recipe.prefix, logits))

@@ -1,0 +1,38 @@
+"""transformers' `generate`, as a method to measure against."""
+
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM
+
+from engine.api import Engine
+from engine.bench.speed import Method, Output
+from engine.models import hub
+from engine.recipe import Recipe
+
+
+def load(engine: Engine, name: str) -> Any:
+    """transformers' model, on the engine's device and in its dtype."""
+    loader = engine.shelf.loader
+    model = hub.pretrained(AutoModelForCausalLM, name, hub.WEIGHT_FILES, dtype=loader.dtype)
+    return model.to(loader.device).eval()
+
+
+def generate(engine: Engine, model: Any, **options: Any) -> Method:
+    def method(recipe: Recipe) -> Output:
+        start = engine.plan(recipe).start
+        prompt = torch.tensor([start.chain.context.prompt], device=model.device)
+        passes: list[None] = []
+        with model.register_forward_hook(lambda *_: passes.append(None)):
+            torch.manual_seed(recipe.seed or 0)
+            ids = model.generate(
+                prompt,
+                attention_mask=torch.ones_like(prompt),
+                max_new_tokens=start.room,
+                eos_token_id=list(start.rules.end_tokens) or None,
+                pad_token_id=0,
+                **options,
+            )
+        return Output(ids[0, prompt.shape[1] :].tolist(), len(passes))
+
+    return method

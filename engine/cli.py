@@ -1,0 +1,52 @@
+"""The command line: `python -m engine`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from engine.api import Engine
+from engine.bench.command import bench
+from engine.files import parse_json, read_text
+from engine.plugins import load_plugin
+from engine.terminal import Device, Dtype, Plugins, plain_errors, progress_bar
+
+app = typer.Typer(
+    help="Run and measure decoding recipes.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def run(
+    recipe: Annotated[Path, typer.Argument(help="A recipe as JSON; - reads standard input.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the whole trace.")] = False,
+    device: Device = None,
+    dtype: Dtype = None,
+    plugins: Plugins = None,
+) -> None:
+    """Run a recipe and print its text."""
+    with plain_errors():
+        for plugin in plugins or []:
+            load_plugin(plugin)
+        given = parse_json(read_text(recipe), str(recipe))
+        engine = Engine(device, dtype)
+        checked = engine.plan(given).recipe
+        with progress_bar() as progress:
+            engine.load(checked.model, progress)
+        with engine.stream(checked) as stream:
+            for step in stream:
+                if not as_json and sys.stdout.isatty():
+                    print(step.text, end="", flush=True)
+        trace = stream.trace
+    print(trace.model_dump_json() if as_json else "" if sys.stdout.isatty() else trace.text)
+    for warning in trace.warnings:
+        typer.echo(f"Note: {warning}", err=True)
+    if given.get("seed") is None:
+        typer.echo(f"Seed: {checked.seed}", err=True)
+
+
+app.command()(bench)

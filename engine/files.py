@@ -1,0 +1,73 @@
+"""Reading the files that users hand over, however their editor saved them."""
+
+import codecs
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from engine.errors import DecodingError
+from engine.limits import LIMITS
+
+
+def read_text(path: Path) -> str:
+    """UTF-8 or, with its byte-order mark, UTF-16. The path `-` is standard input."""
+    try:
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+            data = file.read(LIMITS.file_bytes + 1)
+    except OSError as error:
+        raise DecodingError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > LIMITS.file_bytes:
+        raise DecodingError(f"{path} is over the limit of {LIMITS.file_bytes:,} bytes.")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DecodingError(
+            f"{path} is not UTF-8 (byte {error.start + 1}). Save it as UTF-8."
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(text: str, where: str, first_line: int = 1) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise DecodingError(f"{where} gives {key!r} twice in one object.")
+            found[key] = value
+        return found
+
+    try:
+        return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno + first_line - 1}, column {error.colno}"
+        raise DecodingError(f"{where} is not valid JSON at {place}: {error.msg}.") from None
+    except RecursionError:
+        raise DecodingError(f"{where} is nested too deeply.") from None
+
+
+def read_prompts(path: Path) -> list[dict[str, Any]]:
+    """Rows with a `prompt`, from JSON Lines, a JSON list, or plain text with one on each line."""
+    text = read_text(path)
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    rows: list[tuple[str, Any]]
+    if path.suffix.lower() == ".txt" or not text.lstrip().startswith(("{", "[")):
+        if path.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv") and lines:
+            raise DecodingError(f'{path} must hold one {{"prompt": "..."}} on each line.')
+        rows = [(f"line {number}", line.strip()) for number, line in lines]
+    elif text.lstrip().startswith("["):
+        rows = [(f"item {n}", row) for n, row in enumerate(parse_json(text, str(path)), 1)]
+    else:
+        rows = [(f"line {n}", parse_json(line.strip(), str(path), n)) for n, line in lines]
+    prompts = []
+    for place, given in rows:
+        row = {"prompt": given} if isinstance(given, str) else given
+        if not (
+            isinstance(row, dict) and isinstance(row.get("prompt"), str) and row["prompt"].strip()
+        ):
+            raise DecodingError(f'{path}, {place}: expected some text under "prompt".')
+        prompts.append(row)
+    if not prompts:
+        raise DecodingError(f"{path} holds no prompts.")
+    return prompts

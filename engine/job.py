@@ -1,0 +1,153 @@
+"""One run inside the loop: its strategy's place, its record and its clock."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from engine.models.tree import Request, Scores
+from engine.plan import Plan
+from engine.steps import Pass, Step
+from engine.strategies.run import Move, Prefill, Run
+from engine.trace import Trace, library_versions
+
+
+class Job:
+    def __init__(self, plan: Plan, run: Run) -> None:
+        self.plan = plan
+        self.run: Run | None = run  # dropped at the end, so that a finished job pins no model
+        self.info = run.model.info
+        self.request: Request | None = None
+        self.steps: list[Step] = []
+        self.timeline: list[Pass] = []
+        self.cancelled = False
+        self.error: BaseException | None = None
+        self._rounds = plan.recipe.strategy.rounds(run)
+        self._chunks: list[Scores] = []  # of a prefill that is partly read
+        self._fed = 0
+        self._reused = 0
+        self._began = time.perf_counter()
+        # Swapped whole, so that another thread never sees a path and a step count that disagree.
+        self._now = (plan.start, 0, 0.0)
+
+    @property
+    def done(self) -> bool:
+        return self.run is None
+
+    @property
+    def reading(self) -> bool:
+        return isinstance(self.request, Prefill)
+
+    def resume(self, scores: Scores | None = None) -> None:
+        """Run the strategy up to its next request, or to its end."""
+        try:
+            wish = self._rounds.send(scores)
+            while isinstance(wish, Move):
+                self._record(wish)
+                if self.cancelled and not wish.path.finish:
+                    return self.cancel()
+                wish = next(self._rounds)
+            self.request = wish
+        except StopIteration:
+            self.end()
+        return None
+
+    def _record(self, move: Move) -> None:
+        seconds, released = time.perf_counter() - self._began, self._now[0].text
+        text = move.path.text
+        new = text[len(released) :] if text.startswith(released) else ""
+        self.steps.append(move.step.model_copy(update={"text": new, "seconds": seconds}))
+        self._now = (move.path, len(self.steps), seconds)
+
+    def next_chunk(self, size: int) -> Request:
+        """The request for the next pass: of a prefill, at most `size` more nodes."""
+        request = self.request
+        assert request is not None
+        if not self.reading:
+            return request
+        nodes = request.nodes[self._fed : self._fed + size]
+        later = len(request.nodes) - self._fed - len(nodes)
+        return replace(request, nodes=nodes, logits=max(0, min(len(nodes), request.wanted - later)))
+
+    def receive(self, chunk: Request, scores: Scores, start: float, end: float, runs: int) -> None:
+        """Take the scores of `chunk` from a pass that `runs` runs shared."""
+        assert self.request is not None
+        assert self.run is not None
+        tree, self._reused = chunk.tree, self.run.reused
+        self._fed += len(chunk.nodes)
+        self._chunks.append(scores)
+        unread = len(self.request.nodes) - self._fed
+        self.timeline.append(
+            Pass(
+                kind="prefill" if self.reading else "decode",
+                model=tree.model.info.name,
+                nodes=len(chunk.nodes),
+                start=start - self._began,
+                seconds=end - start,
+                cache_bytes=tree.memory.bytes_for(len(tree) - unread),
+                runs=runs,
+            )
+        )
+        if not unread:
+            chunks, self._chunks, self._fed = self._chunks, [], 0
+            self.resume(_joined(chunks))
+
+    def cancel(self) -> None:
+        path, count, _ = self._now
+        stopped = path.ended("cancelled", "It was stopped.")
+        self._now = (stopped, count, time.perf_counter() - self._began)
+        self.end()
+
+    def end(self, error: BaseException | None = None) -> None:
+        self.error = error
+        self._rounds.close()
+        if self.run is not None and error is None:
+            self.run.close()
+        self.request, self._chunks, self.run = None, [], None
+
+    def trace(self) -> Trace:
+        path, count, seconds = self._now
+        recipe, context = self.plan.recipe, path.chain.context
+        steps, timeline = self.steps[:count], self.timeline[:]
+        kinds = [each.kind for each in timeline if each.model == self.info.name]
+        warnings = [*self.info.notes, *self.plan.warnings]
+        if path.finish == "dead_end":
+            warnings.append(path.why)
+        if path.finish == "stop" and len(path.tokens) < len(recipe.prefix):
+            warnings.append(
+                f"The run stopped at forced token {len(path.tokens):,}; the rest is unused."
+            )
+        if path.finish and path.partial:
+            left = path.partial.hex(" ").upper()
+            warnings.append(
+                f"The output ends inside a character; the text leaves out bytes {left}."
+            )
+        named = {*context.prompt, *context.end_tokens}
+        named.update(t for step in steps for choice in step.choices for t in choice.table.tokens)
+        return Trace(
+            recipe=recipe,
+            model=self.info,
+            libraries=library_versions(),
+            text=path.text,
+            tokens=list(path.tokens),
+            finish=path.finish,
+            finish_detail=path.why,
+            passes=kinds.count("decode") + ("prefill" in kinds),
+            warnings=warnings,
+            prompt_tokens=list(context.prompt),
+            reused_tokens=self._reused,
+            end_tokens=list(context.end_tokens),
+            steps=steps,
+            timeline=timeline,
+            seconds=seconds,
+            pieces={token: path.rules.vocabulary.piece(token) for token in sorted(named)},
+        )
+
+
+def _joined(chunks: list[Scores]) -> Scores:
+    if len(chunks) == 1:
+        return chunks[0]
+    import torch
+
+    hidden = zip(*(chunk.hidden for chunk in chunks), strict=True)
+    return Scores(np.concatenate([c.logits for c in chunks]), tuple(map(torch.cat, hidden)))

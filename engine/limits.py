@@ -1,0 +1,60 @@
+"""Every bound on input and on caches. `PLAYGROUND_MAX_<NAME>` in the environment changes one."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from engine.errors import DecodingError
+
+MB = 1_000_000
+
+
+@dataclass
+class Limits:
+    prompt_tokens: int | None = None  # None: the model's context is the only bound
+    output_tokens: int | None = None
+    text_bytes: int = 200_000
+    file_bytes: int = 20 * MB
+    stages: int = 32
+    stop_strings: int = 32
+    lanes: int = 6
+    model_bytes: int | None = None  # None: whatever memory is free
+    prefix_bytes: int = 256 * MB
+    logit_bytes: int = 256 * MB
+    trace_bytes: int = 128 * MB
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> "Limits":
+        public = "SPACE_ID" in environment
+        limits = cls(prompt_tokens=2048, output_tokens=512) if public else cls()
+        for field in fields(cls):
+            name = f"PLAYGROUND_MAX_{field.name.upper()}"
+            if value := environment.get(name, "").strip():
+                if not value.isdecimal() or int(value) == 0:
+                    raise DecodingError(f"{name} must be a whole number above 0; got {value!r}.")
+                setattr(limits, field.name, int(value))
+        return limits
+
+
+LIMITS = Limits.from_environment(os.environ)
+
+
+def at_most(count: int, limit: int | None, what: str, field: str = "") -> None:
+    """Refuse `count` of `what` when that is over `limit`."""
+    if limit is not None and count > limit:
+        raise DecodingError(f"{count:,} {what} is over the limit of {limit:,}.", field)
+
+
+def bounded_text(text: str) -> str:
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError as error:
+        raise DecodingError(f"Character {error.start + 1} is not valid Unicode.") from None
+    at_most(size, LIMITS.text_bytes, "bytes of text")
+    return text
+
+
+Text = Annotated[str, AfterValidator(bounded_text)]

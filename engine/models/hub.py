@@ -1,0 +1,118 @@
+"""Fetching a model's files, with progress, and a plain sentence for each way that it fails."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from engine.errors import DecodingError
+
+Progress = Callable[[str, float | None], None]  # what is happening, and the share done if known
+
+TOKENIZER_FILES = ("*.json", "*.txt", "*.jinja", "*.model")
+WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+
+
+def silent(message: str, share: float | None) -> None:
+    """The progress callback that shows nothing."""
+
+
+def pretrained(
+    loader: Any, name: str, files: Sequence[str] = (), progress: Progress = silent, **options: Any
+) -> Any:
+    """`loader.from_pretrained`, after fetching `files`. What is cached is used with no request."""
+    options["trust_remote_code"] = False
+    try:
+        if not Path(name).is_dir():
+            if _cached(name, files):
+                try:
+                    return loader.from_pretrained(name, local_files_only=True, **options)
+                except OSError:
+                    pass  # an interrupted download: fetch the rest
+            _download(name, files or ("config.json",), progress)
+        return loader.from_pretrained(name, **options)
+    except Exception as error:  # the hub, transformers and safetensors share no base class
+        raise DecodingError(_explain(name, error), "model") from error
+
+
+def revision(name: str) -> str | None:
+    """The commit that the cached files come from; None for a folder."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json")
+    return Path(config).parent.name if isinstance(config, str) else None
+
+
+def _cached(name: str, files: Sequence[str]) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    # transformers builds an empty tokenizer, without complaint, from a config alone.
+    marker = "tokenizer.json" if files == TOKENIZER_FILES else "config.json"
+    return isinstance(try_to_load_from_cache(name, marker), str)
+
+
+def _download(name: str, files: Sequence[str], progress: Progress) -> None:
+    from huggingface_hub import snapshot_download
+    from tqdm.auto import tqdm
+
+    class Reporter(tqdm):  # type: ignore[type-arg]
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **{**kwargs, "file": io.StringIO(), "disable": False})
+
+        def update(self, n: float | None = 1) -> None:
+            super().update(n)
+            if self.unit == "B" and self.total and self.n:
+                done = f"{self.n / 1e6:,.0f} of {self.total / 1e6:,.0f} MB"
+                progress(f"Downloading {done}", min(1.0, self.n / self.total))
+
+    snapshot_download(name, allow_patterns=list(files), ignore_patterns="*/*", tqdm_class=Reporter)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _explain(name: str, error: Exception) -> str:
+    from huggingface_hub import errors
+
+    causes = list(_causes(error))
+
+    def among(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(cause, kinds) for cause in causes)
+
+    statuses = {getattr(getattr(cause, "response", None), "status_code", 0) for cause in causes}
+    if among(errors.GatedRepoError):
+        return (
+            f"{name} is gated. Accept its terms on its Hugging Face page, then run "
+            "`hf auth login` or set HF_TOKEN."
+        )
+    if among(errors.RepositoryNotFoundError, errors.HFValidationError) or statuses & {
+        401,
+        403,
+        404,
+    }:
+        return (
+            f"Unknown model {name!r}: it is neither a folder nor a Hugging Face model "
+            "that you have access to."
+        )
+    if any(map(out_of_memory, causes)):
+        return f"There is not enough memory to load {name}. Choose a smaller model."
+    unreachable = any("httpx" in type(cause).__module__ for cause in causes)
+    if unreachable or among(errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled):
+        return (
+            f"{name} is not on this machine yet, and Hugging Face cannot be reached. "
+            "Connect to the network and try again, or name a folder that holds the model."
+        )
+    if "trust_remote_code" in str(error):
+        return f"{name} needs code of its own to run, and remote code is never trusted."
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{name} could not be loaded: {first_line}"
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """torch reports it as a RuntimeError, worded differently on each device."""
+    words = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
+    said = isinstance(error, RuntimeError | OSError) and any(w in str(error).lower() for w in words)
+    return said or isinstance(error, MemoryError)

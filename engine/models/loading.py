@@ -1,0 +1,109 @@
+"""From a card to a model with weights, on the quickest path that suits it."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM
+from transformers.utils import logging
+
+from engine.errors import DecodingError
+from engine.models import devices, fast, hub, linear
+from engine.models.card import Card, ModelInfo
+from engine.models.pathwise import PathwiseModel
+from engine.models.reference import ReferenceModel, attends_over_trees
+from engine.models.tree import Model
+
+
+@dataclass(frozen=True)
+class Loader:
+    device: torch.device
+    dtype: torch.dtype
+    fast: bool = True
+
+    @classmethod
+    def on(cls, device: str | None, dtype: str | None, fast: bool = True) -> "Loader":
+        chosen = devices.pick_device(device)
+        return cls(chosen, devices.pick_dtype(dtype, chosen), fast)
+
+    @property
+    def wants_packing(self) -> bool:
+        return self.device.type == "cpu" and self.dtype == torch.float32
+
+    def free_bytes(self) -> int:
+        return devices.free_bytes(self.device)
+
+    def bytes_needed(self, card: Card) -> int:
+        """The size of the weights once loaded, from the config alone."""
+        with torch.device("meta"):
+            skeleton = AutoModelForCausalLM.from_config(
+                type(card.config).from_dict(card.config.to_dict())
+            )
+        count = sum(
+            weight.numel() for _, weight in skeleton.named_parameters(remove_duplicate=False)
+        )
+        half = card.config.dtype in (torch.float16, torch.bfloat16)
+        packs = (
+            self.fast
+            and not fast.unsuited(card.config)
+            and self.wants_packing
+            and linear.can_pack()
+        )
+        return int(count * (2 if half and packs else self.dtype.itemsize))
+
+    def load(self, card: Card, progress: hub.Progress = hub.silent) -> Model:
+        progress("Reading the weights", None)
+        reason = fast.unsuited(card.config) if self.fast else "it is switched off"
+        # The fast path converts matrix by matrix, so it reads the checkpoint as it is stored.
+        source = self._read(card, progress, self.dtype if reason else "auto")
+        info = ModelInfo(
+            name=card.name,
+            revision=hub.revision(card.name),
+            device=str(self.device),
+            dtype=devices.dtype_name(self.dtype),
+            path="fast",
+            weights=devices.dtype_name(self.dtype),
+        )
+        if reason is None:
+            return self._fast(card, info, source, progress)
+        source.to(self.device)
+        notes = (f"The fast path is not used: {reason}.",)
+        if attends_over_trees(card.config):
+            info = info.model_copy(update={"path": "reference", "notes": notes})
+            return ReferenceModel(card, info, source)
+        slow = "This architecture is not known to attend over a tree, so each path is scored alone."
+        info = info.model_copy(update={"path": "path by path", "notes": (*notes, slow)})
+        return PathwiseModel(card, info, source)
+
+    def _read(self, card: Card, progress: hub.Progress, dtype: torch.dtype | str) -> Any:
+        logging.disable_progress_bar()
+        source, report = hub.pretrained(
+            AutoModelForCausalLM,
+            card.name,
+            hub.WEIGHT_FILES,
+            progress,
+            dtype=dtype,
+            weights_only=True,
+            output_loading_info=True,
+        )
+        if missing := sorted(report["missing_keys"]):
+            # transformers would fill them with random numbers.
+            message = f"{card.name} lacks {len(missing)} of its weights, such as {missing[0]}."
+            raise DecodingError(message, "model")
+        return source.eval().requires_grad_(False)
+
+    def _fast(self, card: Card, info: ModelInfo, source: Any, progress: hub.Progress) -> Model:
+        make: fast.MakeLinear = partial(linear.plain, dtype=self.dtype, device=self.device)
+        if self.wants_packing:
+            if not linear.can_pack():
+                note = (
+                    "This processor has no packed half-precision kernel, so weights stay float32."
+                )
+                info = info.model_copy(update={"notes": (note,)})
+            elif not all(linear.fits_half(w) for w in source.parameters() if w.dim() == 2):
+                note = "Half precision would round these weights, so they stay float32."
+                info = info.model_copy(update={"notes": (note,)})
+            else:
+                make, info = linear.packed, info.model_copy(update={"weights": "packed float16"})
+        return fast.FastModel(card, info, source, make, progress)

@@ -1,0 +1,64 @@
+"""The base of everything that a recipe picks by its `type`: stages, strategies and the like."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from engine.errors import DecodingError, quoted
+
+
+class Frozen(BaseModel):
+    """Immutable plain data. Unknown fields, NaN and infinity are errors."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Option(Frozen):
+    """One member of a family.
+
+    A family is a subclass with its own `registry`. A class under it joins the family by giving
+    `type` a default, wherever it is defined.
+    """
+
+    registry: ClassVar[dict[str, Any]]
+    type: str
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        super().__pydantic_init_subclass__(**kwargs)
+        name = cls.model_fields["type"].default
+        if not isinstance(name, str):
+            return
+        taken = cls.registry.get(name)
+        # The same module may define it again: a notebook cell that is run twice does.
+        if taken is not None and taken.__module__ != cls.__module__:
+            raise DecodingError(f"The type {name!r} already belongs to {taken.__name__}.")
+        cls.registry[name] = cls
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        """The member of this family that `value` describes."""
+        if isinstance(value, cls):
+            return value
+        names = ", ".join(cls.registry)
+        if not isinstance(value, Mapping) or not isinstance(value.get("type"), str):
+            raise DecodingError(f'Expected an object with a "type" ({names}); got {quoted(value)}.')
+        if value["type"] not in cls.registry:
+            near = difflib.get_close_matches(value["type"][:100], cls.registry, n=1)
+            hint = f" Did you mean {near[0]!r}?" if near else ""
+            raise DecodingError(f"Unknown type {quoted(value['type'])}.{hint} Known: {names}.")
+        member: Self = cls.registry[value["type"]].model_validate(value)
+        return member
+
+
+def parameter(
+    default: Any, help: str, slider: tuple[float, float, float] | None = None, **bounds: Any
+) -> Any:
+    """A field with a line of help. `bounds` (`ge`, `le`, ...) say what is valid.
+
+    `slider` is the useful part of that range, as (from, to, step).
+    """
+    extra: Any = {"slider": list(slider)} if slider else None
+    return Field(default, description=help, json_schema_extra=extra, **bounds)

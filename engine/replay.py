@@ -1,0 +1,98 @@
+"""Other settings tried on a finished run's stored logits. No model is called."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.models.vocabulary import Vocabulary
+from engine.recipe import Recipe
+from engine.samplers.chain import Chain, Outcome
+from engine.samplers.luck import gumbel
+from engine.samplers.maths import Row, percent, rank_of, softmax
+from engine.samplers.stage import Context
+from engine.trace import Trace
+
+
+class MissingLogits(LookupError):
+    """A row is not stored. Running the recipe with the output as its `prefix` rebuilds it."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """`trace`'s tokens, judged by the chain, the seed and the strategy of `settings`."""
+
+    trace: Trace
+    logits: Mapping[int, Row]
+    settings: Recipe
+    vocabulary: Vocabulary | None = None
+
+    def _row(self, position: int) -> Row:
+        if (row := self.logits.get(position)) is None:
+            raise MissingLogits(position)
+        return row
+
+    def _start(self, width: int) -> Chain:
+        trace = self.trace
+        seed = trace.recipe.seed if self.settings.seed is None else self.settings.seed
+        prompt, ends = tuple(trace.prompt_tokens), tuple(trace.end_tokens)
+        context = Context(prompt, (), seed or 0, ends, self.vocabulary)
+        return Chain.start(self.settings.chain, context, width)
+
+    def at(self, position: int) -> Outcome:
+        row = self._row(position)
+        chain = self._start(len(row))
+        if not chain.stateful:
+            return chain.moved(self.trace.tokens[:position]).apply(row)
+        for earlier, token in enumerate(self.trace.tokens[:position]):
+            chain = chain.apply(self._row(earlier)).after(token)
+        return chain.apply(row)
+
+    def __iter__(self) -> Iterator[Outcome]:
+        """The outcome at each position in turn."""
+        chain = self._start(len(self._row(0))) if self.trace.steps else None
+        for position, choice in enumerate(self.trace.choices):
+            assert chain is not None
+            outcome = chain.apply(self._row(position))
+            yield outcome
+            if choice.token is not None:
+                chain = outcome.after(choice.token)
+
+    def first_change(self) -> tuple[int, int | None] | None:
+        """The first position that these settings would fill differently, and with what.
+
+        A token that was forced against the draw stays forced, so it is no change.
+        """
+        for position, (choice, outcome) in enumerate(zip(self.trace.choices, self, strict=True)):
+            if choice.token == choice.picked:
+                picked = self.settings.strategy.pick(outcome)
+                if picked != choice.token:
+                    return position, picked
+        return None
+
+
+def why_not(outcome: Outcome, token: int, picked: int | None) -> str:
+    """Which stage removed `token`, or else why `picked` was taken over it."""
+    chain, columns = outcome.chain, outcome.columns
+    if columns[0][token] == -np.inf:
+        return "The model gives it no probability."
+    for index, stage in enumerate(chain.stages):
+        if columns[index + 1][token] == -np.inf:
+            reason = stage.reason(token, columns[index], chain.context_of(index))
+            return f"{stage.title()} removed it: {reason}."
+    standing = f"{percent(outcome.probs[token])}, at rank {rank_of(outcome.logits, token):,}"
+    if chain.stages:
+        standing += f" (the model gave it {percent(softmax(columns[0])[token])})"
+    if picked is None or token == picked:
+        return f"These settings do take it: it has {standing}."
+    kept = f"No stage removed it: it has {standing}."
+    if picked != outcome.token:
+        return f"{kept} Greedy takes rank 1."
+    pair = np.array([token, picked])
+    logprobs = outcome.logits[pair] - outcome.logits[picked] + np.log(outcome.probs[picked])
+    noise = gumbel(chain.context.seed, chain.context.position, pair)
+    own, winner = logprobs + noise
+    return (
+        f"{kept} With this seed its ln p + noise is {logprobs[0]:.2f} {noise[0]:+.2f} = {own:.2f}, "
+        f"under the winner's {winner:.2f}."
+    )

@@ -1,0 +1,184 @@
+"""Stages in a row: what they make of one step's logits, and the state that they carry on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, TypeAdapter
+
+from engine.errors import DecodingError, quoted
+from engine.limits import LIMITS, at_most
+from engine.models.vocabulary import Vocabulary
+from engine.samplers.luck import MAX_SEED, draw
+from engine.samplers.maths import Array, Row, softmax
+from engine.samplers.stage import Context, Stage
+
+
+def _few_enough(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+    at_most(len(stages), LIMITS.stages, "stages")
+    return stages
+
+
+Stages = Annotated[
+    tuple[Annotated[SerializeAsAny[Stage], BeforeValidator(Stage.parse)], ...],
+    AfterValidator(_few_enough),
+]
+_STAGES: TypeAdapter[tuple[Stage, ...]] = TypeAdapter(Stages)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The enabled stages at one place on a path. It is immutable, so a fork just shares it."""
+
+    stages: tuple[Stage, ...]
+    states: tuple[Any, ...]
+    context: Context
+
+    @classmethod
+    def start(cls, stages: Sequence[Stage], context: Context, width: int) -> "Chain":
+        """The chain before the first token, checked against logits `width` wide."""
+        for index, stage in enumerate(stages):
+            try:
+                if stage.enabled:
+                    stage.check(context, width)
+            except DecodingError as error:
+                field = f"chain.{index}.{error.field}".rstrip(".")
+                raise DecodingError(f"{stage.title()}: {error}", field) from None
+        enabled = tuple(stage for stage in stages if stage.enabled)
+        return cls(enabled, tuple(stage.start() for stage in enabled), context)
+
+    @property
+    def stateful(self) -> bool:
+        return any(state is not None for state in self.states)
+
+    def context_of(self, index: int) -> Context:
+        state = self.states[index]
+        return self.context if state is None else replace(self.context, state=state)
+
+    def moved(self, tokens: Iterable[int]) -> "Chain":
+        """The chain after `tokens`, with every state left as it is."""
+        output = (*self.context.output, *tokens)
+        return replace(self, context=replace(self.context, output=output))
+
+    def apply(self, logits: Row) -> "Outcome":
+        columns = [_checked(np.array(logits, dtype=np.float64), "The logits")]
+        for index, stage in enumerate(self.stages):
+            last = columns[-1]
+            if last.max() > -np.inf:
+                result = np.asarray(stage.apply(last, self.context_of(index)), dtype=np.float64)
+                if result.shape != last.shape:
+                    raise DecodingError(f"{stage.title()} must return {len(last):,} logits.")
+                last = _checked(result, f"The logits after {stage.title()}")
+            columns.append(last)
+        return Outcome(self, tuple(columns))
+
+
+def _checked(logits: Array, what: str) -> Array:
+    if not logits.max() < np.inf:
+        raise DecodingError(f"{what} hold NaN or +inf.")
+    logits.flags.writeable = False
+    return logits
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One step through a chain. `columns` holds the model's logits, then those after each stage."""
+
+    chain: Chain
+    columns: tuple[Array, ...]
+
+    @property
+    def logits(self) -> Array:
+        return self.columns[-1]
+
+    @cached_property
+    def probs(self) -> Array:
+        """The distribution that is drawn from; all zero at a dead end."""
+        return softmax(self.logits)
+
+    @cached_property
+    def kept(self) -> list[int]:
+        return [int(np.count_nonzero(column > -np.inf)) for column in self.columns]
+
+    @property
+    def dead_end(self) -> str | None:
+        """When nothing is left: which stages removed what."""
+        if self.kept[-1]:
+            return None
+        cuts = [
+            f"{stage.label} left {after:,} of {before:,}"
+            for stage, before, after in zip(
+                self.chain.stages, self.kept, self.kept[1:], strict=False
+            )
+            if after < before
+        ]
+        return f"No token is allowed: {'; then '.join(cuts) or 'every logit is -inf'}."
+
+    @cached_property
+    def token(self) -> int | None:
+        """The draw for this seed and position; None at a dead end."""
+        at = self.chain.context
+        return draw(self.logits, at.seed, at.position) if self.kept[-1] else None
+
+    @property
+    def argmax(self) -> int | None:
+        return int(self.logits.argmax()) if self.kept[-1] else None
+
+    def after(self, token: int) -> Chain:
+        """The chain once `token` is written. A stage that gave it nothing learns nothing."""
+        steps = zip(
+            self.chain.stages, self.chain.states, self.columns, self.columns[1:], strict=False
+        )
+        states = tuple(
+            stage.advance(state, token, before, after) if after[token] > -np.inf else state
+            for stage, state, before, after in steps
+        )
+        return replace(self.chain.moved([token]), states=states)
+
+
+def apply_chain(
+    chain: Iterable[Stage | dict[str, Any]],
+    logits: ArrayLike,
+    prompt: Iterable[int] = (),
+    output: Iterable[int] = (),
+    seed: int = 0,
+    end_tokens: Iterable[int] = (),
+    tokenizer: Any = None,
+) -> Outcome:
+    """Run `chain` on one row of logits, with no model.
+
+    A stage with state gets it by replaying `output` as earlier draws from the same logits.
+    """
+    stages = _STAGES.validate_python(chain)
+    try:
+        row = np.asarray(logits, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise DecodingError(f"logits must be numbers; got {quoted(logits)}.", "logits") from None
+    if row.ndim != 1 or not len(row):
+        raise DecodingError(f"logits must be one row of numbers; got shape {row.shape}.", "logits")
+    if not 0 <= seed <= MAX_SEED:
+        raise DecodingError(f"seed must be from 0 to {MAX_SEED}; got {seed}.", "seed")
+    context = Context(
+        prompt=token_ids(prompt, len(row), "prompt"),
+        seed=seed,
+        end_tokens=token_ids(end_tokens, len(row), "end_tokens"),
+        vocabulary=None if tokenizer is None else Vocabulary.of(tokenizer),
+    )
+    current = Chain.start(stages, context, len(row))
+    for token in token_ids(output, len(row), "output"):
+        current = current.apply(row).after(token) if current.stateful else current.moved([token])
+    return current.apply(row)
+
+
+def token_ids(tokens: Iterable[int], width: int, field: str) -> tuple[int, ...]:
+    """`tokens`, once each is known to be an id under `width`."""
+    given = list(tokens)
+    for token in given:
+        if isinstance(token, str) or not 0 <= token < width or token != int(token):
+            raise DecodingError(
+                f"{field} holds {quoted(token)}, but token ids run from 0 to {width - 1}.", field
+            )
+    return tuple(map(int, given))

@@ -1,0 +1,85 @@
+"""Distributions over the whole vocabulary, in float64. A removed token has logit -inf."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Row = NDArray[np.floating]  # logits as a model gives them
+Ids = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+# Logits arrive in float32, so a value this close to a cut is on it: 0.5 + 0.3 reaches 0.8.
+ROUNDING = 1e-7
+
+
+def log_softmax(logits: Array) -> Array:
+    shifted: Array = logits - logits.max()
+    return shifted - float(np.log(np.exp(shifted).sum()))
+
+
+def softmax(logits: Array) -> Array:
+    """Probabilities; all zero when every token has been removed."""
+    best = logits.max()
+    if best == -np.inf:
+        return np.zeros_like(logits)
+    weights: Array = np.exp(logits - best)
+    weights /= weights.sum()
+    return weights
+
+
+def entropy(probs: Array) -> float:
+    """In nats."""
+    positive = probs[probs > 0]
+    return max(0.0, float(-(positive * np.log(positive)).sum()))
+
+
+def alive(logits: Array) -> Ids:
+    return np.flatnonzero(logits > -np.inf)
+
+
+def keep(logits: Array, which: Mask | Ids) -> Array:
+    """`logits` with every other token removed."""
+    kept = np.full_like(logits, -np.inf)
+    kept[which] = logits[which]
+    return kept
+
+
+def best(scores: Row, count: int) -> Ids:
+    """The ids of the `count` highest scores above -inf, in no order. Ties go to the lower id."""
+    ids = np.flatnonzero(scores > -np.inf)
+    if count >= len(ids):
+        return ids
+    values = scores if len(ids) == len(scores) else scores[ids]
+    edge = np.partition(values, -count)[-count]
+    above = np.flatnonzero(values > edge)
+    chosen: Ids = np.concatenate([above, np.flatnonzero(values == edge)[: count - len(above)]])
+    return ids[chosen]
+
+
+def ranked(scores: Row, count: int | None = None) -> Ids:
+    """Ids by falling score, without the removed ones. Ties go to the lower id."""
+    ids = best(scores, len(scores) if count is None else count)
+    return ids[np.lexsort((ids, -scores[ids]))]
+
+
+def rank_of(scores: Row, token: int) -> int:
+    """The place of `token` in `ranked`, from 1."""
+    ahead = np.count_nonzero(scores[:token] >= scores[token])
+    return int(ahead + np.count_nonzero(scores[token:] > scores[token])) + 1
+
+
+def count_reaching(masses: Array, target: float) -> int:
+    """How many leading `masses` it takes for their sum to reach `target`; at least one."""
+    return min(int(np.searchsorted(np.cumsum(masses), target - ROUNDING)) + 1, len(masses))
+
+
+def percent(probability: float) -> str:
+    """A probability for reading. Only 0 reads as 0% and only 1 as 100%."""
+    value = probability * 100
+    if value in (0, 100):
+        return f"{value:.0f}%"
+    if value >= 99.95:
+        return ">99.9%"
+    if value >= 1:
+        return f"{value:.1f}%"
+    return f"{value:.2g}%" if value >= 0.001 else f"{value:.1e}%"

@@ -1,0 +1,185 @@
+"""Stages that compare each token with one threshold."""
+
+import math
+
+import numpy as np
+
+from engine.options import parameter
+from engine.samplers.maths import ROUNDING, Array, Ids, entropy, keep, percent, ranked, softmax
+from engine.samplers.stage import Context, Criterion, Stage
+
+
+class Floor(Stage):
+    """Keeps the tokens whose probability reaches a floor. The best token always stays."""
+
+    family = "Truncate"
+
+    def floor(self, probs: Array) -> float:
+        raise NotImplementedError
+
+    def working(self, probs: Array) -> str:
+        """How the floor came about, ending in its value."""
+        raise NotImplementedError
+
+    def apply(self, logits: Array, at: Context) -> Array:
+        probs = softmax(logits)
+        return keep(logits, probs >= min(self.floor(probs), probs.max()) * (1 - ROUNDING))
+
+    def reason(self, token: int, logits: Array, at: Context) -> str:
+        probs = softmax(logits)
+        return f"{percent(probs[token])} is below {self.working(probs)}"
+
+    def criterion(self, logits: Array, at: Context) -> Criterion:
+        probs, tokens = softmax(logits), ranked(logits)
+        caption = f"The floor is {self.working(probs)}."
+        floor = self.floor(probs) or None
+        return Criterion("probability", tokens, probs[tokens], caption, floor, log_scale=True)
+
+
+class MinP(Floor):
+    """Keeps tokens within a factor of the best.
+
+    p_i ≥ p × p_max (Nguyen et al., 2025).
+    """
+
+    name = "Min-p"
+    type: str = "min_p"
+    p: float = parameter(0.05, "The share of the best; 0 is off.", (0, 1, 0.01), ge=0, le=1)
+
+    def floor(self, probs: Array) -> float:
+        return self.p * float(probs.max())
+
+    def working(self, probs: Array) -> str:
+        return f"{self.p:g} × {percent(probs.max())} = {percent(self.floor(probs))}"
+
+
+class TopQ(Floor):
+    """Keeps tokens within q nats of the best.
+
+    ln p_i ≥ ln p_max - q, which is min-p with p = exp(-q).
+    """
+
+    name = "Top-q"
+    type: str = "top_q"
+    q: float = parameter(3.0, "The margin in log-probability.", (0, 12, 0.05), ge=0)
+
+    def floor(self, probs: Array) -> float:
+        return math.exp(-self.q) * float(probs.max())
+
+    def working(self, probs: Array) -> str:
+        return f"exp(−{self.q:g}) × {percent(probs.max())} = {percent(self.floor(probs))}"
+
+
+class Epsilon(Floor):
+    """Keeps tokens above a fixed probability.
+
+    p_i ≥ cutoff (Hewitt, Manning and Liang, 2022).
+    """
+
+    name = "Epsilon"
+    type: str = "epsilon"
+    cutoff: float = parameter(0.001, "The floor; 0 is off.", (0, 0.05, 0.0001), ge=0, lt=1)
+
+    def floor(self, probs: Array) -> float:
+        return self.cutoff
+
+    def working(self, probs: Array) -> str:
+        return f"the cutoff, {percent(self.cutoff)}"
+
+
+class Eta(Floor):
+    """Like epsilon, with a lower floor where the model is unsure.
+
+    p_i ≥ min(cutoff, √cutoff × exp(-H)) (Hewitt, Manning and Liang, 2022).
+    """
+
+    name = "Eta"
+    type: str = "eta"
+    cutoff: float = parameter(0.001, "The highest floor; 0 is off.", (0, 0.05, 0.0001), ge=0, lt=1)
+
+    def floor(self, probs: Array) -> float:
+        return min(self.cutoff, math.sqrt(self.cutoff) * math.exp(-entropy(probs)))
+
+    def working(self, probs: Array) -> str:
+        return (
+            f"min({self.cutoff:g}, √{self.cutoff:g} × exp(−{entropy(probs):.2f})) "
+            f"= {percent(self.floor(probs))}"
+        )
+
+
+class TopNSigma(Stage):
+    """Keeps logits within n standard deviations of the best.
+
+    z_i ≥ z_max - n σ (Tang et al., 2024), with llama.cpp's population σ of the tokens left.
+    """
+
+    name = "Top-n-sigma"
+    family = "Truncate"
+    type: str = "top_n_sigma"
+    n: float = parameter(1.0, "Standard deviations; 0 is off.", (0, 5, 0.05), ge=0, le=1000)
+
+    def readings(self, logits: Array, at: Context) -> dict[str, float]:
+        return {"sigma": float(logits[logits > -np.inf].std())}
+
+    def cut(self, logits: Array, at: Context) -> tuple[float, str]:
+        top, sigma = float(logits.max()), self.readings(logits, at)["sigma"]
+        cut = top - self.n * sigma
+        return cut, f"{top:.2f} − {self.n:g} × {sigma:.2f} = {cut:.2f}"
+
+    def apply(self, logits: Array, at: Context) -> Array:
+        return keep(logits, logits >= self.cut(logits, at)[0]) if self.n else logits
+
+    def reason(self, token: int, logits: Array, at: Context) -> str:
+        return f"its logit, {logits[token]:.2f}, is below {self.cut(logits, at)[1]}"
+
+    def criterion(self, logits: Array, at: Context) -> Criterion:
+        tokens, (cut, working) = ranked(logits), self.cut(logits, at)
+        caption = f"The cut is {working}." if self.n else "At n = 0 nothing is cut."
+        return Criterion("logit", tokens, logits[tokens], caption, cut if self.n else None)
+
+
+class XTC(Stage):
+    """Sometimes removes the obvious choices.
+
+    Exclude Top Choices (Weidmann, 2024): when a coin falls under `probability`, of the tokens
+    that reach `threshold` only the least likely stays.
+    """
+
+    name = "XTC"
+    family = "Truncate"
+    needs_draw = True
+    type: str = "xtc"
+    probability: float = parameter(0.5, "How often it acts.", (0, 1, 0.01), ge=0, le=1)
+    threshold: float = parameter(0.1, "What counts as obvious.", (0, 0.5, 0.01), ge=0, le=1)
+
+    def obvious(self, logits: Array) -> Ids:
+        return ranked(keep(logits, softmax(logits) >= self.threshold * (1 - ROUNDING)))
+
+    def apply(self, logits: Array, at: Context) -> Array:
+        if at.coin() >= self.probability:
+            return logits
+        result = logits.copy()
+        result[self.obvious(logits)[:-1]] = -np.inf
+        return result
+
+    def readings(self, logits: Array, at: Context) -> dict[str, float]:
+        return {"coin": at.coin()}
+
+    def reason(self, token: int, logits: Array, at: Context) -> str:
+        probs = softmax(logits)
+        return (
+            f"the coin, {at.coin():.2f}, fell under {self.probability:g}; {percent(probs[token])} "
+            f"reaches the threshold of {percent(self.threshold)}, and only the least likely such "
+            f"token ({percent(probs[self.obvious(logits)[-1]])}) stays"
+        )
+
+    def criterion(self, logits: Array, at: Context) -> Criterion:
+        tokens, acts = ranked(logits), at.coin() < self.probability
+        caption = (
+            f"The coin is {at.coin():.2f}, so XTC {'acts' if acts else 'rests'} here. "
+            f"Tokens at or over the threshold: {len(self.obvious(logits)):,}."
+        )
+        probs = softmax(logits)[tokens]
+        return Criterion(
+            "probability", tokens, probs, caption, self.threshold or None, log_scale=True
+        )

@@ -1,0 +1,128 @@
+"""What a strategy works with, and what it says to the loop."""
+
+import math
+from collections.abc import Callable, Generator, MutableMapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from engine.models.prefixes import Prefixes
+from engine.models.tree import Model, Node, Request, Scores, Tree
+from engine.samplers.chain import Outcome
+from engine.samplers.maths import Row, log_softmax
+from engine.samplers.table import tabulate
+from engine.steps import Choice, Step
+from engine.strategies.path import Path
+
+_FORCED_AT_ONCE = 128  # rows of logits held at one time while forced tokens are read
+
+
+@dataclass(frozen=True)
+class Prefill(Request):
+    """A chain of known tokens, which the loop may feed in chunks."""
+
+
+@dataclass(frozen=True)
+class Move:
+    """A step that was taken, and the output after it."""
+
+    path: Path
+    step: Step
+
+
+T = TypeVar("T")
+# A strategy yields a request and is sent its scores, or yields a move and is sent nothing.
+Rounds = Generator[Request | Move, Any, T]
+Pick = Callable[[Outcome], int | None]
+LogitRows = MutableMapping[int, Row]  # by output position
+
+
+class Run:
+    """One recipe being decoded. `logits`, where given, is filled and serves forced positions."""
+
+    def __init__(
+        self,
+        model: Model,
+        prefixes: Prefixes,
+        start: Path,
+        forced: tuple[int, ...],
+        logits: LogitRows | None,
+    ) -> None:
+        self.model = model
+        self.prefixes = prefixes
+        self.start = start
+        self.prompt = start.chain.context.prompt
+        self.forced = forced
+        self.logits = logits
+        self.tree = Tree(model)
+        self.tip: Node | None = None  # the end of the scored path that a later run may reuse
+        self.reused = 0
+
+    def begin(self, pick: Pick) -> Rounds[tuple[Path, Row]]:
+        """Read the prompt and write the forced tokens; return the path and its next logits."""
+        known: list[Row] = []
+        while self.logits is not None and len(known) < len(self.forced):
+            if (row := self.logits.get(len(known))) is None:
+                break
+            known.append(row)
+        tokens, path = self.prompt + self.forced, self.start
+        for row in known:
+            path = yield from self._force(path, row, pick)
+            if path.finish:
+                return path, row
+
+        # The first node whose logits are missing is scored again even if a cache holds it.
+        first = len(self.prompt) + len(known) - 1
+        self.tree, nodes = self.prefixes.open(self.model, tokens[:first])
+        self.reused, self.tip = len(nodes), nodes[-1] if nodes else None
+        for start in range(first, len(tokens), _FORCED_AT_ONCE):
+            end = min(start + _FORCED_AT_ONCE, len(tokens))
+            new = self.tree.extend(tokens[len(self.tree) : end], self.tip)
+            scores: Scores = yield Prefill(self.tree, new, logits=end - start)
+            self.tip = new[-1]
+            self.prefixes.remember(self.tree, self.tip)
+            for row in scores.logits:
+                if path.finish or len(path.tokens) == len(self.forced):
+                    return path, row
+                path = yield from self._force(path, row, pick)
+        raise AssertionError("the last row of logits follows the last forced token")
+
+    def _force(self, path: Path, logits: Row, pick: Pick) -> Rounds[Path]:
+        after, choice = self.choose(path, logits, pick, self.forced[len(path.tokens)])
+        yield Move(after, Step(position=len(path.tokens), choices=(choice,)))
+        return after
+
+    def score_next(self, token: int) -> Rounds[Row]:
+        """The logits after one more token."""
+        node = self.tree.add(token, self.tip)
+        scores: Scores = yield Request(self.tree, [node])
+        self.tip = node
+        row: Row = scores.logits[0]
+        return row
+
+    def choose(
+        self, path: Path, logits: Row, pick: Pick, forced: int | None = None
+    ) -> tuple[Path, Choice]:
+        """Run the chain, take a token, and record both."""
+        if self.logits is not None:
+            self.logits[len(path.tokens)] = logits.copy()  # a view would pin its whole batch
+        outcome = path.chain.apply(logits)
+        picked = pick(outcome)
+        token = picked if forced is None else forced
+        table = tabulate(outcome, also=[token, picked])
+        if token is None:
+            dead = path.ended("dead_end", outcome.dead_end or "")
+            return dead, Choice(token=None, picked=None, table=table)
+        logprob = float(log_softmax(outcome.columns[0])[token])
+        choice = Choice(
+            token=token,
+            picked=picked,
+            forced=forced is not None,
+            logprob=logprob if logprob > -math.inf else None,
+            prob=table.columns[-1].probs[table.tokens.index(token)],
+            table=table,
+        )
+        return path.extend(outcome.after(token)), choice
+
+    def close(self) -> None:
+        if self.tip is not None:
+            self.prefixes.remember(self.tree, self.tip)

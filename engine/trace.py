@@ -1,0 +1,63 @@
+"""A trace: what happened in a run, as plain data."""
+
+import functools
+from importlib import metadata
+from typing import Any
+
+from pydantic import field_validator
+
+from engine.models.card import ModelInfo
+from engine.models.vocabulary import Piece
+from engine.options import Frozen
+from engine.recipe import VERSION, Recipe, known_version
+from engine.steps import Choice, Finish, Pass, Step
+
+
+class Trace(Frozen):
+    version: int = VERSION
+    recipe: Recipe
+    model: ModelInfo
+    libraries: dict[str, str]
+    text: str
+    tokens: list[int]
+    finish: Finish | None  # None while the run goes on
+    finish_detail: str
+    passes: int
+    warnings: list[str]
+    prompt_tokens: list[int]
+    reused_tokens: int  # of the prompt and the forced tokens, taken from an earlier run's cache
+    end_tokens: list[int]
+    steps: list[Step]
+    timeline: list[Pass]
+    seconds: float
+    pieces: dict[int, Piece]  # every token named above, so that a trace reads with no tokenizer
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _known(cls, version: Any) -> Any:
+        return known_version(version, "trace")
+
+    @property
+    def choices(self) -> list[Choice]:
+        """One for each output position, and one more at a dead end."""
+        choices: list[Choice] = []
+        for step in self.steps:
+            choices[step.position :] = step.choices
+        return choices
+
+    @property
+    def first_token_seconds(self) -> float | None:
+        """The time to the first token that was not forced."""
+        chosen = (step for step in self.steps if any(not c.forced for c in step.choices))
+        return next((step.seconds for step in chosen), None)
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        """The rate after the first chosen token, so without the prompt."""
+        first, count = self.first_token_seconds, len(self.tokens) - len(self.recipe.prefix) - 1
+        return count / (self.steps[-1].seconds - first) if first is not None and count > 0 else None
+
+
+@functools.cache
+def library_versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in ("torch", "transformers", "numpy")}
