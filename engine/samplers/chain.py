@@ -13,7 +13,7 @@ from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS, at_most
 from engine.models.vocabulary import Vocabulary
 from engine.samplers.luck import MAX_SEED, draw
-from engine.samplers.maths import Array, Row, softmax
+from engine.samplers.maths import Array, Row, bounded, softmax
 from engine.samplers.stage import Context, Stage
 
 
@@ -79,6 +79,7 @@ class Chain:
 def _checked(logits: Array, what: str) -> Array:
     if not logits.max() < np.inf:
         raise DecodingError(f"{what} hold NaN or +inf.")
+    logits = bounded(logits)
     logits.flags.writeable = False
     return logits
 
@@ -154,16 +155,19 @@ def apply_chain(
     """
     stages = _STAGES.validate_python(chain)
     try:
-        row = np.asarray(logits, dtype=np.float64)
+        # numpy cannot read a tensor that is in bfloat16, on a GPU or part of a graph.
+        tensor: Any = logits
+        row = np.asarray(tensor.tolist() if hasattr(tensor, "detach") else logits, dtype=np.float64)
     except (TypeError, ValueError):
         raise DecodingError(f"logits must be numbers; got {quoted(logits)}.", "logits") from None
     if row.ndim != 1 or not len(row):
         raise DecodingError(f"logits must be one row of numbers; got shape {row.shape}.", "logits")
-    if not 0 <= seed <= MAX_SEED:
-        raise DecodingError(f"seed must be from 0 to {MAX_SEED}; got {seed}.", "seed")
+    if not _whole(seed, MAX_SEED):
+        message = f"seed must be a whole number from 0 to {MAX_SEED}; got {quoted(seed)}."
+        raise DecodingError(message, "seed")
     context = Context(
         prompt=token_ids(prompt, len(row), "prompt"),
-        seed=seed,
+        seed=int(seed),
         end_tokens=token_ids(end_tokens, len(row), "end_tokens"),
         vocabulary=None if tokenizer is None else Vocabulary.of(tokenizer),
     )
@@ -175,10 +179,21 @@ def apply_chain(
 
 def token_ids(tokens: Iterable[int], width: int, field: str) -> tuple[int, ...]:
     """`tokens`, once each is known to be an id under `width`."""
-    given = list(tokens)
+    try:
+        given = list(tokens)
+    except TypeError:
+        message = f"{field} must be a list of token ids; got {quoted(tokens)}."
+        raise DecodingError(message, field) from None
     for token in given:
-        if isinstance(token, str) or not 0 <= token < width or token != int(token):
+        if not _whole(token, width - 1):
             raise DecodingError(
                 f"{field} holds {quoted(token)}, but token ids run from 0 to {width - 1}.", field
             )
     return tuple(map(int, given))
+
+
+def _whole(value: Any, most: int) -> bool:
+    try:
+        return bool(0 <= int(value) <= most and value == int(value))
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        return False

@@ -11,6 +11,18 @@ Mask = NDArray[np.bool_]
 # Logits arrive in float32, so a value this close to a cut is on it: 0.5 + 0.3 reaches 0.8.
 ROUNDING = 1e-7
 
+_HUGE = 1e100  # its square, summed over a vocabulary, is still finite
+
+
+def bounded(logits: Array) -> Array:
+    """The same distribution, in numbers small enough for any stage to compute with."""
+    top = logits.max()
+    if top <= _HUGE and np.count_nonzero(logits < -_HUGE) == np.count_nonzero(logits == -np.inf):
+        return logits
+    with np.errstate(over="ignore"):
+        shifted = logits - top if abs(top) > _HUGE / 2 else logits
+    return keep(np.maximum(shifted, -_HUGE), logits > -np.inf)
+
 
 def log_softmax(logits: Array) -> Array:
     shifted: Array = logits - logits.max()

@@ -110,8 +110,8 @@ class Typical(Stage):
         tokens, distance, count = self.select(logits)
         return (
             f"its surprise is {distance[tokens == token][0] / np.log(2):.2f} bits from the "
-            f"entropy, and the {count:,} within {distance[count - 1] / np.log(2):.2f} bits already reach "
-            f"p = {self.p:g}"
+            f"entropy, and the {count:,} within {distance[count - 1] / np.log(2):.2f} bits "
+            f"already reach p = {self.p:g}"
         )
 
     def criterion(self, logits: Array, at: Context) -> Criterion:
