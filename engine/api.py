@@ -1,6 +1,7 @@
 """The engine: recipes in, traces out."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from engine.job import Job
@@ -9,6 +10,7 @@ from engine.loop import Loop, Stream
 from engine.models.card import Card, ModelInfo
 from engine.models.hub import Progress, silent
 from engine.models.shelf import Shelf
+from engine.models.tree import Model
 from engine.plan import Plan
 from engine.recipe import DEFAULT_MODEL, Recipe
 from engine.strategies.run import LogitRows, Run
@@ -39,7 +41,7 @@ class Engine:
 
     def load(self, model: str = DEFAULT_MODEL, progress: Progress = silent) -> ModelInfo:
         """Have `model` ready, reporting to `progress` on the way."""
-        return self.shelf.model(model, progress).info
+        return self._model(model, progress).info
 
     def loaded(self, model: str) -> ModelInfo | None:
         """How `model` runs, if it is in memory."""
@@ -74,9 +76,16 @@ class Engine:
         plans = [self.plan(recipe) for recipe in recipes]
         jobs = [self._job(plan, None) for plan in plans]
         self._loop.submit(*jobs)
-        streams = [Stream(self._loop, job) for job in jobs]
-        return [stream.finish() for stream in streams]
+        with ExitStack() as lanes:  # if one fails, the others are cancelled
+            streams = [lanes.enter_context(Stream(self._loop, job)) for job in jobs]
+            return [stream.finish() for stream in streams]
+
+    def _model(self, name: str, progress: Progress = silent) -> Model:
+        if self.loaded(name) is None:
+            self._loop.sweep()
+        return self.shelf.model(name, progress)
 
     def _job(self, plan: Plan, logits: LogitRows | None) -> Job:
-        model = self.shelf.model(plan.recipe.model)
-        return Job(plan, Run(model, self.shelf.prefixes, plan.start, plan.recipe.prefix, logits))
+        model = self._model(plan.recipe.model)
+        run = Run(model, self.shelf.prefixes, plan.start, plan.recipe.prefix, logits)
+        return self._loop.expect(Job(plan, run))

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from weakref import WeakSet
 
 from engine.errors import DecodingError
 from engine.job import Job
@@ -22,8 +23,15 @@ class Loop:
 
     def __init__(self) -> None:
         self._jobs: list[Job] = []
+        self._expected: WeakSet[Job] = WeakSet()
         self._changed = threading.Condition()
         self._busy = False
+
+    def expect(self, job: Job) -> Job:
+        """Count `job`'s model as in use while the other lanes' models are still loading."""
+        with self._changed:
+            self._expected.add(job)
+        return job
 
     def submit(self, *jobs: Job) -> None:
         with self._changed:
@@ -31,7 +39,12 @@ class Loop:
 
     def uses(self, model: Model) -> bool:
         with self._changed:
-            return any((run := job.run) is not None and run.model is model for job in self._jobs)
+            runs = [job.run for job in (*self._jobs, *self._expected)]
+        return any(run is not None and run.model is model for run in runs)
+
+    def sweep(self) -> None:
+        """End the runs whose streams were dropped, so that they pin no model."""
+        self.drive(lambda: not any(job.cancelled for job in self._jobs))
 
     def drive(self, until: Callable[[], bool]) -> None:
         while True:
@@ -87,8 +100,10 @@ def _shares_a_prompt_being_read(job: Job, jobs: list[Job]) -> bool:
     """If so it waits, and then takes the prompt from the other run's cache."""
     prompt = job.plan.start.chain.context.prompt
     return any(
-        other.reading and other.info is job.info and other.plan.start.chain.context.prompt == prompt
+        other.info is job.info and other.plan.start.chain.context.prompt == prompt
         for other in jobs
+        # Every run scores the last prompt token for itself, so that one is not worth the wait.
+        if other.request and other.reading and other.request.nodes[0].depth < len(prompt) - 1
     )
 
 

@@ -31,7 +31,7 @@ class Recipe(Frozen):
     chat: bool = True
     system: Text | None = None
     prefix: tuple[Annotated[int, Field(ge=0)], ...] = ()
-    max_tokens: int = Field(64, ge=1)
+    max_tokens: int = Field(default_factory=lambda: min(64, LIMITS.output_tokens or 64), ge=1)
     stop: tuple[Text, ...] = ()
     seed: int | None = Field(None, ge=0, le=MAX_SEED)
     chain: Stages = ()

@@ -91,11 +91,12 @@ def head_size(config: Any) -> int:
 
 def windows(config: Any) -> list[int | None]:
     """Each layer's sliding window, or None where it sees the whole path."""
-    # Llama ignores a `sliding_window` that a converted config still carries.
-    window = (
-        getattr(config, "sliding_window", None) if hasattr(type(config), "sliding_window") else None
+    # An architecture ignores a setting that it does not declare, though a config may carry it.
+    window, kinds = (
+        getattr(config, name) if hasattr(type(config), name) else None
+        for name in ("sliding_window", "layer_types")
     )
-    kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * config.num_hidden_layers
+    kinds = kinds or ["sliding_attention"] * config.num_hidden_layers
     return [window if kind == "sliding_attention" else None for kind in kinds]
 
 

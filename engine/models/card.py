@@ -37,10 +37,10 @@ class Card:
         tokenizer = hub.pretrained(AutoTokenizer, name, files=hub.TOKENIZER_FILES)
         if len(tokenizer) <= len(tokenizer.added_tokens_decoder):
             raise DecodingError(f"{name} has no tokenizer files.", "model")
-        try:
-            generation = GenerationConfig.from_pretrained(name, local_files_only=True)
-        except OSError:
-            generation = GenerationConfig()
+        generation = None
+        if hub.has_file(name, "generation_config.json"):
+            with hub.explaining(name):
+                generation = GenerationConfig.from_pretrained(name, local_files_only=True)
         text = config.get_text_config()
         ends: set[int] = set()
         for source in (tokenizer, generation, text):
@@ -83,15 +83,15 @@ class Card:
 
 
 def _require_causal(name: str, config: Any) -> None:
-    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    from transformers.models.auto import modeling_auto as auto
 
     if getattr(config, "is_encoder_decoder", False):
         kind = "an encoder-decoder model"
-    elif not getattr(config, "is_decoder", True) and any(
-        "CausalLM" not in head and "LMHead" not in head for head in config.architectures or []
+    elif config.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not (
+        getattr(config, "is_decoder", False) or getattr(config, "causal", False)
     ):
         kind = "an encoder"
-    elif config.model_type not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+    elif config.model_type not in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
         kind = "not a text generator"
     else:
         return

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ def pretrained(
 ) -> Any:
     """`loader.from_pretrained`, after fetching `files`. What is cached is used with no request."""
     options["trust_remote_code"] = False
-    try:
+    with explaining(name):
         if not Path(name).is_dir():
             if _cached(name, files):
                 try:
@@ -31,6 +32,13 @@ def pretrained(
                     pass  # an interrupted download: fetch the rest
             _download(name, files or ("config.json",), progress)
         return loader.from_pretrained(name, **options)
+
+
+@contextmanager
+def explaining(name: str) -> Iterator[None]:
+    """Turn a failure to read the model `name` into a sentence."""
+    try:
+        yield
     except Exception as error:  # the hub, transformers and safetensors share no base class
         raise DecodingError(_explain(name, error), "model") from error
 
@@ -43,12 +51,18 @@ def revision(name: str) -> str | None:
     return Path(config).parent.name if isinstance(config, str) else None
 
 
-def _cached(name: str, files: Sequence[str]) -> bool:
+def has_file(name: str, file: str) -> bool:
+    """Whether `file` is in the model's folder, or has been fetched."""
     from huggingface_hub import try_to_load_from_cache
 
+    if Path(name).is_dir():
+        return Path(name, file).is_file()
+    return isinstance(try_to_load_from_cache(name, file), str)
+
+
+def _cached(name: str, files: Sequence[str]) -> bool:
     # transformers builds an empty tokenizer, without complaint, from a config alone.
-    marker = "tokenizer.json" if files == TOKENIZER_FILES else "config.json"
-    return isinstance(try_to_load_from_cache(name, marker), str)
+    return has_file(name, "tokenizer.json" if files == TOKENIZER_FILES else "config.json")
 
 
 def _download(name: str, files: Sequence[str], progress: Progress) -> None:
@@ -107,6 +121,8 @@ def _explain(name: str, error: Exception) -> str:
         )
     if "trust_remote_code" in str(error):
         return f"{name} needs code of its own to run, and remote code is never trusted."
+    if "ignore_mismatched_sizes" in str(error):
+        return f"The shapes of the weights of {name} do not fit its config."
     first_line = str(error).strip().partition("\n")[0]
     return f"{name} could not be loaded: {first_line}"
 

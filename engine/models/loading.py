@@ -36,7 +36,7 @@ class Loader:
 
     def bytes_needed(self, card: Card) -> int:
         """The size of the weights once loaded, from the config alone."""
-        with torch.device("meta"):
+        with hub.explaining(card.name), torch.device("meta"):
             skeleton = AutoModelForCausalLM.from_config(
                 type(card.config).from_dict(card.config.to_dict())
             )

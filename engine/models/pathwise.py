@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engine.errors import DecodingError
 from engine.models.attention import rope_switch
 from engine.models.card import Card, ModelInfo
 from engine.models.tree import Model, Node, Request, Scores
@@ -40,7 +41,20 @@ class PathwiseModel(Model):
         super().__init__(card, info)
         self.source = source
         self.switch = rope_switch(source.config.get_text_config())
+        if self._looks_ahead():
+            message = f"{card.name} attends to later tokens too, so it is no causal language model."
+            raise DecodingError(message, "model")
         self.caches = self._cache_is_sound()
+
+    def _same(self, logits: Tensor, expected: Tensor) -> bool:
+        tolerance = 1e-4 if self.source.dtype == torch.float32 else 5e-2
+        return bool((logits - expected).abs().max() <= tolerance * expected.abs().max())
+
+    @torch.inference_mode()
+    def _looks_ahead(self) -> bool:
+        ids = torch.tensor([[3, 4, 5, 6], [3, 4, 7, 8]], device=self.source.device)
+        first, second = (self.source(input_ids=row[None], use_cache=False).logits for row in ids)
+        return bool(first.isfinite().all()) and not self._same(first[0, :2], second[0, :2])
 
     @torch.inference_mode()
     def _cache_is_sound(self) -> bool:
@@ -52,8 +66,7 @@ class PathwiseModel(Model):
             stepped = self.source(input_ids=ids[:, -1:], cache=cache, use_cache=True).logits[0, -1]
         except Exception:  # each architecture fails in a way of its own
             return False
-        tolerance = 1e-4 if self.source.dtype == torch.float32 else 5e-2
-        return bool((stepped - whole).abs().max() <= tolerance * whole.abs().max())
+        return self._same(stepped, whole)
 
     def new_memory(self) -> LastPath:
         return LastPath()

@@ -62,14 +62,13 @@ class Shelf:
 
     def model_at_hand(self, name: str) -> Model | None:
         with self._lock:
-            if name not in self._models:
-                return None
-            self._models[name] = self._models.pop(name)
-            return self._models[name][0]
+            return self._models[name][0] if name in self._models else None
 
     def model(self, name: str, progress: Progress = silent) -> Model:
-        if model := self.model_at_hand(name):
-            return model
+        with self._lock:
+            if name in self._models:
+                self._models[name] = self._models.pop(name)
+                return self._models[name][0]
         progress("Reading the tokenizer", None)
         card = self.card(name)
         with self._load_lock:
