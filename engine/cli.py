@@ -1,5 +1,6 @@
 """The command line: `python -m engine`."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +19,13 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+@app.callback()
+def _write_utf8() -> None:
+    # A model may write any character, and a pipe on Windows has a legacy code page by default.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
 
 
 @app.command()

@@ -6,12 +6,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from engine.errors import DecodingError
+from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS
+
+_MARKS = {  # UTF-32 first: its little-endian mark begins with UTF-16's
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 or, with its byte-order mark, UTF-16. The path `-` is standard input."""
+    """UTF-8 or, with its byte-order mark, UTF-16 or UTF-32. The path `-` is standard input."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
             data = file.read(LIMITS.file_bytes + 1)
@@ -19,13 +24,15 @@ def read_text(path: Path) -> str:
         raise DecodingError(f"{path} cannot be read: {error.strerror}.") from None
     if len(data) > LIMITS.file_bytes:
         raise DecodingError(f"{path} is over the limit of {LIMITS.file_bytes:,} bytes.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = next((name for name, marks in _MARKS.items() if data.startswith(marks)), "utf-8-sig")
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         raise DecodingError(
             f"{path} is not UTF-8 (byte {error.start + 1}). Save it as UTF-8."
         ) from None
+    if "\0" in text:  # as UTF-16 with no mark does
+        raise DecodingError(f"{path} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -38,11 +45,20 @@ def parse_json(text: str, where: str, first_line: int = 1) -> Any:
             found[key] = value
         return found
 
+    def whole(digits: str) -> int:
+        try:
+            return int(digits)
+        except ValueError:
+            raise DecodingError(f"{where} holds a number with too many digits.") from None
+
     try:
-        return json.loads(text, object_pairs_hook=unique)
+        return json.loads(text, object_pairs_hook=unique, parse_int=whole)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno + first_line - 1}, column {error.colno}"
-        raise DecodingError(f"{where} is not valid JSON at {place}: {error.msg}.") from None
+        rest = text[error.pos :].partition("\n")[0]
+        found = quoted(rest, 30) if rest else "nothing"
+        message = f"{where} is not valid JSON at {place}: {error.msg}; found {found}."
+        raise DecodingError(message) from None
     except RecursionError:
         raise DecodingError(f"{where} is nested too deeply.") from None
 

@@ -1,0 +1,36 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from engine.cli import app
+
+
+@pytest.fixture
+def bench(tiny_model):
+    usual = ["bench", "--model", tiny_model, "--device", "cpu", "--max-tokens", "6"]
+    return lambda *options: CliRunner().invoke(app, [*usual, *options])
+
+
+def test_both_methods_write_the_same_number_of_tokens(bench, tmp_path):
+    (tmp_path / "prompts.txt").write_text("Hello\nWhy?\nOnce\n")
+    result = bench("--prompts", str(tmp_path / "prompts.txt"), "--temperature", "0", "--json")
+    report = json.loads(result.stdout)
+    theirs, ours = report["methods"]["transformers generate"], report["methods"]["plain"]
+    assert (report["prompts"], report["settings"]) == (3, "greedy")
+    assert [(m["tokens"], m["tokens_a_pass"]) for m in (theirs, ours)] == [(18, 1)] * 2
+    ratio = ours["tokens_a_second"] / theirs["tokens_a_second"]
+    assert ours["against_generate"] == pytest.approx(ratio)
+
+
+def test_the_bundled_prompts_give_a_table(bench):
+    result = bench("--limit", "1")
+    assert result.exit_code == 0
+    assert "Tokens/s" in result.stdout
+    assert "plain" in result.stdout
+
+
+def test_a_bad_setting_ends_with_a_sentence(bench):
+    result = bench("--top-p", "2")
+    assert result.exit_code == 2
+    assert "less than or equal to 1; got 2" in result.stderr
