@@ -1,0 +1,1 @@
+"""The page. It uses only the engine's public face."""

@@ -1,0 +1,118 @@
+// Starts the page, and turns clicks and keys into actions. An action is a small object that the
+// server wrote into a data attribute: see playground/markup.py.
+
+import { read } from "./bindings.js";
+import { loadPlotly } from "./charts.js";
+import { Jobs } from "./jobs.js";
+import { get, set, state } from "./state.js";
+import { Views } from "./views.js";
+
+const PLAY_MS = 700;
+const KEYS = {
+  ArrowLeft: { walk: -1 },
+  ArrowRight: { walk: 1 },
+  Home: { walk: -Infinity },
+  End: { walk: Infinity },
+  " ": { play: true },
+};
+let views, jobs, player;
+
+function walk(by) {
+  const last = Math.max(0, (get("facts.count") ?? 1) - 1);
+  return set("ui.cursor", Math.max(0, Math.min(last, Math.min(last, get("ui.cursor")) + by)));
+}
+
+function play(on) {
+  clearInterval(player);
+  state.playing = on;
+  if (!on) return;
+  if (get("ui.cursor") >= get("facts.count") - 1) walk(-Infinity);
+  player = setInterval(() => {
+    if (!walk(1) && !state.job.stoppable) play(false);
+    views.refresh();
+  }, PLAY_MS);
+}
+
+/** Returns the index in the list that deserves the attention. */
+function editList({ push, move, remove }) {
+  if (push) return get(push[0]).push(structuredClone(push[1])) - 1;
+  const [path, from, to] = move ?? remove;
+  const list = get(path);
+  const moved = list.splice(from, 1);
+  if (move) list.splice(to, 0, ...moved);
+  return move ? to : Math.min(from, list.length - 1);
+}
+
+function act(action) {
+  for (const [path, value] of Object.entries(action.set ?? {})) set(path, value);
+  if (action.toggle) set(action.toggle, !get(action.toggle));
+  if (action.shuffle) set(action.shuffle, Math.floor(Math.random() * 100_000));
+  if (action.push || action.move || action.remove) {
+    const index = editList(action);
+    if (action.select) set(action.select, index);
+    views.focus = action.focus;
+    views.problems.job = [];
+  }
+  if (action.walk) walk(action.walk);
+  if (action.play) play(!state.playing);
+  else if (action.walk || action.job) play(false);
+  if (action.theme) document.body.classList.toggle("dark");
+  if (action.stop) jobs.stop();
+  if (action.job) jobs.start(action.job);
+  views.refresh();
+}
+
+function actOn(element, name) {
+  if (element?.dataset[name] && element.ariaDisabled !== "true") act(JSON.parse(element.dataset[name]));
+}
+
+function listen(root) {
+  root.addEventListener("click", (event) => actOn(event.target.closest("[data-action]:not(option)"), "action"));
+  for (const kind of ["pointerdown", "focusin"]) {
+    root.addEventListener(kind, ({ target }) => {
+      if (!target.closest("button")) actOn(target.closest("[data-touch]"), "touch");
+    });
+  }
+  root.addEventListener("input", ({ target }) => {
+    if (target.dataset.menu !== undefined) {
+      actOn(target.selectedOptions[0], "action");
+      target.selectedIndex = 0;
+    } else if (target.dataset.bind && set(target.dataset.bind, read(target))) {
+      if (target.dataset.bind.startsWith("recipe.")) views.problems.job = [];
+      actOn(target, "then");
+      views.refresh();
+    }
+  });
+  document.addEventListener("keydown", (event) => {
+    const { target, key } = event;
+    if (key === "Enter" && target.dataset?.enter && !event.shiftKey && !event.isComposing) {
+      event.preventDefault();
+      return actOn(target, "enter");
+    }
+    const busy = key === " " ? "input, textarea, select, button, summary" : "input, textarea, select";
+    const modified = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey;
+    if (!KEYS[key] || modified || target.closest?.(busy)) return;
+    event.preventDefault();
+    act(KEYS[key]);
+  });
+
+  let width = root.clientWidth;
+  new ResizeObserver(() => {
+    if (width !== root.clientWidth) views.refresh();
+    width = root.clientWidth;
+  }).observe(root);
+  new MutationObserver(() => views.refresh()).observe(document.body, { attributeFilter: ["class"] });
+}
+
+export function start({ element, props, server, watch, submit }) {
+  loadPlotly(props.plotly);
+  const root = element.querySelector(".playground");
+  root.innerHTML = props.layout;
+  Object.assign(state, JSON.parse(JSON.stringify(props.opening)));
+  views = new Views(root, server, { act, rebuild: () => jobs.rebuild() });
+  jobs = new Jobs(server, submit, views);
+  watch("value", () => jobs.receive(props.value));
+  listen(root);
+  // The example is drawn first: loading a model keeps the server busy for a while.
+  views.refresh().then(() => jobs.start({ name: "load" }));
+}

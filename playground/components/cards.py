@@ -1,0 +1,33 @@
+"""Cards, headings and tiles."""
+
+from typing import Any
+
+from markupsafe import Markup
+
+from engine import Piece
+from playground.markup import Child, tag
+
+
+def card(*children: Child, cls: str = "", **attributes: Any) -> Markup:
+    return tag("div", children, cls=f"card {cls}".strip(), **attributes)
+
+
+def heading(title: str, *beside: Child) -> Markup:
+    return tag("div", tag("h2", title), tag("div", beside, cls="tools"), cls="heading")
+
+
+def tile(value: str, meaning: str, definition: str | None = None) -> Markup:
+    return tag("div", tag("b", value), tag("span", meaning), cls="tile", title=definition)
+
+
+def note(*children: Child) -> Markup:
+    return tag("p", children, cls="note")
+
+
+def token(piece: Piece) -> Markup:
+    """A token named within a sentence."""
+    return tag("bdi", piece.label, cls="token")
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

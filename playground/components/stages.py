@@ -1,0 +1,200 @@
+"""One step of a run under the settings on the page: the columns, the criterion and "Why not…"."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from markupsafe import Markup
+
+from engine import Criterion, DecodingError, MissingLogits, Outcome, Piece, Replay, Table, tabulate
+from playground.components import controls, why
+from playground.components.cards import count, heading, note, token
+from playground.figures.canvas import blank
+from playground.figures.columns import columns_figure
+from playground.figures.criterion import criterion_figure, readings_figure
+from playground.markup import job, join, put, tag
+from playground.protocol import View, ViewRequest
+from playground.runs import Run
+
+_AROUND_THE_CUT = 4
+
+
+@dataclass
+class StepView:
+    view: View
+    request: ViewRequest
+    run: Run
+    replay: Replay
+    position: int
+    card: int  # the selected card, counting those that are switched off
+
+    @cached_property
+    def changed(self) -> bool:
+        """Whether the settings on the page differ from those of the run."""
+        was, now = self.run.trace.recipe, self.replay.settings
+        seed = was.seed if now.seed is None else now.seed
+        return (was.chain, was.seed, was.strategy) != (now.chain, seed, now.strategy)
+
+    @cached_property
+    def selected(self) -> int | None:
+        """The selected stage among the enabled ones."""
+        chain = self.replay.settings.chain
+        if not (0 <= self.card < len(chain) and chain[self.card].enabled):
+            return None
+        return sum(stage.enabled for stage in chain[: self.card])
+
+    def piece(self, id: int) -> Piece:
+        return self.run.piece(id, self.replay.vocabulary)
+
+    def fill(self, rows: int, as_logits: bool, at_cut: bool, asked: str) -> None:
+        panels, choices = self.view.panels, self.run.trace.choices
+        choice = choices[self.position]
+        panels["place"] = join(f"Token {self.position + 1:,} of {len(choices):,}")
+        try:
+            outcome = self.replay.at(self.position)
+        except MissingLogits:
+            self._fill_recorded(as_logits, asked)
+            raise
+        picked = self.replay.settings.strategy.pick(outcome)
+        criterion = self._fill_criterion(outcome)
+        found, panels["why"] = why.answer(asked, outcome, picked, self.run, self.position)
+        also, remark = [choice.token, picked, *found], outcome.dead_end
+        if at_cut:
+            near = self._near_the_cut(outcome, criterion)
+            also, rows = also + near, 3 if near else rows
+            remark = remark or (
+                None if near else "No sampler removes a token here, so there is no cut."
+            )
+        panels["stages-note"] = note(remark) if remark else join()
+        self._draw(tabulate(outcome, also, rows), picked, as_logits)
+
+    def _fill_recorded(self, as_logits: bool, asked: str) -> None:
+        panels, choice = self.view.panels, self.run.trace.choices[self.position]
+        wait = "This step is shown as recorded. It follows the sliders once the model has loaded."
+        panels["stages-note"] = note(wait)
+        panels["why"] = join("The answer needs the model to have loaded." if asked else None)
+        panels["criterion-head"] = join(heading("The selected sampler"), note(wait))
+        panels["criterion"] = blank()
+        self._draw(choice.table, choice.picked, as_logits)
+
+    def _draw(self, table: Table, picked: int | None, as_logits: bool) -> None:
+        written = self.run.trace.choices[self.position].token
+        verb = "best" if self.replay.settings.strategy.type == "greedy" else "drawn"
+        marks = {written: "in the text", picked: verb}
+        enabled = [i for i, stage in enumerate(self.replay.settings.chain) if stage.enabled]
+        self.view.panels["stages"] = columns_figure(
+            self.request.canvas("stages"),
+            table,
+            pieces={id: self.piece(id) for id in table.tokens},
+            marks={id: mark for id, mark in marks.items() if id is not None},
+            highlight=written,
+            as_logits=as_logits,
+            on_row=lambda id: job("force", position=self.position, token=id),
+            on_column=[put(stage=index) for index in enabled],
+        )
+        first, last = table.columns[0], table.columns[-1]
+        scale = "Bars start just under the lowest logit shown. " if as_logits else ""
+        self.view.panels["stages-caption"] = join(
+            tag("b", f"{last.kept:,} of {count(first.kept, 'token')} can be picked. "),
+            f"{scale}Dashed is before a sampler and filled is after it. "
+            "Click a bar to force that token and go on from it.",
+        )
+
+    def _fill_criterion(self, outcome: Outcome) -> Criterion | None:
+        panels, index = self.view.panels, self.selected
+        if index is None or not outcome.kept[index]:
+            said = (
+                "Select a sampler that is switched on." if index is None else "Nothing reaches it."
+            )
+            panels["criterion-head"] = join(heading("The selected sampler"), note(said))
+            panels["criterion"] = blank()
+            return None
+        stage, before, after = outcome.chain.stages[index], *outcome.columns[index : index + 2]
+        criterion = stage.criterion(before, outcome.chain.context_of(index))
+        title = heading(f"{stage.title()}: {criterion.quantity}")
+        panels["criterion-head"] = join(title, tag("p", criterion.caption, cls="caption"))
+        kept = after[criterion.tokens] > -np.inf
+        panels["criterion"] = criterion_figure(
+            self.request.canvas("criterion"), criterion, kept, self.piece
+        )
+        return criterion
+
+    def _near_the_cut(self, outcome: Outcome, criterion: Criterion | None) -> list[int]:
+        """The tokens either side of the selected stage's cut, or else of the whole chain's."""
+        orders = [(np.argsort(-outcome.columns[0], kind="stable"), outcome.logits)]
+        if criterion is not None and self.selected is not None:
+            orders.insert(0, (criterion.tokens, outcome.columns[self.selected + 1]))
+        for tokens, after in orders:
+            edges = np.flatnonzero(np.diff(after[tokens] > -np.inf))
+            if len(edges):
+                edge = int(edges[-1]) + 1
+                return list(
+                    tokens[max(0, edge - _AROUND_THE_CUT) : edge + _AROUND_THE_CUT].tolist()
+                )
+        return []
+
+    def fill_over_time(self) -> None:
+        """What needs the chain run at every position, and so must not hold up the chart."""
+        self.view.facts.update(change=None, readings=False)
+        hint = "Move a slider to see where other settings would part from this text."
+        self.view.panels["change"] = tag("span", hint, cls="same")
+        if self.run.trace.finish is None:
+            return
+        try:
+            if self.changed:
+                self.view.panels["change"] = self._change()
+            self._fill_readings()
+        except DecodingError:
+            pass  # the quick part of the view has said it already
+
+    def _change(self) -> Markup:
+        change = self.replay.first_change()
+        if change is None:
+            return tag("span", "The new settings would write the same text.", cls="same")
+        position, instead = change
+        self.view.facts["change"] = position
+        was = self.run.trace.choices[position].token
+        return join(
+            tag(
+                "span",
+                f"The new settings part from this text at token {position + 1:,}: ",
+                "a dead end" if instead is None else token(self.piece(instead)),
+                " in place of ",
+                "the dead end" if was is None else token(self.piece(was)),
+                ".",
+            ),
+            controls.button(
+                "Regenerate from there", job("redraw", position=position), cls="redraw"
+            ),
+        )
+
+    def _fill_readings(self) -> None:
+        if self.selected is None:
+            return
+        choices, column = self.run.trace.choices, self.selected + 1
+        tables = [choice.table for choice in choices]
+        if self.changed:
+            if not tabulate(self.replay.at(0), rows=1).columns[column].readings:
+                return
+            tables = [tabulate(o, [c.token], 1) for o, c in zip(self.replay, choices, strict=True)]
+        series: dict[str, list[float | None]] = {
+            name: [table.columns[column].readings.get(name) for table in tables]
+            for name in tables[0].columns[column].readings
+        }
+        if not series:
+            return
+        if "tau" in series:  # a target surprise is read beside the surprise that was met
+            probs = [
+                0 if c.token is None else table.columns[column].probs[table.tokens.index(c.token)]
+                for table, c in zip(tables, choices, strict=True)
+            ]
+            series["surprise"] = [abs(math.log2(p)) if p else None for p in probs]
+        self.view.facts["readings"] = True
+        self.view.panels["readings-head"] = join(
+            heading(f"{self.replay.settings.chain[self.card].title()} over time"),
+            tag("p", "Along the text above. Click a point to go to its token.", cls="caption"),
+        )
+        self.view.panels["readings"] = readings_figure(
+            self.request.canvas("readings"), series, self.position, lambda at: put(cursor=at)
+        )

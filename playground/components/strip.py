@@ -1,0 +1,109 @@
+"""The token strip: a run's text, one clickable token at a time, with the step controls."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from engine import Choice, percent, visible
+from playground.components import controls
+from playground.components.cards import card, note
+from playground.figures.canvas import describe
+from playground.markup import job, join, put, slot, tag
+from playground.protocol import View
+from playground.runs import Run
+
+_DARKEST_BITS = 8
+
+
+def layout(legend: str = "stronger colour = more surprising to the model") -> Markup:
+    steps = tag(
+        "div",
+        controls.button("◀", {"walk": -1}, aria_label="Previous", title="Previous (←)"),
+        controls.button("▶", {"walk": 1}, aria_label="Next", title="Next (→)"),
+        controls.button(
+            [tag("span", "Play", data_hide="playing"), tag("span", "Pause", data_show="playing")],
+            {"play": True},
+            title="Play or pause (Space)",
+            cls="play",
+        ),
+        slot("place", "place", aria_live="polite"),
+        slot("ending", "ending"),
+        tag("span", legend, cls="legend"),
+        cls="steps",
+    )
+    strip = slot(
+        "strip", "strip", tabindex=0, role="group", aria_label="The generated text", dir="auto"
+    )
+    return card(
+        strip, steps, slot("change", "change"), slot("remarks"), slot("branches", "branches")
+    )
+
+
+def fill(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
+    """The parts that do not depend on the cursor, for a run that is stepped through by token."""
+    view.facts["count"] = len(run.trace.choices)
+    view.panels["strip"] = join(_token(run, *pair) for pair in enumerate(run.trace.choices))
+    fill_around(view, run, branches, outdated)
+
+
+def fill_around(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
+    trace = run.trace
+    more = controls.button("Write more", job("more"), cls="link")
+    view.panels["ending"] = join(
+        tag("span", "recorded example", cls="badge") if run.recorded else None,
+        trace.finish_detail if trace.finish != "dead_end" else None,
+        more if trace.finish in ("length", "cancelled") else None,
+    )
+    remarks = list(trace.warnings)
+    if outdated:
+        prompt = trace.recipe.prompt
+        shown = prompt if len(prompt) <= 90 else prompt[:89] + "…"
+        remarks.insert(
+            0, f"Written by {trace.model.name} for “{shown}”. Generate runs what is above."
+        )
+    view.panels["remarks"] = join(map(note, remarks))
+    chips = [_branch(number, branch) for number, branch in enumerate(branches, 1)]
+    view.panels["branches"] = join(tag("span", "Branches"), chips) if len(chips) > 1 else join()
+
+
+def token_span(run: Run, token: int, cls: str, title: str, **attributes: Any) -> Markup:
+    """A token as it reads in running text, with what cannot be read there made visible."""
+    piece = run.piece(token)
+    label = piece.label
+    if piece.data.strip(b" ") and not piece.special:
+        label = " ".join(visible(part) for part in piece.data.split(b" "))
+    odd = " special" if piece.special or "‹" in label else ""
+    span = tag(
+        "span",
+        label,
+        cls=f"tok {cls}{odd}",
+        title=f"{title}\n{describe(token, piece)}",
+        **attributes,
+    )
+    return join(span, tag("br") if piece.data.endswith(b"\n") else None)
+
+
+def _token(run: Run, position: int, choice: Choice) -> Markup:
+    marks = {"current": ["ui.cursor", position], "changed": ["facts.change", position]}
+    shared: dict[str, Any] = {"data_action": put(cursor=position), "data_class": marks}
+    if choice.token is None:
+        return tag("span", "dead end", cls="tok dead", **shared)
+    logprob = -math.inf if choice.logprob is None else choice.logprob
+    bits, forced = abs(logprob) / math.log(2), choice.token != choice.picked
+    title = "Forced. " * forced + f"{percent(math.exp(logprob))} from the model: {bits:.1f} bits"
+    shade = f"--shade:{min(1, bits / _DARKEST_BITS):.0%}"
+    return token_span(run, choice.token, "forced" if forced else "", title, style=shade, **shared)
+
+
+def _branch(number: int, run: Run) -> Markup:
+    words = b"".join(run.piece(token).data for token in run.trace.tokens[run.fork : run.fork + 5])
+    label = " ".join(words.decode(errors="replace").split())[:24] or "empty"
+    return controls.button(
+        [tag("b", str(number)), tag("bdi", f"{'…' if run.fork else ''}{label}")],
+        put(run=run.id, cursor=run.fork),
+        data_pressed=["ui.run", run.id],
+        data_key=f"branch-{number}",
+        title=run.trace.text[:400],
+    )

@@ -1,0 +1,1 @@
+"""Pure functions from trace data to plotly figures, as plain dicts."""

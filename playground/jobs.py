@@ -1,0 +1,166 @@
+"""Work on the model, done in a thread and reported to the browser as it goes."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from engine import LIMITS, DecodingError, Engine, Problem, Recipe, Stream, Trace, problems
+from playground.protocol import JobRequest
+from playground.runs import Run, Runs
+
+_REPORT_SECONDS = 0.12
+_BRANCHES = 100
+
+
+@dataclass(frozen=True)
+class Order:
+    """A run to make. It takes the logits of its forced tokens from `parent`."""
+
+    recipe: Recipe
+    cursor: int = 0
+    parent: Run | None = None
+    extends: bool = False  # it only adds to `parent`, and so takes its place among the branches
+
+
+@dataclass
+class Task:
+    """One job's progress. The browser sees only the latest report, so each one is complete."""
+
+    engine: Engine
+    runs: Runs
+    request: JobRequest
+    message: str = ""
+    share: float | None = None
+    changes: dict[str, Any] = field(default_factory=dict)  # to the tab's state, made once
+    problems: list[Problem] = field(default_factory=list)
+    stopped: bool = False
+    working: bool = False  # False while it only waits for a model, which nothing can interrupt
+    tokens: int = 0
+    _stream: Stream | None = None
+
+    def progress(self, message: str, share: float | None = None) -> None:
+        self.message, self.share = message, share
+
+    def load(self, model: str) -> None:
+        self.engine.load(model, self.progress)
+
+    def start(self, recipe: Recipe, logits: Any = None) -> Stream:
+        """Check `recipe` before any weights load, then start it."""
+        if self.engine.loaded(recipe.model) is None:
+            self.progress("Reading the tokenizer")
+            self.engine.plan(recipe)
+            self.load(recipe.model)
+        self.working = True
+        self.progress("Reading the prompt")
+        return self.engine.stream(recipe, logits)
+
+    def make(self, order: Order) -> None:
+        """Run `order`, keeping its trace up to date for the views."""
+        id, forced = self.runs.new_id(), len(order.recipe.prefix)
+        logits, parent = self.runs.logits_of(id), order.parent
+        for position in range(forced) if parent else ():
+            if parent and (row := parent.logits.get(position)) is not None:
+                logits[position] = row
+        fork = parent.fork if parent and order.extends else order.cursor
+        branches = list(self.request.ui.get("branches", []))
+        if parent and order.extends and parent.id in branches and not parent.recorded:
+            branches[branches.index(parent.id)] = id
+        else:
+            branches.append(id)
+
+        with self.start(order.recipe, logits) as stream:
+            for trace in self.follow(stream):
+                # Until it has caught up with its parent, the page goes on showing the parent.
+                if len(trace.choices) > order.cursor or (trace.finish and trace.steps):
+                    self.runs.put(Run(id, trace, logits, fork=fork))
+                    self.tokens = len(trace.tokens)
+                    self.progress("Writing", self.tokens / order.recipe.max_tokens)
+                    cursor = min(order.cursor, len(trace.choices) - 1)
+                    self.changes = {"run": id, "cursor": cursor, "branches": branches[-_BRANCHES:]}
+
+    def follow(self, stream: Stream) -> Iterator[Trace]:
+        """The trace a few times a second, and once more at the end."""
+        self._stream, due = stream, 0.0
+        if self.stopped:
+            stream.cancel()
+        for step in stream:
+            if step.seconds >= due:
+                due = step.seconds + _REPORT_SECONDS
+                yield stream.trace
+        yield stream.trace
+
+    def rebuild(self, run: Run, cursor: int) -> None:
+        """Bring back a run's logits with one pass over its tokens."""
+        tokens = run.trace.tokens
+        # Where they cannot all be kept, end at the one on show, so that it is the last to go.
+        fits = (
+            4 * self.engine.card(run.trace.recipe.model).width * len(tokens)
+            < LIMITS.logit_bytes / 2
+        )
+        count = len(run.trace.choices) if fits else cursor + 1
+        recipe = run.trace.recipe.replace(
+            prefix=tokens[:count], max_tokens=count, chain=[], strategy={"type": "greedy"}
+        )
+        with self.start(recipe, run.logits) as stream:
+            self.progress("Rebuilding the logits")
+            for _ in self.follow(stream):
+                pass
+
+    def stop(self) -> None:
+        self.stopped = True
+        if self._stream is not None:
+            self._stream.cancel()
+
+    def report(self, done: bool) -> dict[str, Any]:
+        return {
+            "id": self.request.id,
+            "message": self.message,
+            "share": self.share,
+            "tokens": self.tokens,
+            "changes": self.changes,
+            "problems": [list(problem) for problem in self.problems],
+            "done": done,
+        }
+
+
+class Jobs:
+    def __init__(self, engine: Engine, runs: Runs) -> None:
+        self._engine, self._runs = engine, runs
+        self._tasks: dict[str, Task] = {}
+
+    def run(self, request: JobRequest, work: Callable[[Task], None]) -> Iterator[dict[str, Any]]:
+        """Reports until `work` is done. Closing the iterator, as a closed page does, stops it."""
+        task = self._tasks[request.id] = Task(self._engine, self._runs, request)
+
+        def guarded() -> None:
+            try:
+                work(task)
+            except Exception as error:
+                task.problems = explain(error)
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        try:
+            while thread.is_alive() and (task.working or not task.stopped):
+                yield task.report(done=False)
+                thread.join(_REPORT_SECONDS)
+            yield task.report(done=True)
+        finally:
+            self._tasks.pop(request.id, None)
+            task.stop()
+
+    def stop(self, id: str) -> None:
+        if task := self._tasks.get(id):
+            task.stop()
+
+
+def explain(error: Exception) -> list[Problem]:
+    """Bad input is the visitor's to mend; anything else is logged for the operator too."""
+    if isinstance(error, DecodingError | ValidationError):
+        return problems(error)
+    logging.getLogger(__name__).error("Unexpected failure", exc_info=error)
+    return [Problem("", f"That failed with {type(error).__name__}. The server's log has more.")]

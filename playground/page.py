@@ -1,0 +1,144 @@
+"""The Gradio app: one component that holds the page, and the three calls behind it.
+
+`view` redraws from stored runs and never calls a model, so it skips the queue. `job` is queued
+and streams its progress. `stop` ends a job.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import gradio as gr
+import plotly
+
+from engine import ASSETS, LIMITS, DecodingError, Engine
+from playground import examples
+from playground.components import header
+from playground.jobs import Jobs, Task, explain
+from playground.markup import join, tag
+from playground.palette import DARK, LIGHT
+from playground.protocol import JobRequest, State, View, ViewRequest
+from playground.runs import Runs
+from playground.tabs.base import Tab
+from playground.tabs.sample import SampleTab
+
+_PLOTLY = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
+# Gradio finds the custom event by its quoted name in this text.
+_ON_LOAD = """
+import(new URL(props.script, document.baseURI)).then((page) =>
+  page.start({ element, props, server, watch, submit: (request) => trigger('job', request) }));
+"""
+
+
+def _url(path: Path) -> str:
+    return f"gradio_api/file={quote(path.as_posix())}"
+
+
+class Page:
+    def __init__(self, engine: Engine, models: Sequence[str]) -> None:
+        self.engine, self.models, self.runs = engine, tuple(models), Runs()
+        self.jobs = Jobs(engine, self.runs)
+        for name in examples.RECORDINGS:
+            self.runs.add_recorded(name, *examples.load(name))
+        tabs = [SampleTab(engine, self.runs)]
+        self.tabs: dict[str, Tab] = {tab.name: tab for tab in tabs}
+
+    def _tab(self, state: State) -> Tab:
+        if state.tab not in self.tabs:
+            raise DecodingError("There is no such tab.")
+        return self.tabs[state.tab]
+
+    def view(self, payload: Any) -> dict[str, Any]:
+        view, shown = View(), {}
+        try:
+            request = ViewRequest.model_validate(payload)
+            shown = request.shown
+            if not request.slow:
+                header.fill(view, request, self.engine, self.runs.get(request.ui.get("run")))
+            self._tab(request).fill(view, request)
+        except Exception as error:  # what was drawn so far still goes out
+            view.problems += explain(error)
+        return view.reply(shown)
+
+    def job(self, payload: Any) -> Iterator[dict[str, Any]]:
+        yield from self.jobs.run(JobRequest.model_validate(payload), self._work)
+
+    def _work(self, task: Task) -> None:
+        request = task.request
+        if request.name == "load":
+            task.load(str(request.recipe.get("model")))
+        else:
+            self._tab(request).work(task)
+
+    def state(self) -> dict[str, Any]:
+        """What the browser starts from."""
+        recipe = examples.RECORDINGS["sample"][0].replace(model=self.models[0])
+        shared = recipe.model_dump(mode="json", exclude={"prefix", "constraint", "strategy"})
+        tabs = {name: tab.opening() for name, tab in self.tabs.items()}
+        return {"tab": next(iter(tabs)), "recipe": shared, "tabs": tabs}
+
+    def layout(self) -> str:
+        bodies = [
+            tag(
+                "section",
+                tab.layout(),
+                cls="tab",
+                role="tabpanel",
+                data_tab=name,
+                aria_label=tab.title,
+            )
+            for name, tab in self.tabs.items()
+        ]
+        titles = {name: tab.title for name, tab in self.tabs.items()}
+        return str(join(header.layout(self.models, titles), bodies))
+
+    def blocks(self) -> gr.Blocks:
+        # Gradio marks server functions with an attribute, which a bound method cannot take.
+        def view(payload: Any) -> dict[str, Any]:
+            return self.view(payload)
+
+        def stop(id: Any) -> bool:
+            self.jobs.stop(str(id))
+            return True
+
+        def job(event: gr.EventData) -> Iterator[dict[str, Any]]:
+            yield from self.job(event._data)
+
+        blocks = gr.Blocks(title="Decoding Playground", fill_width=True, analytics_enabled=False)
+        with blocks:
+            page = gr.HTML(
+                html_template='<div class="playground"></div>',
+                js_on_load=_ON_LOAD,
+                apply_default_css=False,
+                server_functions=[view, stop],
+                script=_url(ASSETS / "js" / "main.js"),
+                plotly=_url(_PLOTLY),
+                layout=self.layout(),
+                opening=self.state(),
+            )
+            page.job(
+                job,
+                outputs=page,
+                show_progress="hidden",
+                trigger_mode="multiple",
+                concurrency_limit=16,
+                api_visibility="private",
+            ).failure(None, js="() => window.dispatchEvent(new Event('playground-failed'))")
+        return blocks
+
+    def launch(self, **options: Any) -> gr.Blocks:
+        gr.set_static_paths([ASSETS / "js", _PLOTLY])
+        sheets = "".join(path.read_text("utf-8") for path in sorted((ASSETS / "css").glob("*.css")))
+        blocks = self.blocks()
+        blocks.launch(
+            # In the head, because Gradio rewrites the selectors of the CSS that it is given.
+            head=f"<style>body{{{LIGHT.css()}}}body.dark{{{DARK.css()}}}{sheets}</style>",
+            theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
+            footer_links=[],
+            run_history=False,
+            ssr_mode=False,
+            max_file_size=LIMITS.file_bytes,
+            **options,
+        )
+        return blocks

@@ -1,0 +1,69 @@
+"""What the browser sends, and what a view sends back.
+
+The browser holds every setting, so the server keeps nothing for a visitor but finished runs.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from markupsafe import Markup
+from pydantic import Field
+
+from engine import Frozen, Problem
+from playground.figures.canvas import Canvas, Figure
+from playground.palette import DARK, LIGHT
+
+
+class State(Frozen):
+    """`recipe` is shared by all tabs, and may be half typed. `ui` belongs to the tab on show."""
+
+    tab: str
+    recipe: dict[str, Any]
+    ui: dict[str, Any]
+
+
+class ViewRequest(State):
+    slow: bool = False  # the part of a view that may take a while, asked for once input rests
+    unfolded: bool = False  # whether the tokenised prompt is on show
+    dark: bool = False
+    widths: dict[str, int] = Field(default_factory=dict)
+    shown: dict[str, str] = Field(default_factory=dict)  # the digest of what each panel holds
+
+    def canvas(self, panel: str) -> Canvas:
+        width = min(4000, max(240, self.widths.get(panel) or 900))
+        return Canvas(width, DARK if self.dark else LIGHT)
+
+
+class JobRequest(State):
+    id: str = Field(max_length=64)
+    name: str
+    position: int = Field(0, ge=0)
+    token: int = Field(0, ge=0)
+
+
+@dataclass
+class View:
+    """Panels by name. `facts` are values that the page's bindings may read."""
+
+    panels: dict[str, Markup | Figure] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    rebuild: bool = False  # logits are missing, and one pass would bring them back
+
+    def reply(self, shown: dict[str, str]) -> dict[str, Any]:
+        """The view as JSON, without the panels that the browser already shows."""
+        panels = {}
+        for name, content in self.panels.items():
+            kind = "html" if isinstance(content, str) else "figure"
+            text = str(content) if kind == "html" else json.dumps(content, allow_nan=False)
+            digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+            if shown.get(name) != digest:
+                panels[name] = {kind: text, "digest": digest}
+        return {
+            "panels": panels,
+            "facts": self.facts,
+            "problems": [list(problem) for problem in self.problems],
+            "rebuild": self.rebuild,
+        }

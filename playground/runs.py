@@ -1,0 +1,89 @@
+"""Runs kept for the page to look at: traces and their logits, each within a byte budget."""
+
+import secrets
+import threading
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass
+
+from cachetools import LRUCache
+
+from engine import LIMITS, Piece, Row, Trace, Vocabulary
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    trace: Trace
+    logits: MutableMapping[int, Row]
+    recorded: bool = False  # bundled with the app, not made here
+    fork: int = 0  # where it parts from the run that it came from
+
+    def piece(self, token: int, vocabulary: Vocabulary | None = None) -> Piece:
+        """A token's bytes; its id stands in where no tokenizer is loaded to say."""
+        if vocabulary is not None:
+            return vocabulary.piece(token)
+        return self.trace.pieces.get(token) or Piece(hex=f"#{token}".encode().hex(), special=True)
+
+
+def _trace_bytes(run: Run) -> int:
+    """An estimate, from the measured size of the Python objects in a table."""
+    columns = sum(len(choice.table.columns) + 1 for choice in run.trace.choices)
+    return min(LIMITS.trace_bytes, 2_000 * columns + 500 * len(run.trace.pieces) + 10_000)
+
+
+class Runs:
+    """A run's id cannot be guessed, so only the visitor who made it can reach it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._recorded: dict[str, Run] = {}
+        self._runs: LRUCache[str, Run] = LRUCache(LIMITS.trace_bytes, _trace_bytes)
+        self._rows: LRUCache[tuple[str, int], Row] = LRUCache(
+            LIMITS.logit_bytes, lambda row: min(row.nbytes, LIMITS.logit_bytes)
+        )
+
+    def new_id(self) -> str:
+        return secrets.token_urlsafe(16)
+
+    def logits_of(self, id: str) -> MutableMapping[int, Row]:
+        return _Rows(id, self._rows, self._lock)
+
+    def add_recorded(self, id: str, trace: Trace, logits: dict[int, Row]) -> None:
+        self._recorded[id] = Run(id, trace, ChainMap(self.logits_of(id), logits), recorded=True)
+
+    def put(self, run: Run) -> None:
+        with self._lock:
+            self._runs[run.id] = run
+
+    def get(self, id: str | None) -> Run | None:
+        with self._lock:
+            return self._recorded.get(id or "") or self._runs.get(id or "")
+
+
+class _Rows(MutableMapping[int, Row]):
+    """One run's part of the shared store. Any row may be gone by the time it is asked for."""
+
+    def __init__(
+        self, id: str, rows: LRUCache[tuple[str, int], Row], lock: "threading.Lock"
+    ) -> None:
+        self._id, self._rows, self._lock = id, rows, lock
+
+    def __getitem__(self, position: int) -> Row:
+        with self._lock:
+            return self._rows[self._id, position]
+
+    def __setitem__(self, position: int, row: Row) -> None:
+        with self._lock:
+            self._rows[self._id, position] = row
+
+    def __delitem__(self, position: int) -> None:
+        with self._lock:
+            del self._rows[self._id, position]
+
+    def __iter__(self) -> Iterator[int]:
+        with self._lock:
+            return iter([position for id, position in self._rows if id == self._id])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

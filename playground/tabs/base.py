@@ -1,0 +1,101 @@
+"""What a tab is, and the jobs that every tab with a run offers."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from markupsafe import Markup
+from pydantic import Field
+
+from engine import DecodingError, Engine, Frozen, Recipe, Vocabulary
+from playground.jobs import Order, Task
+from playground.protocol import State, View, ViewRequest
+from playground.runs import Run, Runs
+
+_CONTEXT = ("model", "prompt", "chat", "system")  # the fields that decide the first logits
+
+
+class TabState(Frozen):
+    run: str | None = None
+    branches: tuple[str, ...] = Field((), max_length=200)
+    cursor: int = Field(0, ge=0)
+
+
+class Tab(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]
+
+    def __init__(self, engine: Engine, runs: Runs) -> None:
+        self.engine, self.runs = engine, runs
+
+    @abstractmethod
+    def opening(self) -> dict[str, Any]:
+        """The tab's own state when the page opens."""
+
+    @abstractmethod
+    def layout(self) -> Markup: ...
+
+    @abstractmethod
+    def fill(self, view: View, request: ViewRequest) -> None:
+        """Draw the panels. No model is called."""
+
+    @abstractmethod
+    def own_fields(self, state: State) -> dict[str, Any]:
+        """The recipe's fields that this tab sets, beside the shared ones."""
+
+    def recipe(self, state: State, **changes: Any) -> Recipe:
+        return Recipe.model_validate({**state.recipe, **self.own_fields(state), **changes})
+
+    def shown(self, state: State) -> Run:
+        if (run := self.runs.get(str(state.ui.get("run")))) is None:
+            raise DecodingError("The server no longer holds this run. Generate makes it again.")
+        return run
+
+    def vocabulary(self, run: Run) -> Vocabulary | None:
+        card = self.engine.shelf.card_at_hand(run.trace.recipe.model)
+        return card.vocabulary if card else None
+
+    def work(self, task: Task) -> None:
+        request = task.request
+        if request.name == "generate":
+            task.make(Order(self.recipe(request)))
+        elif request.name == "step":
+            task.make(self.step(request))
+        elif request.name == "rebuild":
+            task.rebuild(self.shown(request), int(request.ui.get("cursor", 0)))
+        elif request.name == "more":
+            run = self.shown(request)
+            task.make(self.onward(request, run, self.recipe(request, **context(run)).max_tokens))
+        elif request.name in ("force", "redraw"):
+            run = self.shown(request)
+            prefix = run.trace.tokens[: request.position]
+            cursor = len(prefix)
+            prefix += [request.token] if request.name == "force" else []
+            recipe = self.recipe(request, **context(run), prefix=prefix)
+            task.make(
+                Order(recipe.replace(max_tokens=max(recipe.max_tokens, cursor + 1)), cursor, run)
+            )
+        else:
+            raise DecodingError("There is no such job.")
+
+    def step(self, state: State) -> Order:
+        """One more token; or the first, when the run has ended or the prompt is another."""
+        recipe, run = self.recipe(state), self.runs.get(str(state.ui.get("run")))
+        if run is None or run.trace.finish == "stop" or is_outdated(run, state):
+            return Order(recipe.replace(max_tokens=1))
+        return self.onward(state, run, 1)
+
+    def onward(self, state: State, run: Run, count: int) -> Order:
+        tokens = run.trace.tokens
+        recipe = self.recipe(state, **context(run), prefix=tokens, max_tokens=len(tokens) + count)
+        return Order(recipe, len(tokens), run, extends=True)
+
+
+def context(run: Run) -> dict[str, Any]:
+    return {name: getattr(run.trace.recipe, name) for name in _CONTEXT}
+
+
+def is_outdated(run: Run, state: State) -> bool:
+    """Whether the page now holds another prompt or model than the run had."""
+    return any(
+        (state.recipe.get(name) or None) != (was or None) for name, was in context(run).items()
+    )
