@@ -34,6 +34,8 @@ def serve(
 ) -> None:
     """Serve the page, on the port in GRADIO_SERVER_PORT or else 7860."""
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
+    # A waiting OpenMP thread spins for milliseconds by default, on a core that the browser needs.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     from playground.page import Page
 
     with plain_errors():

@@ -76,6 +76,13 @@ class Placement:
         additive = np.where(visible, np.float32(0), np.float32(-np.inf))
         return torch.from_numpy(additive).to(self.cache.buffer)
 
+    def paths(self) -> NDArray[np.int32]:
+        """[nodes, depth]: the slot of each node's ancestor at each depth, then its own."""
+        nodes, slots = np.nonzero(self.visible)
+        paths = np.zeros((len(self.depths), self.depths.max() + 1), np.int32)
+        paths[nodes, self.cache.depths[slots]] = slots
+        return paths
+
     def write(self, layer: int, keys_values: Tensor) -> tuple[Tensor, Tensor]:
         """Store [2 × heads, nodes, size]; return keys and values, each [1, heads, slots, size]."""
         stored = self.cache.layers[layer].index_copy_(1, self.slots, keys_values)

@@ -116,29 +116,37 @@ class FastModel(Model):
     @torch.inference_mode()
     def grow(self, requests: Sequence[Request]) -> list[Scores]:
         nodes = [node for request in requests for node in request.nodes]
-        counts = [len(request.nodes) for request in requests]
+        tokens, depths = torch.tensor([(n.token, n.depth) for n in nodes], device=self.device).T
+        angles = depths[:, None, None] * self.frequencies
+        turn = torch.complex(angles.cos(), angles.sin()) * self.rope_scale  # [nodes, 1, size / 2]
+        x = self.embedding[tokens].to(self.dtype)  # [nodes, hidden]
         places = [Placement.of(request) for request in requests]
-        group = self.heads // self.kv_heads
+        indices = range(len(self.layers) + 1)
+        wanted = {indices[layer] for request in requests for layer in request.layers}
+        x, inputs = self._run_layers(x, turn, places, wanted - {len(self.layers)})
+        states = [inputs.get(index, x) for index in indices[:-1]]
+        return self._scores(requests, [*states, self._normed(x, self.norm)])
+
+    def _run_layers(
+        self, x: Tensor, turn: Tensor, places: Sequence[Placement], wanted: set[int]
+    ) -> tuple[Tensor, dict[int, Tensor]]:
+        """The last layer's output, and the input of each layer in `wanted`."""
+        counts, group = [len(place.depths) for place in places], self.heads // self.kv_heads
         masks = {
             window: [place.mask(window).repeat(group, 1) for place in places]
             for window in {layer.window for layer in self.layers}
         }
-        tokens, depths = torch.tensor([(n.token, n.depth) for n in nodes], device=self.device).T
-        angles = depths[:, None, None] * self.frequencies
-        turn = torch.complex(angles.cos(), angles.sin()) * self.rope_scale  # [nodes, 1, size / 2]
-
-        x = self.embedding[tokens].to(self.dtype)  # [nodes, hidden]
-        states = []
+        inputs = {}
         for index, layer in enumerate(self.layers):
-            states.append(x)
+            if index in wanted:
+                inputs[index] = x
             qkv = self._project(layer, self._normed(x, layer.attention_norm), turn)
             parts = zip(qkv.split(counts, 1), places, masks[layer.window], strict=True)
             mixed = [self._attend(index, *part) for part in parts]
             x = layer.out(mixed[0] if len(mixed) == 1 else torch.cat(mixed)).add_(x)
             gate, up = layer.gate_up(self._normed(x, layer.mlp_norm)).chunk(2, dim=1)
             x = layer.down(silu(gate).mul_(up)).add_(x)
-        states.append(self._normed(x, self.norm))
-        return self._scores(requests, states)
+        return x, inputs
 
     def _normed(self, x: Tensor, weight: Tensor) -> Tensor:
         return torch.rms_norm(x, weight.shape, weight, self.eps)

@@ -9,8 +9,9 @@ from transformers import AutoModelForCausalLM
 from transformers.utils import logging
 
 from engine.errors import DecodingError
-from engine.models import devices, fast, hub, linear
+from engine.models import devices, fast, hub, kernel, linear
 from engine.models.card import Card, ModelInfo
+from engine.models.native import NativeModel
 from engine.models.pathwise import PathwiseModel
 from engine.models.reference import ReferenceModel, attends_over_trees
 from engine.models.tree import Model
@@ -94,16 +95,26 @@ class Loader:
         return source.eval().requires_grad_(False)
 
     def _fast(self, card: Card, info: ModelInfo, source: Any, progress: hub.Progress) -> Model:
-        make: fast.MakeLinear = partial(linear.plain, dtype=self.dtype, device=self.device)
-        if self.wants_packing:
-            if not linear.can_pack():
-                note = (
-                    "This processor has no packed half-precision kernel, so weights stay float32."
-                )
-                info = info.model_copy(update={"notes": (note,)})
-            elif not all(linear.fits_half(w) for w in source.parameters() if w.dim() == 2):
-                note = "Half precision would round these weights, so they stay float32."
-                info = info.model_copy(update={"notes": (note,)})
-            else:
-                make, info = linear.packed, info.model_copy(update={"weights": "packed float16"})
-        return fast.FastModel(card, info, source, make, progress)
+        """On the CPU: our kernel, else FBGEMM's, else plain float32. No weight is rounded."""
+        plain = partial(linear.plain, dtype=self.dtype, device=self.device)
+        if not self.wants_packing:
+            return fast.FastModel(card, info, source, plain, progress)
+
+        def described(weights: str, *notes: str) -> ModelInfo:
+            return info.model_copy(update={"weights": weights, "notes": notes})
+
+        matrices = [weight for weight in source.parameters() if weight.dim() == 2]
+        if not all(map(kernel.fits_bfloat16, matrices)):
+            slower = "The native kernel is not used: these weights are not bfloat16."
+        elif kernel.library() is None:
+            slower = "The native kernel is not used: it needs Linux and a C compiler with OpenMP."
+        else:
+            return NativeModel(card, described("packed bfloat16"), source, progress)
+        if not linear.can_pack():
+            why = "This processor has no packed half-precision kernel, so weights stay float32."
+        elif not all(map(linear.fits_half, matrices)):
+            why = "Half precision would round these weights, so they stay float32."
+        else:
+            packed = described("packed float16", slower)
+            return fast.FastModel(card, packed, source, linear.packed, progress)
+        return fast.FastModel(card, described("float32", why), source, plain, progress)

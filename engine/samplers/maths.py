@@ -11,12 +11,15 @@ Mask = NDArray[np.bool_]
 # Logits arrive in float32, so a value this close to a cut is on it: 0.5 + 0.3 reaches 0.8.
 ROUNDING = 1e-7
 
+_GROUPS = 512
 _HUGE = 1e100  # its square, summed over a vocabulary, is still finite
 
 
 def bounded(logits: Array) -> Array:
     """The same distribution, in numbers small enough for any stage to compute with."""
     top = logits.max()
+    if top <= _HUGE and logits.min() >= -_HUGE:
+        return logits
     if top <= _HUGE and np.count_nonzero(logits < -_HUGE) == np.count_nonzero(logits == -np.inf):
         return logits
     with np.errstate(over="ignore"):
@@ -34,7 +37,8 @@ def softmax(logits: Array) -> Array:
     best = logits.max()
     if best == -np.inf:
         return np.zeros_like(logits)
-    weights: Array = np.exp(logits - best)
+    weights: Array = logits - best
+    np.exp(weights, out=weights)
     weights /= weights.sum()
     return weights
 
@@ -58,10 +62,15 @@ def keep(logits: Array, which: Mask | Ids) -> Array:
 
 def best(scores: Row, count: int) -> Ids:
     """The ids of the `count` highest scores above -inf, in no order. Ties go to the lower id."""
-    ids = np.flatnonzero(scores > -np.inf)
+    floor = -np.inf
+    if count <= _GROUPS <= len(scores):
+        # `count` groups reach this score, so nothing under it matters. It spares a full partition.
+        groups = scores[: len(scores) // _GROUPS * _GROUPS].reshape(-1, _GROUPS)
+        floor = np.sort(groups.max(axis=0))[-count]
+    ids = np.flatnonzero(scores >= floor if floor > -np.inf else scores > floor)
     if count >= len(ids):
         return ids
-    values = scores if len(ids) == len(scores) else scores[ids]
+    values = scores[ids]
     edge = np.partition(values, -count)[-count]
     above = np.flatnonzero(values > edge)
     chosen: Ids = np.concatenate([above, np.flatnonzero(values == edge)[: count - len(above)]])

@@ -59,10 +59,12 @@ class TopP(Stage):
     p: float = parameter(0.9, "The probability to reach; 1 is off.", (0, 1, 0.01), ge=0, le=1)
 
     def count(self, logits: Array) -> int:
-        survivors = logits[logits > -np.inf]
         if self.p == 1:
-            return len(survivors)
-        return count_reaching(np.sort(softmax(survivors))[::-1], self.p)
+            return len(alive(logits))
+        probs = softmax(logits)
+        # The tokens under this floor hold less than 1 - p together, so they need no sorting.
+        likely = probs[probs >= (1 - self.p) / (2 * len(probs))]
+        return count_reaching(np.sort(likely)[::-1], self.p)
 
     def apply(self, logits: Array, at: Context) -> Array:
         return keep(logits, best(logits, self.count(logits)))

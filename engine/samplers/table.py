@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.options import Frozen
 from engine.samplers.chain import Outcome
-from engine.samplers.maths import Array, Ids, best, rank_of
+from engine.samplers.maths import Array, Ids, alive, best, rank_of
 
 ROWS = 11
 
@@ -31,6 +31,12 @@ class Table(Frozen):
     ranks: tuple[int, ...]
     columns: tuple[Column, ...]
 
+    def logprob(self, token: int) -> float | None:
+        """Under the model, in nats; exact also where the probability is too small for a float."""
+        model = self.columns[0]
+        top, own = model.logits[0], model.logits[self.tokens.index(token)]
+        return None if top is None or own is None else own - top + math.log(model.probs[0])
+
 
 def tabulate(outcome: Outcome, also: Iterable[int | None] = (), rows: int = ROWS) -> Table:
     """The model's best `rows` tokens, the best few of the last column, and the tokens in `also`."""
@@ -40,34 +46,40 @@ def tabulate(outcome: Outcome, also: Iterable[int | None] = (), rows: int = ROWS
     order = sorted([*top, *extra], key=lambda token: (-model[token], token))
     ranks = [*range(1, len(top) + 1), *(rank_of(model, token) for token in order[len(top) :])]
     tokens = np.array(order, dtype=np.intp)
-    columns = [_column("Model", model, tokens, {})]
+    columns = [_column("Model", model, outcome.kept[0], tokens, {})]
     for index, stage in enumerate(chain.stages):
         before, after = outcome.columns[index : index + 2]
         readings = stage.readings(before, chain.context_of(index)) if outcome.kept[index] else {}
         finite = {name: value for name, value in readings.items() if math.isfinite(value)}
-        columns.append(_column(stage.label, after, tokens, finite))
+        columns.append(_column(stage.label, after, outcome.kept[index + 1], tokens, finite))
     return Table(tokens=tuple(order), ranks=tuple(ranks), columns=tuple(columns))
 
 
-def _column(label: str, logits: Array, tokens: Ids, readings: dict[str, float]) -> Column:
-    ids = np.flatnonzero(logits > -np.inf)
+def _column(
+    label: str, logits: Array, kept: int, tokens: Ids, readings: dict[str, float]
+) -> Column:
     shown, probs, tail, nats = logits[tokens], np.zeros(len(tokens)), 0.0, 0.0
-    if len(ids):
-        top = logits.max()
-        shifted = (logits if len(ids) == len(logits) else logits[ids]) - top
+    if kept:
+        left, rows = logits, tokens
+        if kept < len(logits):
+            ids = alive(logits)
+            left, rows = logits[ids], np.searchsorted(ids, tokens[shown > -np.inf])
+        top = left.max()
+        shifted = left - top
         weights = np.exp(shifted)
         total = weights.sum()
         probs = np.exp(shown - top) / total
-        nats = math.log(total) - float((weights * shifted).sum() / total)
+        # einsum, since `@` would wake BLAS's threads beside the model's.
+        nats = math.log(total) - float(np.einsum("i,i", weights, shifted) / total)
         # Summed, not subtracted from 1, so that a tiny or an empty tail is exact.
-        weights[np.searchsorted(ids, tokens[shown > -np.inf])] = 0
+        weights[rows] = 0
         tail = float(weights.sum() / total)
     return Column(
         label=label,
         probs=tuple(probs.tolist()),
         logits=tuple(value if value > -math.inf else None for value in shown.tolist()),
         tail=tail,
-        kept=len(ids),
+        kept=kept,
         entropy=nats / math.log(2),
         readings=readings,
     )

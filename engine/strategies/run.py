@@ -1,6 +1,5 @@
 """What a strategy works with, and what it says to the loop."""
 
-import math
 from collections.abc import Callable, Generator, MutableMapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,7 +7,7 @@ from typing import Any, TypeVar
 from engine.models.prefixes import Prefixes
 from engine.models.tree import Model, Node, Request, Scores, Tree
 from engine.samplers.chain import Outcome
-from engine.samplers.maths import Row, log_softmax
+from engine.samplers.maths import Row
 from engine.samplers.table import tabulate
 from engine.steps import Choice, Step
 from engine.strategies.path import Path
@@ -112,12 +111,11 @@ class Run:
         if token is None:
             dead = path.ended("dead_end", outcome.dead_end or "")
             return dead, Choice(token=None, picked=None, table=table)
-        logprob = float(log_softmax(outcome.columns[0])[token])
         choice = Choice(
             token=token,
             picked=picked,
             forced=forced is not None,
-            logprob=logprob if logprob > -math.inf else None,
+            logprob=table.logprob(token),
             prob=table.columns[-1].probs[table.tokens.index(token)],
             table=table,
         )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from engine.models import linear
+from engine.models import kernel, linear
 from engine.models.tree import Request, Tree
 from tests import tiny
 from tests.engine.models import oracle
@@ -25,13 +25,19 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("weights", ["packed float16", "float32"])
+@pytest.mark.parametrize("weights", ["packed bfloat16", "packed float16", "float32"])
 @pytest.mark.parametrize("name", MODELS)
 def test_every_node_scores_as_its_own_path(tmp_path, monkeypatch, name, weights):
-    if weights == "float32":
+    if weights == "packed bfloat16":
+        if kernel.library() is None:
+            pytest.skip("the native kernel cannot be built here")
+    elif weights == "float32":
+        monkeypatch.setattr(kernel, "library", lambda: None)
         monkeypatch.setattr(linear, "can_pack", lambda: False)
     elif not linear.can_pack():
         pytest.skip("this processor has no packed kernel")
+    else:
+        monkeypatch.setattr(kernel, "library", lambda: None)
     family, config = MODELS[name]
     folder = tiny.save(tmp_path, family, **config)
     model = oracle.load(folder)

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 from engine import Card, DecodingError, Engine
-from engine.models import linear
+from engine.models import kernel, linear
 from tests import tiny
 from tests.engine.models import oracle
 
@@ -54,6 +54,9 @@ def test_weights_that_packing_would_round_stay_float32(folder):
 
 
 def test_a_processor_that_cannot_pack_is_noted(tiny_model, monkeypatch):
+    monkeypatch.setattr(kernel, "library", lambda: None)
+    if linear.can_pack():
+        assert "C compiler" in oracle.load(tiny_model).info.notes[0]
     monkeypatch.setattr(linear, "can_pack", lambda: False)
     assert "no packed half-precision kernel" in oracle.load(tiny_model).info.notes[0]
 

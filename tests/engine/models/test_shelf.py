@@ -97,7 +97,8 @@ def test_a_model_larger_than_free_memory_unloads_nothing(names, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "place", ["transformers.AutoModelForCausalLM.from_pretrained", "engine.models.fast.FastModel"]
+    "place",
+    ["transformers.AutoModelForCausalLM.from_pretrained", "engine.models.fast.FastModel.__init__"],
 )
 def test_memory_running_out_in_a_load_leaves_the_engine_usable(place, recipe, monkeypatch):
     engine = Engine("cpu")
