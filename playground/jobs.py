@@ -12,7 +12,7 @@ from engine import LIMITS, DecodingError, Engine, Problem, Recipe, Stream, Trace
 from playground.protocol import JobRequest
 from playground.runs import Run, Runs
 
-_REPORT_SECONDS = 0.12
+_REPORT_SECONDS = 0.2  # drawing more often takes the cores from the model
 _BRANCHES = 100
 
 

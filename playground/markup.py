@@ -26,9 +26,8 @@ def tag(element: str, *children: Child, **attributes: Any) -> Markup:
 
 
 def join(*children: Child) -> Markup:
-    return Markup("").join(
-        child if isinstance(child, str) else join(*child) for child in children if child is not None
-    )
+    parts = (escape(c) if isinstance(c, str) else join(*c) for c in children if c is not None)
+    return Markup("".join(parts))
 
 
 def put(**values: Any) -> Action:

@@ -5,6 +5,7 @@ The browser holds every setting, so the server keeps nothing for a visitor but f
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,11 +44,19 @@ class JobRequest(State):
     token: int = Field(0, ge=0)
 
 
+@dataclass(frozen=True)
+class Lazy:
+    """A panel that `key` determines, and that is not made while the browser shows that key."""
+
+    key: object
+    make: Callable[[], Markup | Figure]
+
+
 @dataclass
 class View:
     """Panels by name. `facts` are values that the page's bindings may read."""
 
-    panels: dict[str, Markup | Figure] = field(default_factory=dict)
+    panels: dict[str, Markup | Figure | Lazy] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     rebuild: bool = False  # logits are missing, and one pass would bring them back
@@ -55,11 +64,15 @@ class View:
     def reply(self, shown: dict[str, str]) -> dict[str, Any]:
         """The view as JSON, without the panels that the browser already shows."""
         panels = {}
-        for name, content in self.panels.items():
+        for name, panel in self.panels.items():
+            digest = _digest(repr(panel.key)) if isinstance(panel, Lazy) else None
+            if digest and digest == shown.get(name):
+                continue
+            content = panel.make() if isinstance(panel, Lazy) else panel
             kind = "html" if isinstance(content, str) else "figure"
             text = str(content) if kind == "html" else json.dumps(content, allow_nan=False)
-            digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
-            if shown.get(name) != digest:
+            digest = digest or _digest(text)
+            if digest != shown.get(name):
                 panels[name] = {kind: text, "digest": digest}
         return {
             "panels": panels,
@@ -67,3 +80,7 @@ class View:
             "problems": [list(problem) for problem in self.problems],
             "rebuild": self.rebuild,
         }
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()

@@ -19,6 +19,11 @@ class Run:
     recorded: bool = False  # bundled with the app, not made here
     fork: int = 0  # where it parts from the run that it came from
 
+    @property
+    def edition(self) -> tuple[str, int, str | None]:
+        """It changes whenever the trace does."""
+        return self.id, len(self.trace.steps), self.trace.finish
+
     def piece(self, token: int, vocabulary: Vocabulary | None = None) -> Piece:
         """A token's bytes; its id stands in where no tokenizer is loaded to say."""
         if vocabulary is not None:

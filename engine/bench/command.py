@@ -18,7 +18,7 @@ from engine.recipe import DEFAULT_MODEL, Recipe
 from engine.terminal import Device, Dtype, plain_errors, progress_bar
 from engine.trace import library_versions
 
-PEER = "transformers generate"
+PEER = "generate"
 
 
 def bench(

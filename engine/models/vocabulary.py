@@ -5,7 +5,7 @@ import re
 import threading
 import unicodedata
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
@@ -30,6 +30,7 @@ class Piece(Frozen):
         return visible(self.data) or "‹empty›"
 
 
+@lru_cache(maxsize=8192)
 def visible(data: bytes) -> str:
     """`data` with white space, control characters and parts of characters made visible."""
     shown = []

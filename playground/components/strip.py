@@ -11,7 +11,7 @@ from playground.components import controls
 from playground.components.cards import card, note
 from playground.figures.canvas import describe
 from playground.markup import job, join, put, slot, tag
-from playground.protocol import View
+from playground.protocol import Lazy, View
 from playground.runs import Run
 
 _DARKEST_BITS = 8
@@ -44,7 +44,9 @@ def layout(legend: str = "stronger colour = more surprising to the model") -> Ma
 def fill(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
     """The parts that do not depend on the cursor, for a run that is stepped through by token."""
     view.facts["count"] = len(run.trace.choices)
-    view.panels["strip"] = join(_token(run, *pair) for pair in enumerate(run.trace.choices))
+    view.panels["strip"] = Lazy(
+        run.edition, lambda: join(_token(run, *pair) for pair in enumerate(run.trace.choices))
+    )
     fill_around(view, run, branches, outdated)
 
 

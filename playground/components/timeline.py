@@ -7,7 +7,7 @@ from markupsafe import Markup
 from playground.components.cards import card, heading, tile
 from playground.figures.passes import passes_figure
 from playground.markup import chart, join, slot, tag
-from playground.protocol import View, ViewRequest
+from playground.protocol import Lazy, View, ViewRequest
 from playground.runs import Run
 
 
@@ -51,4 +51,7 @@ def fill(view: View, request: ViewRequest, run: Run) -> None:
         tile(f"{cache / 1e6:,.1f} MB", "in the KV cache at the end"),
         tile(f"{trace.reused_tokens:,} of {known:,}", f"{what} reused"),
     )
-    view.panels["passes"] = passes_figure(request.canvas("passes"), trace.timeline)
+    canvas = request.canvas("passes")
+    view.panels["passes"] = Lazy(
+        (run.edition, canvas), lambda: passes_figure(canvas, trace.timeline)
+    )
