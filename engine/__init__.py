@@ -7,6 +7,7 @@ from engine.files import read_prompts
 from engine.limits import LIMITS
 from engine.loop import Stream
 from engine.models.card import Card, ModelInfo
+from engine.models.prefixes import common_length
 from engine.models.vocabulary import Piece, Vocabulary, visible
 from engine.options import Frozen, parameter
 from engine.plugins import load_plugin
@@ -47,6 +48,7 @@ __all__ = [
     "Trace",
     "Vocabulary",
     "apply_chain",
+    "common_length",
     "load_plugin",
     "parameter",
     "percent",

@@ -4,6 +4,12 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+_NOT_NUMBERS = {
+    "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
+    "float_parsing": "a number",
+}
+
 
 class DecodingError(ValueError):
     """Input that the engine refuses, or a run that cannot go on. `field` is the one at fault."""
@@ -31,6 +37,8 @@ def problems(error: DecodingError | ValidationError) -> list[Problem]:
             message = str(fault["ctx"]["error"])
         elif fault["type"] == "extra_forbidden":
             message = "There is no such field."
+        elif fault["type"] in _NOT_NUMBERS:
+            message = f"Expected {_NOT_NUMBERS[fault['type']]}; got {quoted(fault['input'])}."
         elif fault["type"] == "missing":
             message = "This field is required."
         else:

@@ -1,6 +1,6 @@
 """Other settings tried on a finished run's stored logits. No model is called."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,16 +58,18 @@ class Replay:
             if choice.token is not None:
                 chain = outcome.after(choice.token)
 
-    def first_change(self) -> tuple[int, int | None] | None:
+    def first_change(self, keep: Container[int] | None = None) -> tuple[int, int | None] | None:
         """The first position that these settings would fill differently, and with what.
 
-        A token that was forced against the draw stays forced, so it is no change.
+        Positions in `keep` are no change: by default, those that were forced against the draw.
         """
-        for position, (choice, outcome) in enumerate(zip(self.trace.choices, self, strict=True)):
-            if choice.token == choice.picked:
-                picked = self.settings.strategy.pick(outcome)
-                if picked != choice.token:
-                    return position, picked
+        choices = self.trace.choices
+        if keep is None:
+            keep = {position for position, c in enumerate(choices) if c.token != c.picked}
+        for position, (choice, outcome) in enumerate(zip(choices, self, strict=True)):
+            picked = self.settings.strategy.pick(outcome)
+            if position not in keep and picked != choice.token:
+                return position, picked
         return None
 
 

@@ -24,6 +24,8 @@ class Order:
     cursor: int = 0
     parent: Run | None = None
     extends: bool = False  # it only adds to `parent`, and so takes its place among the branches
+    forces: bool = False  # the token at `cursor` is the visitor's
+    stepped: bool = False
 
 
 @dataclass
@@ -66,17 +68,25 @@ class Task:
             if parent and (row := parent.logits.get(position)) is not None:
                 logits[position] = row
         fork = parent.fork if parent and order.extends else order.cursor
-        branches = list(self.request.ui.get("branches", []))
-        if parent and order.extends and parent.id in branches and not parent.recorded:
-            branches[branches.index(parent.id)] = id
-        else:
-            branches.append(id)
+        given = (
+            {position for position in parent.given if position < order.cursor} if parent else set()
+        )
+        given |= {order.cursor} if order.forces else set()
+        # It replaces a run that it repeats or only adds to. Anything else stays reachable.
+        branches = [
+            old.id
+            for old in map(self.runs.get, self.request.ui.get("branches", []))
+            if old
+            and (old.recorded or not (_repeats(order, old) or (order.extends and old is parent)))
+        ] + [id]
 
         with self.start(order.recipe, logits) as stream:
             for trace in self.follow(stream):
                 # Until it has caught up with its parent, the page goes on showing the parent.
                 if len(trace.choices) > order.cursor or (trace.finish and trace.steps):
-                    self.runs.put(Run(id, trace, logits, fork=fork))
+                    self.runs.put(
+                        Run(id, trace, logits, False, fork, frozenset(given), order.stepped)
+                    )
                     self.tokens = len(trace.tokens)
                     self.progress("Writing", self.tokens / order.recipe.max_tokens)
                     cursor = min(order.cursor, len(trace.choices) - 1)
@@ -125,6 +135,10 @@ class Task:
             "problems": [list(problem) for problem in self.problems],
             "done": done,
         }
+
+
+def _repeats(order: Order, run: Run) -> bool:
+    return order.recipe == run.trace.recipe
 
 
 class Jobs:

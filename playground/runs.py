@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from engine import LIMITS, Piece, Row, Trace, Vocabulary
+from engine import LIMITS, Piece, Recipe, Row, Trace, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Run:
     logits: MutableMapping[int, Row]
     recorded: bool = False  # bundled with the app, not made here
     fork: int = 0  # where it parts from the run that it came from
+    given: frozenset[int] = frozenset()  # positions that the visitor forced, here or in a parent
+    stepped: bool = False  # its length is that of a press of Step, not a limit that was set
 
     @property
     def edition(self) -> tuple[str, int, str | None]:
@@ -29,6 +31,11 @@ class Run:
         if vocabulary is not None:
             return vocabulary.piece(token)
         return self.trace.pieces.get(token) or Piece(hex=f"#{token}".encode().hex(), special=True)
+
+
+def same_settings(was: Recipe, now: Recipe) -> bool:
+    """Whether `now` picks tokens as `was` did. With no seed of its own it takes the other's."""
+    return (was.chain, was.strategy) == (now.chain, now.strategy) and now.seed in (None, was.seed)
 
 
 def _trace_bytes(run: Run) -> int:

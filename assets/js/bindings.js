@@ -9,7 +9,8 @@ const unescape = (text) =>
 
 // What is no number, or no JSON, goes to the server as typed, and comes back as a message.
 function number(text) {
-  const value = Number(text.trim().replace(/^(-?0?),(\d+)$|^(-?\d+),(\d\d?)$/, "$1$3.$2$4"));
+  const thousands = /^-?[1-9]\d{0,2}(,\d{3})+$/.test(text.trim()); // else a comma is a decimal point
+  const value = Number(text.replaceAll(",", thousands ? "" : "."));
   return text.trim() && Number.isFinite(value) ? value : text;
 }
 

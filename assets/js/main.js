@@ -4,7 +4,7 @@
 import { read } from "./bindings.js";
 import { loadPlotly } from "./charts.js";
 import { Jobs } from "./jobs.js";
-import { get, set, state } from "./state.js";
+import { get, recall, remember, set, state } from "./state.js";
 import { Views } from "./views.js";
 
 const PLAY_MS = 700;
@@ -59,6 +59,7 @@ function act(action) {
   if (action.theme) document.body.classList.toggle("dark");
   if (action.stop) jobs.stop();
   if (action.job) jobs.start(action.job);
+  remember();
   views.refresh();
 }
 
@@ -67,17 +68,25 @@ function actOn(element, name) {
 }
 
 function listen(root) {
-  root.addEventListener("click", (event) => actOn(event.target.closest("[data-action]:not(option)"), "action"));
+  let pointing = false;
+  document.addEventListener("pointerdown", () => (pointing = true));
+  document.addEventListener("click", ({ target, detail }) => {
+    for (const menu of root.querySelectorAll(".menu[open]")) {
+      if (!menu.firstChild.contains(target)) menu.open = false;
+    }
+    // The second click of a double click on Generate would land on Stop.
+    if (detail < 2 || !target.closest(".primary")) actOn(target.closest("[data-action]"), "action");
+  });
   for (const kind of ["pointerdown", "focusin"]) {
     root.addEventListener(kind, ({ target }) => {
       if (!target.closest("button")) actOn(target.closest("[data-touch]"), "touch");
     });
   }
   root.addEventListener("input", ({ target }) => {
-    if (target.dataset.menu !== undefined) {
-      actOn(target.selectedOptions[0], "action");
-      target.selectedIndex = 0;
-    } else if (target.dataset.bind && set(target.dataset.bind, read(target))) {
+    // After a pick with the mouse the arrow keys should walk the text, not the list.
+    if (pointing && target.matches("select")) target.blur();
+    if (target.dataset.bind && set(target.dataset.bind, read(target))) {
+      remember();
       if (target.dataset.bind.startsWith("recipe.")) views.problems.job = [];
       actOn(target, "then");
       views.refresh();
@@ -85,6 +94,8 @@ function listen(root) {
   });
   document.addEventListener("keydown", (event) => {
     const { target, key } = event;
+    pointing = false;
+    if (key === "Escape") root.querySelectorAll(".menu[open]").forEach((menu) => (menu.open = false));
     if (key === "Enter" && target.dataset?.enter && !event.shiftKey && !event.isComposing) {
       event.preventDefault();
       return actOn(target, "enter");
@@ -109,6 +120,7 @@ export function start({ element, props, server, watch, submit }) {
   const root = element.querySelector(".playground");
   root.innerHTML = props.layout;
   Object.assign(state, JSON.parse(JSON.stringify(props.opening)));
+  recall();
   views = new Views(root, server, { act, rebuild: () => jobs.rebuild() });
   jobs = new Jobs(server, submit, views);
   watch("value", () => jobs.receive(props.value));

@@ -30,3 +30,18 @@ export function snapshot() {
   const text = JSON.stringify({ tab: state.tab, recipe: state.recipe, ui: get("ui") });
   return JSON.parse(text, (_, value) => value?.toWellFormed?.() ?? value);
 }
+
+// What was typed survives a reload. Storage may be refused, in a frame or a private window.
+const TYPED = ["prompt", "chat", "system", "max_tokens", "stop", "seed"];
+
+export function remember() {
+  try {
+    sessionStorage.typed = JSON.stringify(state.recipe, TYPED);
+  } catch {}
+}
+
+export function recall() {
+  try {
+    Object.assign(state.recipe, JSON.parse(sessionStorage.typed ?? "{}"));
+  } catch {}
+}

@@ -99,17 +99,24 @@ export class Views {
 
   showHtml(panel, { html, digest }) {
     if (html === undefined) return;
-    const key = panel.contains(document.activeElement) && (this.focus ?? document.activeElement.dataset.key);
+    const had = panel.contains(document.activeElement) && document.activeElement.dataset.key;
     panel.innerHTML = html; // the server has escaped every string in it
     panel.dataset.digest = digest;
-    if (key) panel.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus();
-    if (key) this.focus = null;
+    const find = (key) => key && panel.querySelector(`[data-key="${CSS.escape(key)}"]`);
+    const wanted = find(this.focus);
+    if (wanted) this.focus = null;
+    (wanted || find(had) || null)?.focus({ preventScroll: !wanted });
   }
 
-  /** Scrolls the strip, and never the page, to the newest token or to the one selected. */
+  /** Scrolls the strip, and never the page, to the newest token or to a mark that has moved. */
   revealCursor() {
     const strip = this.panels().strip;
-    const target = state.job.stoppable ? strip?.lastElementChild : strip?.querySelector(".current");
+    const { run, cursor } = state.tabs[state.tab];
+    const [was, change] = [this.revealed ?? {}, state.known[state.tab].change];
+    this.revealed = { run, cursor, change };
+    let target = state.job.stoppable && strip?.lastElementChild;
+    if (run !== was.run || cursor !== was.cursor) target ||= strip?.querySelector(".current");
+    else if (change !== was.change) target ||= strip?.querySelector(".changed");
     if (!target) return;
     const [box, token] = [strip.getBoundingClientRect(), target.getBoundingClientRect()];
     if (token.top < box.top || token.bottom > box.bottom) strip.scrollTop += token.top - box.top - 30;

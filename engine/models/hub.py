@@ -117,7 +117,7 @@ def _explain(name: str, error: Exception) -> str:
     if unreachable or among(errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled):
         return (
             f"{name} is not on this machine yet, and Hugging Face cannot be reached. "
-            "Connect to the network and try again, or name a folder that holds the model."
+            "Connect to the network and try again, or give --model a folder that holds one."
         )
     if "trust_remote_code" in str(error):
         return f"{name} needs code of its own to run, and remote code is never trusted."

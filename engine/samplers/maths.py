@@ -107,4 +107,4 @@ def percent(probability: float) -> str:
         return ">99.9%"
     if value >= 1:
         return f"{value:.1f}%"
-    return f"{value:.2g}%" if value >= 0.001 else f"{value:.1e}%"
+    return f"{value:#.2g}%" if value >= 0.001 else f"{value:.1e}%"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class Penalties(Shift):
 
     name = "Penalties"
     family = "Penalise"
+    suggested: ClassVar[dict[str, Any]] = {"repetition": 1.2}
     type: str = "penalties"
     repetition: float = parameter(1.0, "A factor; 1 is off.", (0.5, 2, 0.01), ge=0.01, le=100)
     frequency: float = parameter(0.0, "Subtracted for each use.", (-2, 2, 0.01), ge=-100, le=100)

@@ -1,6 +1,6 @@
 """Stages that move or ban a few chosen tokens and leave the rest alone."""
 
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, field_serializer, model_validator
@@ -59,6 +59,7 @@ class LogitBias(Shift):
 
     name = "Logit bias"
     family = "Steer"
+    suggested: ClassVar[dict[str, Any]] = {"bias": [{"text": " the", "shift": -5}]}
     type: str = "logit_bias"
     bias: tuple[Bias, ...] = parameter((), "Tokens, by text or id, and shifts.", max_length=1024)
 

@@ -60,6 +60,7 @@ class Stage(Option):
     registry: ClassVar[dict[str, Any]] = {}
     name: ClassVar[str] = ""
     family: ClassVar[str] = "Your own"
+    suggested: ClassVar[dict[str, Any]] = {}  # where a new card starts, if the defaults do nothing
     needs_draw: ClassVar[bool] = False  # it has no meaning without a random draw
 
     enabled: bool = True

@@ -16,18 +16,16 @@ CHAIN = "recipe.chain"
 def layout() -> Markup:
     families: dict[str, dict[str, Action]] = {}
     for stage in Stage.registry.values():
-        add = {"push": [CHAIN, _defaults(stage)], "select": "ui.stage"}
+        add = {"push": [CHAIN, _defaults(stage)], "select": "ui.stage", "focus": "last-stage"}
         families.setdefault(stage.family, {})[stage.title()] = add
-    adder = controls.menu(
-        "+ Add a sampler", dict(sorted(families.items(), reverse=True)), cls="adder"
-    )
+    adder = controls.menu("+ Add a sampler", families, cls="adder")
     return join(slot("chain", "chain"), problem("chain"), adder)
 
 
 def _defaults(stage: type[Stage]) -> dict[str, Any]:
     """Every field, so that each control has one to bind to. A required one starts empty."""
     given = stage.model_construct(type=stage.model_fields["type"].default).model_dump(mode="json")
-    return {name: given.get(name, "") for name in stage.model_fields}
+    return {name: given.get(name, "") for name in stage.model_fields} | stage.suggested
 
 
 def cards(chain: Any) -> Markup:
@@ -75,6 +73,8 @@ def _card(index: int, count: int, stage: type[Stage], entry: dict[str, Any]) -> 
         tag("p", stage.help(), cls="help"),
         problem(f"chain.{index}"),
         cls="stage",
+        tabindex=-1,
+        data_key="last-stage" if index == count - 1 else None,
         role="group",
         aria_label=title,
         data_touch=put(stage=index),

@@ -49,14 +49,15 @@ def select(path: str, label: str, options: Mapping[Any, str], **attributes: Any)
     return tag("select", items, data_bind=path, data_as="json", aria_label=label, **attributes)
 
 
-def menu(label: str, groups: Mapping[str, Mapping[str, Action]], **attributes: Any) -> Markup:
-    """A drop-down whose entries are actions."""
+def menu(label: str, groups: Mapping[str, Mapping[str, Action]], cls: str) -> Markup:
+    """A list of actions that unfolds. A `select` would take one at each press of an arrow key."""
     items = [
-        tag("optgroup", [tag("option", n, data_action=a) for n, a in entries.items()], label=group)
+        tag("div", tag("h3", group), [button(name, action) for name, action in entries.items()])
         for group, entries in groups.items()
     ]
-    title = tag("option", label, selected=True, hidden=True)
-    return tag("select", title, items, data_menu=True, aria_label=label, **attributes)
+    return tag(
+        "details", tag("summary", label), tag("div", items, cls="entries"), cls=f"menu {cls}"
+    )
 
 
 def segments(path: str, label: str, options: Mapping[Any, str]) -> Markup:

@@ -69,7 +69,7 @@ def layout(models: Sequence[str], tabs: Mapping[str, str]) -> Markup:
             placeholder="Type a prompt. Enter generates; Shift+Enter starts a new line.",
             data_enter=job("generate"),
         ),
-        controls.menu("Examples", {"Prompts": presets}, cls="examples"),
+        controls.menu("Examples ▾", {"Prompts": presets}, cls="examples"),
         controls.toggle("options", "Options"),
         seed,
         controls.button("Step", job("step"), title="Add one token"),
@@ -95,7 +95,14 @@ def _options() -> Markup:
     system = controls.area("recipe.system", "optional-text", placeholder="The template's own")
     form = controls.segments("recipe.chat", "Prompt form", {True: "Chat", False: "Raw text"})
     fields = [
-        tag("div", tag("span", "Prompt form"), form, problem("chat"), cls="stack field"),
+        tag(
+            "div",
+            tag("span", "Prompt form"),
+            form,
+            slot("template", "help"),
+            problem("chat"),
+            cls="stack field",
+        ),
         controls.field("recipe.system", "System prompt", system),
         controls.field(
             "recipe.max_tokens", "Length, in tokens", controls.number("recipe.max_tokens")
@@ -118,6 +125,9 @@ def fill(view: View, request: ViewRequest, engine: Engine, run: Run | None) -> N
     view.panels["status"] = _status(
         engine.loaded(model), run if run and run.trace.model.name == model else None
     )
+    found = engine.shelf.card_at_hand(model)
+    raw = found is not None and not found.has_template
+    view.panels["template"] = join("No chat template: always raw." if raw else None)
     if request.unfolded:
         view.panels["prompt-tokens"] = _prompt_tokens(request, engine, model)
 

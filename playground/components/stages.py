@@ -15,7 +15,7 @@ from playground.figures.columns import columns_figure
 from playground.figures.criterion import criterion_figure, readings_figure
 from playground.markup import job, join, put, tag
 from playground.protocol import View, ViewRequest
-from playground.runs import Run
+from playground.runs import Run, same_settings
 
 _AROUND_THE_CUT = 4
 
@@ -32,9 +32,7 @@ class StepView:
     @cached_property
     def changed(self) -> bool:
         """Whether the settings on the page differ from those of the run."""
-        was, now = self.run.trace.recipe, self.replay.settings
-        seed = was.seed if now.seed is None else now.seed
-        return (was.chain, was.seed, was.strategy) != (now.chain, seed, now.strategy)
+        return not same_settings(self.run.trace.recipe, self.replay.settings)
 
     @cached_property
     def selected(self) -> int | None:
@@ -60,6 +58,10 @@ class StepView:
         criterion = self._fill_criterion(outcome)
         found, panels["why"] = why.answer(asked, outcome, picked, self.run, self.position)
         also, remark = [choice.token, picked, *found], outcome.dead_end
+        if remark in self.run.trace.warnings:
+            remark = None  # it stands under the text already
+        if self.view.problems:
+            remark = "A setting is not valid, so this shows the run's own settings."
         if at_cut:
             near = self._near_the_cut(outcome, criterion)
             also, rows = also + near, 3 if near else rows
@@ -94,7 +96,7 @@ class StepView:
             on_column=[put(stage=index) for index in enabled],
         )
         first, last = table.columns[0], table.columns[-1]
-        scale = "Bars start just under the lowest logit shown. " if as_logits else ""
+        scale = "A bar shows how near a logit is to the best of its column. " if as_logits else ""
         self.view.panels["stages-caption"] = join(
             tag("b", f"{last.kept:,} of {count(first.kept, 'token')} can be picked. "),
             f"{scale}Dashed is before a sampler and filled is after it. "
@@ -112,8 +114,8 @@ class StepView:
             return None
         stage, before, after = outcome.chain.stages[index], *outcome.columns[index : index + 2]
         criterion = stage.criterion(before, outcome.chain.context_of(index))
-        title = heading(f"{stage.title()}: {criterion.quantity}")
-        panels["criterion-head"] = join(title, tag("p", criterion.caption, cls="caption"))
+        caption = tag("span", criterion.caption, cls="caption")
+        panels["criterion-head"] = heading(f"{stage.title()}: {criterion.quantity}", caption)
         kept = after[criterion.tokens] > -np.inf
         panels["criterion"] = criterion_figure(
             self.request.canvas("criterion"), criterion, kept, self.piece
@@ -137,33 +139,32 @@ class StepView:
     def fill_over_time(self) -> None:
         """What needs the chain run at every position, and so must not hold up the chart."""
         self.view.facts.update(change=None, readings=False)
-        hint = "Move a slider to see where other settings would part from this text."
-        self.view.panels["change"] = tag("span", hint, cls="same")
+        legend = "stronger colour = more surprising to the model"
+        if self.changed:
+            legend = "Where the new settings part shows once the model has loaded."
+        self.view.panels["change"] = tag("span", legend, cls="legend")
         if self.run.trace.finish is None:
+            self.view.panels["change"] = join()
             return
+        # Tokens that were written under earlier settings may differ from these too.
+        choices = enumerate(self.run.trace.choices)
+        inherited = any(c.token != c.picked and at not in self.run.given for at, c in choices)
         try:
-            if self.changed:
+            if self.changed or inherited:
                 self.view.panels["change"] = self._change()
             self._fill_readings()
         except DecodingError:
             pass  # the quick part of the view has said it already
 
     def _change(self) -> Markup:
-        change = self.replay.first_change()
+        change = self.replay.first_change(self.run.given)
         if change is None:
-            return tag("span", "The new settings would write the same text.", cls="same")
+            return tag("span", "The new settings would write the same text.", cls="legend")
         position, instead = change
         self.view.facts["change"] = position
-        was = self.run.trace.choices[position].token
+        other = "a dead end" if instead is None else token(self.piece(instead))
         return join(
-            tag(
-                "span",
-                f"The new settings part from this text at token {position + 1:,}: ",
-                "a dead end" if instead is None else token(self.piece(instead)),
-                " in place of ",
-                "the dead end" if was is None else token(self.piece(was)),
-                ".",
-            ),
+            tag("span", f"Token {position + 1:,} would be ", other),
             controls.button(
                 "Regenerate from there", job("redraw", position=position), cls="redraw"
             ),

@@ -6,7 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from engine import Choice, percent, visible
+from engine import Choice, common_length, percent, visible
 from playground.components import controls
 from playground.components.cards import card, note
 from playground.figures.canvas import describe
@@ -17,7 +17,7 @@ from playground.runs import Run
 _DARKEST_BITS = 8
 
 
-def layout(legend: str = "stronger colour = more surprising to the model") -> Markup:
+def layout() -> Markup:
     steps = tag(
         "div",
         controls.button("◀", {"walk": -1}, aria_label="Previous", title="Previous (←)"),
@@ -30,15 +30,13 @@ def layout(legend: str = "stronger colour = more surprising to the model") -> Ma
         ),
         slot("place", "place", aria_live="polite"),
         slot("ending", "ending"),
-        tag("span", legend, cls="legend"),
+        slot("change", "change"),
         cls="steps",
     )
     strip = slot(
         "strip", "strip", tabindex=0, role="group", aria_label="The generated text", dir="auto"
     )
-    return card(
-        strip, steps, slot("change", "change"), slot("remarks"), slot("branches", "branches")
-    )
+    return card(strip, steps, slot("remarks"), slot("branches", "branches"))
 
 
 def fill(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
@@ -55,7 +53,7 @@ def fill_around(view: View, run: Run, branches: Sequence[Run], outdated: bool) -
     more = controls.button("Write more", job("more"), cls="link")
     view.panels["ending"] = join(
         tag("span", "recorded example", cls="badge") if run.recorded else None,
-        trace.finish_detail if trace.finish != "dead_end" else None,
+        _ending(run),
         more if trace.finish in ("length", "cancelled") else None,
     )
     remarks = list(trace.warnings)
@@ -66,8 +64,24 @@ def fill_around(view: View, run: Run, branches: Sequence[Run], outdated: bool) -
             0, f"Written by {trace.model.name} for “{shown}”. Generate runs what is above."
         )
     view.panels["remarks"] = join(map(note, remarks))
-    chips = [_branch(number, branch) for number, branch in enumerate(branches, 1)]
-    view.panels["branches"] = join(tag("span", "Branches"), chips) if len(chips) > 1 else join()
+
+    def chips() -> Markup:
+        buttons = [_branch(n + 1, branch, branches[:n]) for n, branch in enumerate(branches)]
+        own = trace.recipe.model_dump(
+            mode="json", exclude={"prefix", "constraint", "strategy", "max_tokens"}
+        )
+        restore = {"set": {f"recipe.{name}": value for name, value in own.items()}}
+        reuse = controls.button("Use this branch's prompt and samplers", restore, cls="link")
+        return join(tag("span", "Branches"), buttons, reuse) if len(buttons) > 1 else join()
+
+    view.panels["branches"] = Lazy((run.id, [branch.edition for branch in branches]), chips)
+
+
+def _ending(run: Run) -> str | None:
+    trace = run.trace
+    if run.stepped and trace.finish == "length":
+        return "A new text, one token in." if len(trace.tokens) == 1 else None
+    return trace.finish_detail if trace.finish != "dead_end" else None
 
 
 def token_span(run: Run, token: int, cls: str, title: str, **attributes: Any) -> Markup:
@@ -93,19 +107,26 @@ def _token(run: Run, position: int, choice: Choice) -> Markup:
     if choice.token is None:
         return tag("span", "dead end", cls="tok dead", **shared)
     logprob = -math.inf if choice.logprob is None else choice.logprob
-    bits, forced = abs(logprob) / math.log(2), choice.token != choice.picked
+    bits, forced = abs(logprob) / math.log(2), position in run.given
     title = "Forced. " * forced + f"{percent(math.exp(logprob))} from the model: {bits:.1f} bits"
     shade = f"--shade:{min(1, bits / _DARKEST_BITS):.0%}"
     return token_span(run, choice.token, "forced" if forced else "", title, style=shade, **shared)
 
 
-def _branch(number: int, run: Run) -> Markup:
-    words = b"".join(run.piece(token).data for token in run.trace.tokens[run.fork : run.fork + 5])
-    label = " ".join(words.decode(errors="replace").split())[:24] or "empty"
+def _branch(number: int, run: Run, others: Sequence[Run]) -> Markup:
+    """Named by its words from where it parts from the nearest earlier branch."""
+    tokens, recipe = run.trace.tokens, run.trace.recipe
+    start = max((common_length(tokens, o.trace.tokens) for o in others), default=0)
+    start = max(0, min(start, len(tokens) - 1))
+    words = b"".join(run.piece(token).data for token in tokens[start : start + 5])
+    label = " ".join(words.decode(errors="replace").split())[:24] or str(run.trace.finish).replace(
+        "_", " "
+    )
+    settings = [*(stage.label for stage in recipe.chain if stage.enabled), f"seed {recipe.seed}"]
     return controls.button(
-        [tag("b", str(number)), tag("bdi", f"{'…' if run.fork else ''}{label}")],
-        put(run=run.id, cursor=run.fork),
+        [tag("b", str(number)), tag("bdi", f"{'…' if start else ''}{label}")],
+        put(run=run.id, cursor=start),
         data_pressed=["ui.run", run.id],
         data_key=f"branch-{number}",
-        title=run.trace.text[:400],
+        title=f"{', '.join(settings)}\n{run.trace.text[:400]}",
     )

@@ -35,6 +35,7 @@ def fill(view: View, request: ViewRequest, run: Run) -> None:
     trace = run.trace
     # Redrawing a second figure for every token would slow the run that it measures.
     if trace.finish is None:
+        view.panels["passes-source"] = join("the previous run, until this one ends")
         return
     decodes = [each.seconds for each in trace.timeline if each.kind == "decode"]
     cache = trace.timeline[-1].cache_bytes if trace.timeline else 0

@@ -18,7 +18,7 @@ from playground.figures.canvas import (
 )
 
 _HEAD, _ROW, _BAR = 44, 25, 15
-_NARROWEST, _VALUE, _MARK = 158, 62, 78  # pixels for a column, its number and the last one's mark
+_ROOMY, _NARROWEST = 158, 80  # pixels for a column with words, and for one with signs
 _CLEAR = "rgba(0,0,0,0)"
 
 
@@ -32,14 +32,16 @@ def columns_figure(
     on_row: Callable[[int], Any] = lambda token: None,
     on_column: Sequence[Any] = (),
 ) -> Figure:
-    """`marks` are words beside a token's last bar. The two `on_` give what a click does."""
+    """`marks` are words by a last bar, the pick last. The two `on_` give what a click does."""
     colours, columns = canvas.colours, table.columns
-    letters = 16 if canvas.width > 600 else 11
-    rank_width = 14 + 6.5 * len(f"{max(table.ranks, default=1):,}")
+    letters = 16 if canvas.width > 600 else 8
+    rank_width = 8 + 7 * len(f"{max(table.ranks, default=1):,}")
     left = rank_width + letters * CHARACTER + 14
-    span = max(_NARROWEST, (canvas.width - left - _MARK) / len(columns))
-    width, height = left + span * len(columns) + _MARK, _HEAD + _ROW * (len(table.tokens) + 1) + 4
-    length = _scale(table, as_logits, span - _VALUE)
+    roomy = (canvas.width - left - 78) / len(columns) >= _ROOMY
+    margin = 78 if roomy else 12  # for the last column's mark
+    span = max(_NARROWEST, (canvas.width - left - margin) / len(columns))
+    width, height = left + span * len(columns) + margin, _HEAD + _ROW * (len(table.tokens) + 1) + 4
+    length = _scale(table, as_logits, span - (62 if roomy else 56))
 
     washes, bars, targets = Boxes(), Boxes(), Boxes(live=True)
     before, gone = Lines(colours.ink, dash="3px,2px"), Lines(colours.removed, dash="3px,2px")
@@ -48,10 +50,18 @@ def columns_figure(
 
     for index, column in enumerate(columns):
         x, room = left + index * span, int(span / 7.6)
-        words.add(
-            x, 12, f"<b>{'→ ' if index else ''}{fitted(column.label, room - 2)}</b>", colours.ink
-        )
-        words.add(x, 29, f"{column.kept:,} kept · {column.entropy:.1f} bits", colours.muted)
+        if roomy:
+            words.add(
+                x,
+                12,
+                f"<b>{'→ ' if index else ''}{fitted(column.label, room - 2)}</b>",
+                colours.ink,
+            )
+            words.add(x, 29, f"{column.kept:,} kept · {column.entropy:.1f} bits", colours.muted)
+        else:
+            words.add(x, 8, f"<b>{fitted(column.label, room)}</b>", colours.ink)
+            words.add(x, 22, f"{column.kept:,} kept", colours.muted)
+            words.add(x, 36, f"{column.entropy:.1f} bits", colours.muted)
         about = f"{plain(column.label)}<br>{column.kept:,} kept, {column.entropy:.3f} bits"
         action = on_column[index - 1] if 0 < index <= len(on_column) else None
         targets.add(x, _HEAD / 2, span, _HEAD, _CLEAR, about, action)
@@ -60,7 +70,7 @@ def columns_figure(
     for row, token in enumerate(rows):
         y = _HEAD + _ROW * (row + 0.5)
         if token is None:
-            names.add(left - 12, y, "all the rest", colours.muted)
+            names.add(left - 12, y, "all the rest" if letters > 8 else "the rest", colours.muted)
         else:
             names.add(left - 12, y, fitted(pieces[token].label, letters), colours.ink)
             ranks.add(rank_width - 4, y, f"{table.ranks[row]:,}", colours.muted)
@@ -69,32 +79,29 @@ def columns_figure(
             if row and table.ranks[row] > table.ranks[row - 1] + 1:
                 gaps.add((0, y - _ROW / 2), (width, y - _ROW / 2))
         was: float | None = None
+        old = 0.0
         for index, column in enumerate(columns):
             x, now = left + index * span, _value(column, row, as_logits)
-            old, new = (0 if value is None else length(value) for value in (was, now))
-            text = ""
+            new, text = 0.0, ""
             if token is None and as_logits:
-                text = f"{_others(column):,} tokens"
-                was = now = None
-                old = new = 0
+                was, now, text = None, None, f"{_others(column):,}{' tokens' * roomy}"
             elif now is not None:
+                new, text = length(now, column), _number(now, as_logits)
                 bars.add(x, y, new, _BAR, colours.rest if token is None else colours.kept)
-                text = (
-                    f"{now:.2f}"
-                    if as_logits and abs(now) < 1e4
-                    else f"{now:.2g}"
-                    if as_logits
-                    else percent(now)
-                )
             if was is not None:
                 (gone if now is None else before).box(x, y, old, _BAR)
             if index == len(columns) - 1 and token is not None and token in marks:
-                text = f"{text} <b>◀ {plain(marks[token])}</b>"
+                sign = "◀" if token == list(marks)[-1] else "◁"
+                text += f" <b>{sign} {plain(marks[token])}</b>" if roomy else sign
             if was is not None and now is None:
-                beside = old < span - 100
-                words.add(x + (old + 6 if beside else 6), y, f"✕ removed{text}", colours.removed)
+                words.add(
+                    x + old + 5,
+                    y,
+                    f"✕ {'removed' if old < span - 80 else 'cut'}{text}",
+                    colours.removed,
+                )
             elif text:
-                words.add(x + max(old, new) + 6, y, text, colours.muted)
+                words.add(x + max(old, new) + 5, y, text, colours.muted)
             start = x if index else 0
             hover = _hover(column, row, None if token is None else (token, pieces[token]))
             targets.add(
@@ -106,10 +113,16 @@ def columns_figure(
                 hover,
                 None if token is None else on_row(token),
             )
-            was = now
+            was, old = now, new
 
     parts = (washes, bars, targets, gaps, before, gone, names, ranks, words)
     return canvas.drawing([part.trace for part in parts], width, height)
+
+
+def _number(value: float, as_logits: bool) -> str:
+    if as_logits:
+        return f"{value:.2f}" if abs(value) < 1e4 else f"{value:.1e}"
+    return percent(value) if value >= 1e-4 or value == 0 else "&lt;.01%"
 
 
 def _others(column: Column) -> int:
@@ -123,17 +136,19 @@ def _value(column: Column, row: int, as_logits: bool) -> float | None:
     return column.logits[row] if as_logits or column.logits[row] is None else column.probs[row]
 
 
-def _scale(table: Table, as_logits: bool, room: float) -> Callable[[float], float]:
-    """From a value to a bar's length, the same in every column."""
+def _scale(table: Table, as_logits: bool, room: float) -> Callable[[float, Column], float]:
+    """From a value to a bar's length, on one scale for every column."""
     if as_logits:
-        logits = [z for column in table.columns for z in column.logits if z is not None] or [0.0]
-        low, high = min(logits), max(logits)
-        low -= max(1.0, (high - low) / 20, abs(low) * 1e-9)
-        return lambda logit: max(1.0, room * ((logit - low) / (high - low)))
+        # Only differences between logits mean anything, so each column's best is full length.
+        def shown(column: Column) -> list[float]:
+            return [logit for logit in column.logits if logit is not None] or [0.0]
+
+        deepest = 1.05 * max(1.0, *(max(shown(c)) - min(shown(c)) for c in table.columns))
+        return lambda logit, column: room * (1 - (max(shown(column)) - logit) / deepest)
     # It moves in steps, so that a column that a drag leaves alone mostly stays still.
     largest = max(max(column.tail, *column.probs) for column in table.columns)
     full = next((step for step in (0.25, 0.5) if largest <= step), 1.0)
-    return lambda prob: max(1.0, room * prob / full)
+    return lambda prob, column: max(1.0, room * prob / full)
 
 
 def _hover(column: Column, row: int, token: tuple[int, Piece] | None) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from engine import Criterion, Piece
 from playground.figures.canvas import MONO, Canvas, Figure, blank, fitted, plain
 
-_HEIGHT = 200
+_HEIGHT = 180
 _POINTS = 160
 
 
@@ -57,7 +57,22 @@ def criterion_figure(
     shapes = []
     if criterion.cut is not None and math.isfinite(criterion.cut):
         cut = float(criterion.cut)
-        shapes.append({**rule, "xref": "paper", "x0": 0, "x1": 1, "y0": cut, "y1": cut})
+        shapes.append(
+            {
+                **rule,
+                "xref": "paper",
+                "x0": 0,
+                "x1": 1,
+                "y0": cut,
+                "y1": cut,
+                "label": {
+                    "text": f"{cut:.3g}",
+                    "textposition": "end",
+                    "yanchor": "top",
+                    "font": {"size": 11},
+                },
+            }
+        )
     if len(edges) == 1:
         edge = int(edges[0]) + 1.5
         shapes.append({**rule, "yref": "paper", "x0": edge, "x1": edge, "y0": 0, "y1": 1})
@@ -74,11 +89,14 @@ def criterion_figure(
         x = canvas.axis(
             f"{criterion.order} (log scale)", type="log", tickvals=ticks, tickformat=","
         )
-    y = (
-        canvas.axis(type="log", exponentformat="power", nticks=6)
-        if criterion.log_scale
-        else canvas.axis()
-    )
+    y = canvas.axis()
+    if criterion.log_scale and drawable.any():
+        # A long tail would squeeze the cut into a corner, so stop a few decades under it.
+        powers, stays = np.log10(values[drawable]), kept[drawable]
+        lowest = powers[stays].min() if stays.any() else powers.min()
+        lowest = min(lowest, math.log10(criterion.cut or math.inf))
+        span = [max(min(powers.min(), lowest), lowest - 3) - 0.2, powers.max() + 0.3]
+        y = canvas.axis(type="log", exponentformat="power", nticks=6, range=span)
     margin = {"l": 48, "r": 16, "t": 24, "b": 40}
     return canvas.figure(
         data,

@@ -50,7 +50,11 @@ def passes_figure(canvas: Canvas, passes: Sequence[Pass]) -> Figure:
     return canvas.figure(
         data,
         200,
-        xaxis=canvas.axis("seconds since the run began", showgrid=False, rangemode="tozero"),
+        xaxis=canvas.axis(
+            "seconds since the run began",
+            showgrid=False,
+            range=[0, 1.01 * (passes[-1].start + passes[-1].seconds)],
+        ),
         yaxis=canvas.axis("ms a pass"),
         yaxis2=canvas.axis(
             "MB", overlaying="y", side="right", showgrid=False, rangemode="tozero", tickmode="auto"

@@ -1,6 +1,7 @@
 """What a tab is, and the jobs that every tab with a run offers."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from markupsafe import Markup
@@ -9,7 +10,7 @@ from pydantic import Field
 from engine import DecodingError, Engine, Frozen, Recipe, Vocabulary
 from playground.jobs import Order, Task
 from playground.protocol import State, View, ViewRequest
-from playground.runs import Run, Runs
+from playground.runs import Run, Runs, same_settings
 
 _CONTEXT = ("model", "prompt", "chat", "system")  # the fields that decide the first logits
 
@@ -71,8 +72,11 @@ class Tab(ABC):
             cursor = len(prefix)
             prefix += [request.token] if request.name == "force" else []
             recipe = self.recipe(request, **context(run), prefix=prefix)
+            length = max(recipe.max_tokens, len(run.trace.choices))
             task.make(
-                Order(recipe.replace(max_tokens=max(recipe.max_tokens, cursor + 1)), cursor, run)
+                Order(
+                    recipe.replace(max_tokens=length), cursor, run, forces=request.name == "force"
+                )
             )
         else:
             raise DecodingError("There is no such job.")
@@ -81,13 +85,13 @@ class Tab(ABC):
         """One more token; or the first, when the run has ended or the prompt is another."""
         recipe, run = self.recipe(state), self.runs.get(str(state.ui.get("run")))
         if run is None or run.trace.finish == "stop" or is_outdated(run, state):
-            return Order(recipe.replace(max_tokens=1))
-        return self.onward(state, run, 1)
+            return Order(recipe.replace(max_tokens=1), stepped=True)
+        return replace(self.onward(state, run, 1), stepped=True)
 
     def onward(self, state: State, run: Run, count: int) -> Order:
         tokens = run.trace.tokens
         recipe = self.recipe(state, **context(run), prefix=tokens, max_tokens=len(tokens) + count)
-        return Order(recipe, len(tokens), run, extends=True)
+        return Order(recipe, len(tokens), run, extends=same_settings(run.trace.recipe, recipe))
 
 
 def context(run: Run) -> dict[str, Any]:

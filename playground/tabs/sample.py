@@ -3,9 +3,9 @@
 from typing import Any, Literal
 
 from markupsafe import Markup
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from engine import MissingLogits, Replay
+from engine import MissingLogits, Replay, problems
 from playground import examples
 from playground.components import chain, controls, stages, strip, timeline
 from playground.components.cards import card, heading
@@ -85,7 +85,11 @@ class SampleTab(Tab):
             strip.fill(view, run, branches, is_outdated(run, request))
             timeline.fill(view, request, run)
         tried = {name: request.recipe.get(name) for name in ("chain", "seed")}
-        settings = trace.recipe.replace(**tried, **self.own_fields(request))
+        try:
+            settings = trace.recipe.replace(**tried, **self.own_fields(request))
+        except ValidationError as error:  # the run can still be walked, under its own settings
+            settings = trace.recipe
+            view.problems += problems(error)
         replay = Replay(trace, run.logits, settings, vocabulary)
         step = stages.StepView(
             view, request, run, replay, min(ui.cursor, len(trace.choices) - 1), ui.stage

@@ -58,7 +58,7 @@ class Screen:
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", lambda m: m.type == "error" and self.errors.append(m.text))
         page.goto(url)
-        expect(self.panel("stages")).to_contain_text("all the rest")
+        expect(self.panel("stages")).to_contain_text("the rest")
 
     def find(self, selector):
         return self.page.locator(f":is({selector}):not(.tab[hidden] *)")
@@ -104,7 +104,8 @@ class Screen:
         self.button("Options").click()
 
     def add(self, sampler):
-        self.labelled("+ Add a sampler").select_option(label=sampler)
+        self.find(".adder summary").click()
+        self.button(sampler).click()
         self.settle()
 
     def type(self, label, value):

@@ -126,3 +126,31 @@ def test_closing_the_page_cancels_its_run(visitor):
 def test_strings_are_escaped():
     assert tag("p", "<b>", title='"><i>') == '<p title="&#34;&gt;&lt;i&gt;">&lt;b&gt;</p>'
     assert fitted("<br>你好你好", 9) == "&lt;br&gt;你好…"
+
+
+def test_only_a_token_that_the_visitor_chose_counts_as_forced(visitor):
+    visitor.job("generate")
+    visitor.job("force", position=1, token=40)
+    forked = visitor.ui["run"]
+    visitor.recipe["chain"][0]["value"] = 30
+    visitor.job("more")
+    assert forked in visitor.ui["branches"]
+    assert visitor.view()["panels"]["strip"]["html"].count("tok forced") == 1
+    assert visitor.view(slow=True)["facts"]["change"] == 0
+    visitor.job("force", position=9, token=40)
+    assert visitor.view()["facts"]["count"] == 12
+
+
+def test_a_repeated_run_adds_no_branch(visitor):
+    for _ in range(3):
+        visitor.job("generate")
+    assert len(visitor.ui["branches"]) == 2
+
+
+def test_a_run_can_be_walked_while_a_value_is_wrong(visitor):
+    visitor.job("generate")
+    visitor.recipe["chain"][1]["p"] = "abc"
+    visitor.ui["cursor"] = 3
+    reply = visitor.view()
+    assert reply["problems"] == [["chain.1.p", "Expected a number; got 'abc'."]]
+    assert reply["panels"]["place"]["html"] == "Token 4 of 6"

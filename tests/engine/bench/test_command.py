@@ -16,7 +16,7 @@ def test_both_methods_write_the_same_number_of_tokens(bench, tmp_path):
     (tmp_path / "prompts.txt").write_text("Hello\nWhy?\nOnce\n")
     result = bench("--prompts", str(tmp_path / "prompts.txt"), "--temperature", "0", "--json")
     report = json.loads(result.stdout)
-    theirs, ours = report["methods"]["transformers generate"], report["methods"]["plain"]
+    theirs, ours = report["methods"]["generate"], report["methods"]["plain"]
     assert (report["prompts"], report["settings"]) == (3, "greedy")
     assert [(m["tokens"], m["tokens_a_pass"]) for m in (theirs, ours)] == [(18, 1)] * 2
     ratio = ours["tokens_a_second"] / theirs["tokens_a_second"]
