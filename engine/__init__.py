@@ -2,22 +2,29 @@
 
 from engine.api import Engine
 from engine.assets import ASSETS
+from engine.drafters.base import Drafter
+from engine.drafters.store import train_command
 from engine.errors import DecodingError, Problem, problems
 from engine.files import read_prompts
 from engine.limits import LIMITS
 from engine.loop import Stream
-from engine.models.card import Card, ModelInfo
+from engine.models.card import DEFAULT_MODEL, Card, ModelInfo
 from engine.models.prefixes import common_length
 from engine.models.vocabulary import Piece, Vocabulary, visible
 from engine.options import Frozen, parameter
 from engine.plugins import load_plugin
-from engine.recipe import DEFAULT_MODEL, Recipe
+from engine.recipe import Recipe
 from engine.replay import MissingLogits, Replay, why_not
 from engine.samplers.chain import Outcome, apply_chain
 from engine.samplers.maths import Row, percent, softmax
 from engine.samplers.stage import Context, Criterion, Stage
 from engine.samplers.table import Column, Table, tabulate
-from engine.steps import Choice, Pass, Step
+from engine.steps import Choice, DraftNode, Pass, Round, Split, Step
+from engine.strategies.acceptance import RuleName
+from engine.strategies.speculative import Speculative
+from engine.studies.base import Study, complete
+from engine.studies.speedup import Parting, Point, Race, budget_curve, race
+from engine.studies.tally import Tally, tally
 from engine.trace import Trace
 
 __all__ = [
@@ -30,32 +37,48 @@ __all__ = [
     "Context",
     "Criterion",
     "DecodingError",
+    "DraftNode",
+    "Drafter",
     "Engine",
     "Frozen",
     "MissingLogits",
     "ModelInfo",
     "Outcome",
+    "Parting",
     "Pass",
     "Piece",
+    "Point",
     "Problem",
+    "Race",
     "Recipe",
     "Replay",
+    "Round",
     "Row",
+    "RuleName",
+    "Speculative",
+    "Split",
     "Stage",
     "Step",
     "Stream",
+    "Study",
     "Table",
+    "Tally",
     "Trace",
     "Vocabulary",
     "apply_chain",
+    "budget_curve",
     "common_length",
+    "complete",
     "load_plugin",
     "parameter",
     "percent",
     "problems",
+    "race",
     "read_prompts",
     "softmax",
     "tabulate",
+    "tally",
+    "train_command",
     "visible",
     "why_not",
 ]

@@ -4,15 +4,19 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from engine.drafters.base import Supplies
+from engine.drafters.store import HeadStore
 from engine.job import Job
 from engine.limits import LIMITS, at_most
 from engine.loop import Loop, Stream
-from engine.models.card import Card, ModelInfo
+from engine.models.card import DEFAULT_MODEL, Card, ModelInfo
 from engine.models.hub import Progress, silent
 from engine.models.shelf import Shelf
 from engine.models.tree import Model
 from engine.plan import Plan
-from engine.recipe import DEFAULT_MODEL, Recipe
+from engine.recipe import Recipe
+from engine.samplers.chain import token_ids
+from engine.samplers.maths import Row
 from engine.strategies.run import LogitRows, Run
 from engine.trace import Trace
 
@@ -23,7 +27,8 @@ class Engine:
     """Loads models on demand and runs recipes on them. Any number of threads may call it.
 
     `models` lists the only names that recipes may use; by default any name or folder is allowed.
-    `fast=False` keeps every model on transformers' own forward pass.
+    `fast=False` keeps every model on transformers' own forward pass. `heads` lists trained
+    heads, each as a place or as `MODEL=place`.
     """
 
     def __init__(
@@ -33,9 +38,11 @@ class Engine:
         *,
         models: Sequence[str] | None = None,
         fast: bool = True,
+        heads: Sequence[str] = (),
     ) -> None:
         self._loop = Loop()
         self.shelf = Shelf(device, dtype, fast, models, self._loop.uses)
+        self.supplies = Supplies(self.shelf, HeadStore(heads))
         if device or dtype:
             _ = self.shelf.loader  # refuse a wrong one now, not at the first run
 
@@ -55,7 +62,9 @@ class Engine:
     def plan(self, recipe: RecipeLike) -> Plan:
         """Check `recipe` against its model, and tokenise its prompt. It needs no weights."""
         checked = Recipe.model_validate(recipe)
-        return Plan.of(checked, self.card(checked.model))
+        card = self.card(checked.model)
+        checked.strategy.check(card, self.supplies)
+        return Plan.of(checked, card)
 
     def stream(self, recipe: RecipeLike, logits: LogitRows | None = None) -> Stream:
         """Start a run; iterate over the result for its steps.
@@ -80,6 +89,16 @@ class Engine:
             streams = [lanes.enter_context(Stream(self._loop, job)) for job in jobs]
             return [stream.finish() for stream in streams]
 
+    def logits_after(self, model: str, tokens: Sequence[int]) -> Row:
+        """The logits that follow `tokens`, to which no template is added."""
+        card, logits = self.card(model), dict[int, Row]()
+        recipe = Recipe(model=model, prompt="-", max_tokens=1)
+        plan = Plan.of(recipe, card, token_ids(tokens, card.width, "tokens"))
+        job = self._job(plan, logits)
+        self._loop.submit(job)
+        Stream(self._loop, job).finish()
+        return logits[0]
+
     def _model(self, name: str, progress: Progress = silent) -> Model:
         if self.loaded(name) is None:
             self._loop.sweep()
@@ -88,4 +107,6 @@ class Engine:
     def _job(self, plan: Plan, logits: LogitRows | None) -> Job:
         model = self._model(plan.recipe.model)
         run = Run(model, self.shelf.prefixes, plan.start, plan.recipe.prefix, logits)
-        return self._loop.expect(Job(plan, run))
+        self._loop.expect(run)
+        plan.recipe.strategy.equip(run, self.supplies)
+        return Job(plan, run)

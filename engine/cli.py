@@ -11,10 +11,11 @@ from engine.api import Engine
 from engine.bench.command import bench
 from engine.files import parse_json, read_text
 from engine.plugins import load_plugin
-from engine.terminal import Device, Dtype, Plugins, plain_errors, progress_bar
+from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors, progress_bar
+from engine.training.command import train
 
 app = typer.Typer(
-    help="Run and measure decoding recipes.",
+    help="Run and measure decoding recipes, and train drafters.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -34,6 +35,7 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole trace.")] = False,
     device: Device = None,
     dtype: Dtype = None,
+    heads: Heads = None,
     plugins: Plugins = None,
 ) -> None:
     """Run a recipe and print its text."""
@@ -41,10 +43,11 @@ def run(
         for plugin in plugins or []:
             load_plugin(plugin)
         given = parse_json(read_text(recipe), str(recipe))
-        engine = Engine(device, dtype)
+        engine = Engine(device, dtype, heads=heads or ())
         checked = engine.plan(given).recipe
         with progress_bar() as progress:
-            engine.load(checked.model, progress)
+            for model in checked.models:
+                engine.load(model, progress)
         with engine.stream(checked) as stream:
             for step in stream:
                 if not as_json and sys.stdout.isatty():
@@ -58,3 +61,4 @@ def run(
 
 
 app.command()(bench)
+app.add_typer(train, name="train")

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.models.tree import Request, Scores
+from engine.models.tree import Prefill, Request, Scores
 from engine.plan import Plan
-from engine.steps import Pass, Step
-from engine.strategies.run import Move, Prefill, Run
+from engine.steps import Pass, Split, Step
+from engine.strategies.run import Move, Run
 from engine.trace import Trace, library_versions
 
 
@@ -26,6 +26,8 @@ class Job:
         self._chunks: list[Scores] = []  # of a prefill that is partly read
         self._fed = 0
         self._reused = 0
+        self._asked = 0.0  # when the strategy made its latest request
+        self._drafter = (run.drafting.about, run.drafting.notes) if run.drafting else ("", ())
         self._began = time.perf_counter()
         # Swapped whole, so that another thread never sees a path and a step count that disagree.
         self._now = (plan.start, 0, 0.0)
@@ -47,7 +49,7 @@ class Job:
                 if self.cancelled and not wish.path.finish:
                     return self.cancel()
                 wish = next(self._rounds)
-            self.request = wish
+            self.request, self._asked = wish, time.perf_counter() - self._began
         except StopIteration:
             self.end()
         return None
@@ -56,7 +58,13 @@ class Job:
         seconds, released = time.perf_counter() - self._began, self._now[0].text
         text = move.path.text
         new = text[len(released) :] if text.startswith(released) else ""
-        self.steps.append(move.step.model_copy(update={"text": new, "seconds": seconds}))
+        split = None
+        if move.step.round is not None:  # all that came before its one request was drafting
+            verify = self.timeline[-1].seconds
+            rest = seconds - self._asked - verify
+            split = Split(draft=self._asked - self._now[2], verify=verify, rest=rest)
+        timed = {"text": new, "seconds": seconds, "split": split}
+        self.steps.append(move.step.model_copy(update=timed))
         self._now = (move.path, len(self.steps), seconds)
 
     def next_chunk(self, size: int) -> Request:
@@ -79,7 +87,11 @@ class Job:
         unread = len(self.request.nodes) - self._fed
         self.timeline.append(
             Pass(
-                kind="prefill" if self.reading else "decode",
+                kind="draft"
+                if tree is not self.run.tree
+                else "prefill"
+                if self.reading
+                else "decode",
                 model=tree.model.info.name,
                 nodes=len(chunk.nodes),
                 start=start - self._began,
@@ -101,16 +113,18 @@ class Job:
     def end(self, error: BaseException | None = None) -> None:
         self.error = error
         self._rounds.close()
-        if self.run is not None and error is None:
-            self.run.close()
+        if self.run is not None:
+            self.run.ended = True  # an error's traceback may keep it alive
+            if error is None:
+                self.run.close()
         self.request, self._chunks, self.run = None, [], None
 
     def trace(self) -> Trace:
         path, count, seconds = self._now
         recipe, context = self.plan.recipe, path.chain.context
         steps, timeline = self.steps[:count], self.timeline[:]
-        kinds = [each.kind for each in timeline if each.model == self.info.name]
-        warnings = [*self.info.notes, *self.plan.warnings]
+        kinds = [each.kind for each in timeline]
+        warnings = [*self.info.notes, *self.plan.warnings, *self._drafter[1]]
         if path.finish == "dead_end":
             warnings.append(path.why)
         if path.finish == "stop" and len(path.tokens) < len(recipe.prefix):
@@ -124,6 +138,7 @@ class Job:
             )
         named = {*context.prompt, *context.end_tokens}
         named.update(t for step in steps for choice in step.choices for t in choice.table.tokens)
+        named.update(token for step in steps if step.round for token in step.round.tokens)
         return Trace(
             recipe=recipe,
             model=self.info,
@@ -137,6 +152,7 @@ class Job:
             prompt_tokens=list(context.prompt),
             reused_tokens=self._reused,
             end_tokens=list(context.end_tokens),
+            drafter=self._drafter[0],
             steps=steps,
             timeline=timeline,
             seconds=seconds,

@@ -21,6 +21,7 @@ class Limits:
     stages: int = 32
     stop_strings: int = 32
     lanes: int = 6
+    draft_nodes: int = 64
     model_bytes: int | None = None  # None: whatever memory is free
     prefix_bytes: int = 256 * MB
     logit_bytes: int = 256 * MB

@@ -11,6 +11,7 @@ from engine.job import Job
 from engine.models.hub import out_of_memory
 from engine.models.tree import Model, Request
 from engine.steps import Step
+from engine.strategies.run import Run
 from engine.trace import Trace
 
 # Prompt tokens in one pass: many when nobody is kept waiting, few beside runs that are writing.
@@ -23,15 +24,14 @@ class Loop:
 
     def __init__(self) -> None:
         self._jobs: list[Job] = []
-        self._expected: WeakSet[Job] = WeakSet()
+        self._runs: WeakSet[Run] = WeakSet()
         self._changed = threading.Condition()
         self._busy = False
 
-    def expect(self, job: Job) -> Job:
-        """Count `job`'s model as in use while the other lanes' models are still loading."""
+    def expect(self, run: Run) -> None:
+        """Count `run`'s models as in use while it lives, so also while others are loading."""
         with self._changed:
-            self._expected.add(job)
-        return job
+            self._runs.add(run)
 
     def submit(self, *jobs: Job) -> None:
         with self._changed:
@@ -39,8 +39,7 @@ class Loop:
 
     def uses(self, model: Model) -> bool:
         with self._changed:
-            runs = [job.run for job in (*self._jobs, *self._expected)]
-        return any(run is not None and run.model is model for run in runs)
+            return any(model in run.models for run in self._runs)
 
     def sweep(self) -> None:
         """End the runs whose streams were dropped, so that they pin no model."""

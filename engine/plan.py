@@ -21,9 +21,10 @@ class Plan:
     warnings: tuple[str, ...]
 
     @classmethod
-    def of(cls, recipe: Recipe, card: Card) -> "Plan":
+    def of(cls, recipe: Recipe, card: Card, prompt: tuple[int, ...] = ()) -> "Plan":
+        """`prompt`, where given, stands in for the recipe's text."""
         seed = secrets.randbelow(2**31) if recipe.seed is None else recipe.seed
-        prompt = _prompt(recipe, card)
+        prompt = prompt or _prompt(recipe, card)
         forced = token_ids(recipe.prefix, card.width, "prefix")
         warnings = []
         if recipe.system and not (recipe.chat and card.has_template):

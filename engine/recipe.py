@@ -6,13 +6,13 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
 from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS, Text, at_most
+from engine.models.card import DEFAULT_MODEL
 from engine.options import Frozen
 from engine.samplers.chain import Stages
 from engine.samplers.luck import MAX_SEED
 from engine.strategies.base import Strategy
 from engine.strategies.sample import Sample
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VERSION = 1
 
 
@@ -63,6 +63,11 @@ class Recipe(Frozen):
         if "" in strings:
             raise DecodingError("A stop string cannot be empty.")
         return strings
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """Every model that it runs."""
+        return (self.model, *self.strategy.helpers)
 
     def replace(self, **changes: Any) -> "Recipe":
         """A copy with `changes`, which are validated."""

@@ -1,5 +1,6 @@
 """What the commands share: their options, their error messages and their progress bars."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -12,11 +13,20 @@ from rich.progress import Progress as Bars
 from engine.errors import DecodingError, problems
 from engine.models.hub import Progress
 
+_LOG_SECONDS = 30
+
 Device = Annotated[
     str | None, typer.Option(envvar="PLAYGROUND_DEVICE", help="auto, cpu, cuda, cuda:N or mps.")
 ]
 Dtype = Annotated[
     str | None, typer.Option(envvar="PLAYGROUND_DTYPE", help="auto, float32, bfloat16 or float16.")
+]
+Heads = Annotated[
+    list[str] | None,
+    typer.Option(
+        envvar="PLAYGROUND_HEADS",
+        help="Trained heads: a folder, a file or a hub name, or MODEL=that.",
+    ),
 ]
 Plugins = Annotated[
     list[str] | None,
@@ -39,8 +49,21 @@ def plain_errors() -> Iterator[None]:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A bar on standard error, where that is a terminal."""
+    """A bar on standard error; in a log file, a line now and then."""
     console = Console(stderr=True)
-    with Bars(console=console, transient=True, disable=not console.is_terminal) as bars:
-        task = bars.add_task("", total=1)
-        yield lambda message, share: bars.update(task, description=message, completed=share or 0)
+    if console.is_terminal:
+        with Bars(console=console, transient=True) as bars:
+            task = bars.add_task("", total=1)
+            yield lambda message, share: bars.update(
+                task, description=message, completed=share or 0
+            )
+        return
+    last = time.monotonic()
+
+    def line(message: str, share: float | None) -> None:
+        nonlocal last
+        if time.monotonic() - last > _LOG_SECONDS:
+            last = time.monotonic()
+            typer.echo(message, err=True)
+
+    yield line

@@ -27,6 +27,7 @@ class Trace(Frozen):
     prompt_tokens: list[int]
     reused_tokens: int  # of the prompt and the forced tokens, taken from an earlier run's cache
     end_tokens: list[int]
+    drafter: str = ""  # how the drafts were made, in a sentence
     steps: list[Step]
     timeline: list[Pass]
     seconds: float

@@ -1,6 +1,9 @@
 import pytest
+import torch
+from typer.testing import CliRunner
 
 from engine import Engine
+from engine.cli import app
 from tests import tiny
 
 
@@ -13,3 +16,33 @@ def tiny_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def engine():
     return Engine(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tiny_draft(tmp_path_factory):
+    """`tiny_model` with noise in its weights, so that its guesses are right about half the time."""
+    folder, model = tmp_path_factory.mktemp("models") / "tiny-draft", tiny.build()
+    random = torch.Generator().manual_seed(1)
+    for weight in model.parameters():
+        noise = torch.randn(weight.shape, generator=random) * weight.data.std() / 5
+        weight.data = (weight.data + noise).bfloat16().float()
+    model.save_pretrained(folder)
+    tiny.tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_heads(tmp_path_factory, tiny_model):
+    """Heads for `tiny_model`, trained by the command."""
+    folder = tmp_path_factory.mktemp("heads")
+    options = f"--tokens 4000 --length 32 --epochs 25 --heads 3 --device cpu --out {folder}"
+    result = CliRunner().invoke(app, ["train", "medusa", "--model", tiny_model, *options.split()])
+    assert result.exit_code == 0, result.output
+    return str(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_heads_of_this_machine(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,20 +15,32 @@ from engine.api import Engine
 from engine.assets import ASSETS
 from engine.bench.speed import Timings, ours, race
 from engine.files import read_prompts
-from engine.recipe import DEFAULT_MODEL, Recipe
-from engine.terminal import Device, Dtype, plain_errors, progress_bar
+from engine.models.card import DEFAULT_MODEL
+from engine.recipe import Recipe
+from engine.terminal import Device, Dtype, Heads, plain_errors, progress_bar
 from engine.trace import library_versions
 
-PEER = "generate"
+PEER, PLAIN = "generate", "plain"
 
 
 def bench(
     model: str = DEFAULT_MODEL,
     prompts: Annotated[Path | None, typer.Option(help="JSON Lines, or one prompt a line.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Use only this many prompts.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Use only this many prompts, evenly spread.")
+    ] = None,
     max_tokens: int = 128,
     temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 0.8,
     top_p: float = 0.9,
+    drafters: Annotated[
+        list[str] | None, typer.Option("--drafter", help="Also measure medusa, lookup or model.")
+    ] = None,
+    draft: Annotated[str, typer.Option(help="The model for --drafter model.")] = DEFAULT_MODEL,
+    nodes: Annotated[int, typer.Option(help="Draft nodes a round.")] = 7,
+    with_peers: Annotated[
+        bool, typer.Option("--peers/--no-peers", help="Measure transformers too.")
+    ] = True,
+    heads: Heads = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     device: Device = None,
     dtype: Dtype = None,
@@ -36,7 +49,9 @@ def bench(
     from engine.bench import peers
 
     with plain_errors(), progress_bar() as progress:
-        rows = read_prompts(prompts or ASSETS / "examples" / "prompts.jsonl")[:limit]
+        rows = read_prompts(prompts or ASSETS / "examples" / "prompts.jsonl")
+        count = min(len(rows), limit or len(rows))
+        rows = [rows[index * len(rows) // count] for index in range(count)]
         chain = [{"type": "temperature", "value": temperature}, {"type": "top_p", "p": top_p}]
         settings: dict[str, Any] = (
             {"chain": chain} if temperature else {"strategy": {"type": "greedy"}}
@@ -45,17 +60,35 @@ def bench(
             Recipe(model=model, prompt=row["prompt"], max_tokens=max_tokens, seed=seed, **settings)
             for seed, row in enumerate(rows)
         ]
-        engine = Engine(device, dtype)
+        engine = Engine(device, dtype, heads=heads or ())
         for recipe in recipes:
             engine.plan(recipe)
+        methods = {PLAIN: ours(engine)}
+        for name in drafters or ():
+            drafter = {"type": name, **({"model": draft} if name == "model" else {})}
+            strategy = {
+                "type": "speculative",
+                "drafter": drafter,
+                "nodes": nodes,
+                "greedy": not temperature,
+            }
+            for needed in engine.plan(recipes[0].replace(strategy=strategy)).recipe.models:
+                engine.load(needed, progress)
+            methods[name] = ours(engine, strategy=strategy)
         info = engine.load(model, progress)
-        # top_k=0, or generate would add a top-k of 50.
-        sampling = {"temperature": temperature, "top_p": top_p, "top_k": 0} if temperature else {}
-        options = {"do_sample": bool(temperature), "repetition_penalty": 1.0, **sampling}
-        methods = {
-            PEER: peers.generate(engine, peers.load(engine, model), **options),
-            "plain": ours(engine),
-        }
+        if with_peers:
+            # top_k=0, or generate would add a top-k of 50.
+            sampling = (
+                {"temperature": temperature, "top_p": top_p, "top_k": 0} if temperature else {}
+            )
+            options = {"do_sample": bool(temperature), "repetition_penalty": 1.0, **sampling}
+            theirs = peers.load(engine, model)
+            methods[PEER] = peers.generate(engine, theirs, **options)
+            if "model" in methods:
+                assistant = peers.load(engine, draft)
+                methods["assisted"] = peers.generate(
+                    engine, theirs, assistant_model=assistant, **options
+                )
         timings = race(methods, recipes, progress)
 
     report = {
@@ -64,38 +97,50 @@ def bench(
         "libraries": library_versions(),
         "settings": f"temperature {temperature:g}, top-p {top_p:g}" if temperature else "greedy",
         "prompts": len(recipes),
-        "methods": {name: _figures(own, timings[PEER]) for name, own in timings.items()},
+        "methods": {
+            name: _figures(own, timings[PLAIN], timings.get(PEER)) for name, own in timings.items()
+        },
     }
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        Console(markup=False).print(_table(report))
+        Console(markup=False, width=None if sys.stdout.isatty() else 110).print(_table(report))
 
 
-def _figures(own: Timings, peer: Timings) -> dict[str, Any]:
+def _figures(own: Timings, plain: Timings, peer: Timings | None) -> dict[str, Any]:
+    pairs = zip(own.outputs, plain.outputs, strict=True)
     return {
         "tokens": own.tokens,
         "tokens_a_second": own.rate,
         "tokens_a_pass": own.tokens_a_pass,
-        "against_generate": own.rate / peer.rate,
-        "quartiles": own.spread_against(peer),
+        "same_as_plain": sum(a.tokens == b.tokens for a, b in pairs),
+        "against_plain": own.rate / plain.rate,
+        "quartiles_against_plain": own.spread_against(plain),
+        "against_generate": peer and own.rate / peer.rate,
+        "quartiles": peer and own.spread_against(peer),
     }
+
+
+def _ratio(value: float | None, quartiles: tuple[float, float]) -> str:
+    return "" if value is None else f"{value:.2f} ({quartiles[0]:.2f}–{quartiles[1]:.2f})"
 
 
 def _table(report: dict[str, Any]) -> Table:
     model = report["model"]
     table = Table(
-        *("Method", "Tokens", "Tokens/s", "Tokens/pass", "× generate (quartiles)"),
+        *("Method", "Tokens", "Tokens/s", "Tokens/pass", "× plain", "× generate", "Same"),
         title=f"{model['name']}: {report['prompts']} prompts, {report['settings']}",
-        caption=f"{model['device']}, {model['dtype']}, {model['path']} path; {report['machine']}",
+        caption=f"{model['device']}, {model['dtype']}, {model['path']} path; {report['machine']}. "
+        "In brackets: quartiles over the prompts. Same: outputs equal to plain decoding's.",
     )
     for name, row in report["methods"].items():
-        low, high = row["quartiles"]
         table.add_row(
             name,
             f"{row['tokens']:,}",
             f"{row['tokens_a_second']:.1f}",
             f"{row['tokens_a_pass']:.2f}",
-            f"{row['against_generate']:.2f} ({low:.2f}–{high:.2f})",
+            _ratio(row["against_plain"], row["quartiles_against_plain"]),
+            _ratio(row["against_generate"], row["quartiles"]),
+            str(row["same_as_plain"]),
         )
     return table

@@ -8,6 +8,8 @@ from engine.models import hub
 from engine.models.vocabulary import Vocabulary
 from engine.options import Frozen
 
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
 
 class ModelInfo(Frozen):
     """Which weights ran, where and how. `notes` says why a faster way was not taken."""

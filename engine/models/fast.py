@@ -67,6 +67,7 @@ class FastModel(Model):
         self.rope_scale = body.rotary_emb.attention_scaling
         # Copies, so that the checkpoint's mapped pages can be let go.
         self.embedding = body.embed_tokens.weight.to(self.device, copy=True)
+        self.tied = source.lm_head.weight is body.embed_tokens.weight
         self.norm = self._vector(body.norm.weight)
         self.layers: list[Layer] = []
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
@@ -112,6 +113,17 @@ class FastModel(Model):
 
     def new_memory(self) -> KeyValues:
         return KeyValues.empty(self.card.config, self.dtype, self.device)
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        rows: Tensor = self.embedding[tokens.to(self.device)]
+        return rows.to(self.dtype)
+
+    def output_rows(self, tokens: Tensor) -> Tensor:
+        if self.tied:
+            return self.embed(tokens)
+        # Only the product is kept, in a layout of its own; unit vectors read the matrix back.
+        units = torch.eye(len(self.norm), dtype=self.dtype, device=self.device)
+        return torch.cat([self.head(part)[:, tokens.to(self.device)] for part in units.split(96)]).T
 
     @torch.inference_mode()
     def grow(self, requests: Sequence[Request]) -> list[Scores]:

@@ -34,13 +34,21 @@ def pretrained(
         return loader.from_pretrained(name, **options)
 
 
+def fetch(name: str, files: Sequence[str], field: str) -> Path:
+    """The folder that holds these files of a hub repository."""
+    from huggingface_hub import snapshot_download
+
+    with explaining(name, field):
+        return Path(snapshot_download(name, allow_patterns=list(files), ignore_patterns="*/*"))
+
+
 @contextmanager
-def explaining(name: str) -> Iterator[None]:
+def explaining(name: str, field: str = "model") -> Iterator[None]:
     """Turn a failure to read the model `name` into a sentence."""
     try:
         yield
     except Exception as error:  # the hub, transformers and safetensors share no base class
-        raise DecodingError(_explain(name, error), "model") from error
+        raise DecodingError(_explain(name, error), field) from error
 
 
 def revision(name: str) -> str | None:

@@ -15,6 +15,7 @@ from engine.models.card import Card, ModelInfo
 from engine.models.fast import FastModel
 from engine.models.hub import Progress, silent
 from engine.models.kernel import Packed, address
+from engine.models.linear import Linear
 
 
 class NativeModel(FastModel):
@@ -37,6 +38,9 @@ class NativeModel(FastModel):
         first = layers[0]
         self._narrow = max(first.qkv.inputs, first.out.inputs, first.down.inputs)
         self._wide = max(first.qkv.outputs, first.gate_up.outputs)
+
+    def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
+        return Packed(weight, bias)  # a drafter's weights may be rounded: it only guesses
 
     def _run_layers(
         self, x: Tensor, turn: Tensor, places: Sequence[Placement], wanted: set[int]

@@ -11,7 +11,8 @@ from torch import Tensor
 from engine.errors import DecodingError
 from engine.models.attention import rope_switch
 from engine.models.card import Card, ModelInfo
-from engine.models.tree import Model, Node, Request, Scores
+from engine.models.reference import WrappedModel
+from engine.models.tree import Node, Request, Scores
 
 
 @dataclass
@@ -36,10 +37,9 @@ class LastPath:
         return None
 
 
-class PathwiseModel(Model):
+class PathwiseModel(WrappedModel):
     def __init__(self, card: Card, info: ModelInfo, source: Any) -> None:
-        super().__init__(card, info)
-        self.source = source
+        super().__init__(card, info, source)
         self.switch = rope_switch(source.config.get_text_config())
         if self._looks_ahead():
             message = f"{card.name} attends to later tokens too, so it is no causal language model."

@@ -1,7 +1,7 @@
 """The reference path: transformers' own forward pass, given a tree mask and our cache."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -37,10 +37,23 @@ class _Slots(Cache):
         return self.place.write(layer_idx, torch.cat([key_states[0], value_states[0]]))
 
 
-class ReferenceModel(Model):
+class WrappedModel(Model):
+    """A model that transformers runs."""
+
     def __init__(self, card: Card, info: ModelInfo, source: Any) -> None:
         super().__init__(card, info)
         self.source = source
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        return cast(Tensor, self.source.get_input_embeddings().weight)[tokens.to(self.info.device)]
+
+    def output_rows(self, tokens: Tensor) -> Tensor:
+        return cast(Tensor, self.source.get_output_embeddings().weight)[tokens.to(self.info.device)]
+
+
+class ReferenceModel(WrappedModel):
+    def __init__(self, card: Card, info: ModelInfo, source: Any) -> None:
+        super().__init__(card, info, source)
         self.windows = set(windows(source.config))
 
     def new_memory(self) -> KeyValues:

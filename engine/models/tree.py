@@ -15,6 +15,8 @@ from engine.models.card import Card, ModelInfo
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from engine.models.linear import Linear
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Node:
@@ -111,6 +113,11 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Prefill(Request):
+    """A chain of known tokens, which the loop may feed in chunks."""
+
+
+@dataclass(frozen=True)
 class Scores:
     logits: NDArray[np.float32]  # [wanted, vocabulary], on the host
     hidden: tuple[Tensor, ...] = ()  # [nodes, hidden] for each layer, on the device
@@ -127,3 +134,20 @@ class Model(ABC):
     @abstractmethod
     def grow(self, requests: Sequence[Request]) -> list[Scores]:
         """Score every request's nodes, each attending to its ancestors only."""
+
+    # Draft heads borrow the model's two token matrices, and its kind of matrix product.
+
+    @abstractmethod
+    def embed(self, tokens: Tensor) -> Tensor:
+        """[tokens, hidden]: rows of the input embedding."""
+
+    @abstractmethod
+    def output_rows(self, tokens: Tensor) -> Tensor:
+        """[tokens, hidden]: rows of the matrix that gives the logits."""
+
+    def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
+        import torch
+
+        from engine.models.linear import plain
+
+        return plain(weight, bias, getattr(torch, self.info.dtype), torch.device(self.info.device))

@@ -88,6 +88,11 @@ class Vocabulary:
     def piece(self, token: int) -> Piece:
         return Piece(hex=self.bytes_of(token).hex(), special=token in self.special)
 
+    def first_difference(self, other: "Vocabulary") -> int | None:
+        """The first id that means something else in `other`. Ids past either end are padding."""
+        pairs = enumerate(zip(self.data, other.data, strict=False))
+        return next((id for id, (ours, theirs) in pairs if ours != theirs), None)
+
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
         with self.lock:
             ids = self.tokenizer.encode(text, add_special_tokens=add_special_tokens, verbose=False)

@@ -14,6 +14,9 @@ class Luck(IntEnum):
 
     DRAW = 0
     COIN = 1
+    DRAFT = 2
+    ACCEPT = 3
+    RESIDUAL = 4
 
 
 def generator(seed: int, position: int, stream: Luck) -> np.random.Generator:

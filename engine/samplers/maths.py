@@ -27,6 +27,12 @@ def bounded(logits: Array) -> Array:
     return keep(np.maximum(shifted, -_HUGE), logits > -np.inf)
 
 
+def log_total(logits: Row) -> float:
+    """ln Σ exp(logits), in their own precision."""
+    top = logits.max()
+    return float(top) + float(np.log(np.exp(logits - top).sum()))
+
+
 def log_softmax(logits: Array) -> Array:
     shifted: Array = logits - logits.max()
     return shifted - float(np.log(np.exp(shifted).sum()))

@@ -1,5 +1,5 @@
 """Ways to turn scores into text. Importing a strategy's module registers it."""
 
-from engine.strategies import sample
+from engine.strategies import sample, speculative
 
-__all__ = ["sample"]
+__all__ = ["sample", "speculative"]

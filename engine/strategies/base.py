@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+from engine.drafters.base import Supplies
+from engine.models.card import Card
 from engine.options import Option
 from engine.samplers.chain import Outcome
 from engine.strategies.run import Rounds, Run
@@ -11,6 +13,21 @@ class Strategy(Option):
     """A way to turn scores into text. It never calls a model: it asks the loop."""
 
     registry: ClassVar[dict[str, Any]] = {}
+
+    @property
+    def label(self) -> str:
+        return self.type.replace("_", " ")
+
+    @property
+    def helpers(self) -> tuple[str, ...]:
+        """The other models that it runs."""
+        return ()
+
+    def check(self, target: Card, supplies: Supplies) -> None:
+        """Raise `DecodingError` if it cannot run on `target`. No weights may load."""
+
+    def equip(self, run: Run, supplies: Supplies) -> None:
+        """Load what it needs beside the model. This happens outside the loop."""
 
     def rounds(self, run: Run) -> Rounds[None]:
         """Yield requests and moves until a move's path has finished."""

@@ -2,22 +2,21 @@
 
 from collections.abc import Callable, Generator, MutableMapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from engine.drafters.base import Drafting
 from engine.models.prefixes import Prefixes
-from engine.models.tree import Model, Node, Request, Scores, Tree
+from engine.models.tree import Model, Node, Prefill, Request, Scores, Tree
 from engine.samplers.chain import Outcome
 from engine.samplers.maths import Row
 from engine.samplers.table import tabulate
 from engine.steps import Choice, Step
 from engine.strategies.path import Path
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 _FORCED_AT_ONCE = 128  # rows of logits held at one time while forced tokens are read
-
-
-@dataclass(frozen=True)
-class Prefill(Request):
-    """A chain of known tokens, which the loop may feed in chunks."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +54,20 @@ class Run:
         self.tree = Tree(model)
         self.tip: Node | None = None  # the end of the scored path that a later run may reuse
         self.reused = 0
+        self.ended = False
+        self.drafting: Drafting | None = None
+        self.hidden: tuple[Tensor, ...] = ()
 
-    def begin(self, pick: Pick) -> Rounds[tuple[Path, Row]]:
-        """Read the prompt and write the forced tokens; return the path and its next logits."""
+    @property
+    def models(self) -> tuple[Model, ...]:
+        """Those that must stay loaded."""
+        return () if self.ended else (self.model, *(self.drafting.models if self.drafting else ()))
+
+    def begin(self, pick: Pick, layers: tuple[int, ...] = ()) -> Rounds[tuple[Path, Row]]:
+        """Read the prompt and write the forced tokens; return the path and its next logits.
+
+        `hidden` is left with these `layers` of the nodes that were read last.
+        """
         known: list[Row] = []
         while self.logits is not None and len(known) < len(self.forced):
             if (row := self.logits.get(len(known))) is None:
@@ -76,8 +86,8 @@ class Run:
         for start in range(first, len(tokens), _FORCED_AT_ONCE):
             end = min(start + _FORCED_AT_ONCE, len(tokens))
             new = self.tree.extend(tokens[len(self.tree) : end], self.tip)
-            scores: Scores = yield Prefill(self.tree, new, logits=end - start)
-            self.tip = new[-1]
+            scores: Scores = yield Prefill(self.tree, new, end - start, layers)
+            self.tip, self.hidden = new[-1], scores.hidden
             self.prefixes.remember(self.tree, self.tip)
             for row in scores.logits:
                 if path.finish or len(path.tokens) == len(self.forced):
@@ -102,10 +112,20 @@ class Run:
         self, path: Path, logits: Row, pick: Pick, forced: int | None = None
     ) -> tuple[Path, Choice]:
         """Run the chain, take a token, and record both."""
+        outcome = path.chain.apply(logits)
+        return self.write(path, logits, outcome, pick(outcome), forced)
+
+    def write(
+        self,
+        path: Path,
+        logits: Row,
+        outcome: Outcome,
+        picked: int | None,
+        forced: int | None = None,
+    ) -> tuple[Path, Choice]:
+        """Record a token that was taken from `outcome`."""
         if self.logits is not None:
             self.logits[len(path.tokens)] = logits.copy()  # a view would pin its whole batch
-        outcome = path.chain.apply(logits)
-        picked = pick(outcome)
         token = picked if forced is None else forced
         table = tabulate(outcome, also=[token, picked])
         if token is None:
@@ -122,5 +142,7 @@ class Run:
         return path.extend(outcome.after(token)), choice
 
     def close(self) -> None:
+        if self.drafting is not None:
+            self.drafting.close()
         if self.tip is not None:
             self.prefixes.remember(self.tree, self.tip)

@@ -34,3 +34,13 @@ def test_a_bad_setting_ends_with_a_sentence(bench):
     result = bench("--top-p", "2")
     assert result.exit_code == 2
     assert "less than or equal to 1; got 2" in result.stderr
+
+
+def test_drafters_are_measured_beside_plain_and_assisted_decoding(bench, tiny_draft, tiny_heads):
+    drafters = ["--drafter", "medusa", "--drafter", "model", "--draft", tiny_draft]
+    result = bench(*drafters, "--heads", tiny_heads, "--temperature", "0", "--limit", "3", "--json")
+    methods = json.loads(result.stdout)["methods"]
+    assert {name: row["same_as_plain"] for name, row in methods.items()} == dict.fromkeys(
+        ["plain", "medusa", "model", "generate", "assisted"], 3
+    )
+    assert methods["model"]["tokens_a_pass"] > 1

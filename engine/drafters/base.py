@@ -1,0 +1,97 @@
+"""What a drafter is: it proposes a tree, and learns what was accepted."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from engine.drafters.store import HeadStore
+from engine.models.card import Card
+from engine.models.shelf import Shelf
+from engine.models.tree import Model, Request, Scores
+from engine.options import Option
+from engine.samplers.chain import Chain
+from engine.samplers.luck import Luck
+from engine.samplers.maths import Array
+from engine.steps import Shortlist
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+ROOT = -1  # the parent of a first guess: the token that the model has just chosen
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A node of a draft. `parent` is the index of an earlier guess, or `ROOT`."""
+
+    token: int
+    parent: int
+    source: str
+    q: float | None = None  # the drafter's own probability, where it has one
+    drawn_from: Array | None = None  # only if `token` really is a draw from this distribution
+
+
+@dataclass(frozen=True)
+class Draft:
+    guesses: Sequence[Guess] = ()
+    shortlists: Sequence[Shortlist] = ()
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a round asks for. `chain` holds the prompt and the output, which ends in the root."""
+
+    chain: Chain
+    nodes: int
+    depth: int
+    luck: Luck | None  # the stream that a sampled draft draws from; None when nothing is drawn
+
+
+Proposing = Generator[Request, Scores, Draft]
+
+
+class Drafting:
+    """A drafter at work on one run."""
+
+    layers: tuple[int, ...] = ()  # the target's hidden layers that `learn` is given
+    models: tuple[Model, ...] = ()  # its own, which must stay loaded
+    notes: tuple[str, ...] = ()
+    about: str = ""
+
+    def propose(self, order: Order) -> Draft | Proposing:
+        """A draft; or, where it needs a model of its own, a generator that asks the loop."""
+        raise NotImplementedError
+
+    def learn(self, hidden: Sequence[Tensor]) -> None:
+        """Take the target's states, [nodes, hidden] for each layer, along the accepted path."""
+
+    def close(self) -> None:
+        """The run has ended."""
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """Where a recipe's other models and heads come from."""
+
+    shelf: Shelf
+    heads: HeadStore
+
+
+class Drafter(Option):
+    registry: ClassVar[dict[str, Any]] = {}
+
+    title: ClassVar[str] = ""
+
+    @property
+    def helpers(self) -> tuple[str, ...]:
+        """The other models that it runs."""
+        return ()
+
+    def check(self, target: Card, supplies: Supplies) -> None:
+        """Raise `DecodingError` if it cannot draft for `target`. No weights may load."""
+
+    def start(self, target: Model, supplies: Supplies) -> Drafting:
+        raise NotImplementedError

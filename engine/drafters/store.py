@@ -1,0 +1,85 @@
+"""Where trained heads are kept, and which ones belong to a model."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from engine.assets import ASSETS
+from engine.errors import DecodingError
+from engine.models import hub
+
+WEIGHTS = "medusa_lm_head.safetensors"
+_HUB_FILES = ("config.json", "medusa_lm_head.*", "model*.safetensors", "pytorch_model*.bin")
+
+
+def canonical(model: str) -> str:
+    return str(Path(model).resolve()) if Path(model).is_dir() else model
+
+
+def folder_name(model: str) -> str:
+    return re.sub(r"[^\w.]+", "-", canonical(model)).strip("-.")[-120:] + "-medusa"
+
+
+def home() -> Path:
+    """Where `train` puts heads, so that the app finds them with no option."""
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return Path(data) / "decoding-playground" / "heads"
+
+
+def train_command(model: str) -> str:
+    return f"python -m engine train medusa --model {shlex.quote(model)}"
+
+
+@dataclass(frozen=True)
+class StoredHeads:
+    path: Path
+    config: dict[str, Any]
+
+    @classmethod
+    def at(cls, place: str) -> "StoredHeads":
+        """From a file, a folder or a hub name."""
+        path = Path(place).expanduser()
+        if not path.exists():
+            path = hub.fetch(place, _HUB_FILES, "heads")
+        record = (path if path.is_dir() else path.parent) / "config.json"
+        try:
+            config = json.loads(record.read_bytes()) if record.exists() else {}
+        except (OSError, ValueError):
+            config = None
+        if not isinstance(config, dict):
+            raise DecodingError(f"{record} is not a JSON object.", "heads")
+        return cls(path, config)
+
+    @property
+    def model(self) -> str | None:
+        name = self.config.get("base_model_name_or_path")
+        return name if isinstance(name, str) else None
+
+
+class HeadStore:
+    """The operator's heads come first, then those trained on this machine, then the bundled."""
+
+    def __init__(self, listed: Sequence[str] = ()) -> None:
+        self._listed: dict[str, StoredHeads] = {}
+        for entry in listed:
+            model, _, place = ("", "", entry) if Path(entry).exists() else entry.rpartition("=")
+            heads = StoredHeads.at(place)
+            if not (name := model or heads.model):
+                message = f"{place} does not name its model. Give it as MODEL={place}."
+                raise DecodingError(message, "heads")
+            self._listed[canonical(name)] = heads
+
+    def find(self, model: str) -> StoredHeads | None:
+        if listed := self._listed.get(canonical(model)):
+            return listed
+        for root in (home(), ASSETS / "heads"):
+            if (root / folder_name(model) / WEIGHTS).exists():
+                heads = StoredHeads.at(str(root / folder_name(model)))
+                if heads.model == canonical(model):
+                    return heads
+        return None

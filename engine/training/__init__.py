@@ -1,0 +1,1 @@
+"""Makes draft heads for any model, from text that the model writes itself."""
