@@ -22,6 +22,7 @@
 #define TILE 6
 #endif
 #define PANEL (2 * LANES)
+#define LINE (16 / LANES) /* vectors in a cache line */
 #define BLOCK (8 * TILE) /* rows that stay in the cache while the weights stream past */
 #define HEADS 4          /* query heads that attend at once */
 #define STRETCH 64       /* keys that they take at once */
@@ -64,20 +65,27 @@ typedef struct {
 
 count lanes(void) { return LANES; }
 
+INLINE void accumulate(const int rows, floats sum[][2], words w, const float *x) {
+    floats low = (floats)(w << 16), high = (floats)(w & 0xffff0000u);
+#pragma GCC unroll 12
+    for (int r = 0; r < rows; r++) {
+        sum[r][0] += low * x[r];
+        sum[r][1] += high * x[r];
+    }
+}
+
 /* y (+)= x · panel, for `rows` rows of x laid out as [inputs][rows]. */
 INLINE void tile(const int rows, const Matrix *m, count panel, const float *x, float *y, int add,
                  const char *ahead, count stride) {
     const words *w = m->weights + panel * m->inputs;
     floats sum[TILE][2] = {0};
-    for (count k = 0; k < m->inputs; k++, x += rows, ahead += stride) {
+    count k = 0;
+    for (; k + LINE <= m->inputs; k += LINE, ahead += LINE * stride) {
         __builtin_prefetch(ahead, 0, 2);
-        floats low = (floats)(w[k] << 16), high = (floats)(w[k] & 0xffff0000u);
-#pragma GCC unroll 12
-        for (int r = 0; r < rows; r++) {
-            sum[r][0] += low * x[r];
-            sum[r][1] += high * x[r];
-        }
+#pragma GCC unroll 4
+        for (int j = 0; j < LINE; j++) accumulate(rows, sum, w[k + j], x + (k + j) * rows);
     }
+    for (; k < m->inputs; k++) accumulate(rows, sum, w[k], x + k * rows);
     float result[TILE][PANEL];
 #pragma GCC unroll 12
     for (int r = 0; r < rows; r++) {
