@@ -89,12 +89,13 @@ class Canvas:
 
 
 class Labels:
-    """Many pieces of text as one trace, which plotly draws far quicker than annotations."""
+    """Many pieces of text as one trace of a `drawing`."""
 
     def __init__(self, side: str, family: str = SANS, size: float = 12) -> None:
         self.trace: dict[str, Any] = {
             "type": "scatter",
             "mode": "text",
+            "meta": "labels",  # the page lays these out itself
             "textposition": f"middle {side}",
             "textfont": {"family": family, "size": size, "color": []},
             "hoverinfo": "skip",
@@ -117,6 +118,7 @@ class Boxes:
         self.trace: dict[str, Any] = {
             "type": "bar",
             "orientation": "h",
+            "textposition": "none",
             "marker": {"color": [], "line": {"width": 0}, "cornerradius": 3},
             "hoverinfo": "text" if live else "skip",
             **{key: [] for key in ("base", "x", "y", "width")},

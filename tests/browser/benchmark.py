@@ -14,7 +14,8 @@ MOVE = """async ([slider, value, heading]) => {
   const start = performance.now();
   slider.value = value;
   slider.dispatchEvent(new Event("input", { bubbles: true }));
-  const shown = () => [...chart.querySelectorAll("text")].some((t) => t.textContent === heading);
+  const shown = () => [...chart.querySelectorAll(".labels b")].some((t) => t.textContent ===
+  heading);
   do await frame(); while (!shown());
   await new Promise((done) => setTimeout(done));
   return performance.now() - start;

@@ -92,6 +92,10 @@ class Screen:
         self.button(name).click()
         self.settle()
 
+    def tab(self, title):
+        self.page.get_by_role("tab", name=title).click()
+        self.settle()
+
     def generate(self, prompt, length=None):
         self.labelled("Prompt").fill(prompt)
         if length:
@@ -117,7 +121,7 @@ class Screen:
         return [int(title.split("\nid ")[1].split()[0]) for title in titles if title]
 
     def figure(self, name):
-        return self.panel(name).evaluate("plot => plot.data")
+        return self.panel(name).evaluate("plot => plot.figure.data")
 
     def point(self, name, x, y):
         """Move the mouse to a place in a figure that is measured in pixels."""
