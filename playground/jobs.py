@@ -3,17 +3,19 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from engine import LIMITS, DecodingError, Engine, Problem, Recipe, Stream, Trace, problems
+from engine import LIMITS, DecodingError, Engine, Problem, Recipe, Stream, Study, Trace, problems
 from playground.protocol import JobRequest
 from playground.runs import Run, Runs
 
 _REPORT_SECONDS = 0.2  # drawing more often takes the cores from the model
 _BRANCHES = 100
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class Order:
     extends: bool = False  # it only adds to `parent`, and so takes its place among the branches
     forces: bool = False  # the token at `cursor` is the visitor's
     stepped: bool = False
+    steps: int | None = None  # stop after this many, and show nothing before
+    place: int | None = None  # the cursor to open on, in a tab whose cursor is no position
+
+
+class Stopped(Exception):
+    """The visitor stopped a job that has nothing to show until its end."""
 
 
 @dataclass
@@ -50,15 +58,31 @@ class Task:
     def load(self, model: str) -> None:
         self.engine.load(model, self.progress)
 
-    def start(self, recipe: Recipe, logits: Any = None) -> Stream:
-        """Check `recipe` before any weights load, then start it."""
-        if self.engine.loaded(recipe.model) is None:
+    def prepare(self, recipe: Recipe) -> None:
+        """Check `recipe` before any weights load, then load them."""
+        if not all(map(self.engine.loaded, recipe.models)):
             self.progress("Reading the tokenizer")
             self.engine.plan(recipe)
-            self.load(recipe.model)
+            for model in recipe.models:
+                self.load(model)
         self.working = True
+
+    def start(self, recipe: Recipe, logits: Any = None) -> Stream:
+        self.prepare(recipe)
         self.progress("Reading the prompt")
         return self.engine.stream(recipe, logits)
+
+    def study(self, recipe: Recipe, message: str, study: Study[T]) -> T:
+        """The answer of `study`, which runs `recipe`'s models."""
+        self.prepare(recipe)
+        with closing(study):
+            while not self.stopped:
+                try:
+                    self.progress(message, float(next(study)))
+                except StopIteration as end:
+                    answer: T = end.value
+                    return answer
+        raise Stopped
 
     def make(self, order: Order) -> None:
         """Run `order`, keeping its trace up to date for the views."""
@@ -68,9 +92,7 @@ class Task:
             if parent and (row := parent.logits.get(position)) is not None:
                 logits[position] = row
         fork = parent.fork if parent and order.extends else order.cursor
-        given = (
-            {position for position in parent.given if position < order.cursor} if parent else set()
-        )
+        given = {at for at in parent.given if at < order.cursor} if parent else set()
         given |= {order.cursor} if order.forces else set()
         # It replaces a run that it repeats or only adds to. Anything else stays reachable.
         branches = [
@@ -81,23 +103,29 @@ class Task:
         ] + [id]
 
         with self.start(order.recipe, logits) as stream:
-            for trace in self.follow(stream):
+            for trace in self.follow(stream, order.steps):
                 # Until it has caught up with its parent, the page goes on showing the parent.
-                if len(trace.choices) > order.cursor or (trace.finish and trace.steps):
+                behind = max(
+                    order.cursor, len(parent.trace.tokens) if parent and order.extends else 0
+                )
+                ahead = len(trace.choices) > behind and not order.steps
+                if ahead or (trace.finish and trace.steps):
                     self.runs.put(
                         Run(id, trace, logits, False, fork, frozenset(given), order.stepped)
                     )
                     self.tokens = len(trace.tokens)
                     self.progress("Writing", self.tokens / order.recipe.max_tokens)
-                    cursor = min(order.cursor, len(trace.choices) - 1)
+                    cursor = order.place or min(order.cursor, len(trace.choices) - 1)
                     self.changes = {"run": id, "cursor": cursor, "branches": branches[-_BRANCHES:]}
 
-    def follow(self, stream: Stream) -> Iterator[Trace]:
+    def follow(self, stream: Stream, steps: int | None = None) -> Iterator[Trace]:
         """The trace a few times a second, and once more at the end."""
         self._stream, due = stream, 0.0
         if self.stopped:
             stream.cancel()
-        for step in stream:
+        for count, step in enumerate(stream, 1):
+            if count == steps:
+                stream.cancel()
             if step.seconds >= due:
                 due = step.seconds + _REPORT_SECONDS
                 yield stream.trace
@@ -153,6 +181,8 @@ class Jobs:
         def guarded() -> None:
             try:
                 work(task)
+            except Stopped:
+                pass
             except Exception as error:
                 task.problems = explain(error)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from engine import DEFAULT_MODEL, Engine, load_plugin
-from engine.terminal import Device, Dtype, Plugins, plain_errors
+from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors
 
 MODELS = (
     DEFAULT_MODEL,
@@ -30,6 +30,11 @@ def serve(
     ] = None,
     device: Device = None,
     dtype: Dtype = None,
+    draft: Annotated[
+        str | None,
+        typer.Option(envvar="PLAYGROUND_DRAFT", help="Offer this model too, and draft with it."),
+    ] = None,
+    heads: Heads = None,
     plugins: Plugins = None,
 ) -> None:
     """Serve the page, on the port in GRADIO_SERVER_PORT or else 7860."""
@@ -41,8 +46,8 @@ def serve(
     with plain_errors():
         for plugin in plugins or []:
             load_plugin(plugin)
-        offered = list(dict.fromkeys([*(models or []), *MODELS]))
-        page = Page(Engine(device, dtype, models=offered), offered)
+        offered = list(dict.fromkeys([*(models or []), *MODELS, *filter(None, [draft])]))
+        page = Page(Engine(device, dtype, models=offered, heads=heads or ()), offered, draft)
     page.launch()
 
 

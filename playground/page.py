@@ -12,7 +12,7 @@ from urllib.parse import quote
 import gradio as gr
 import plotly
 
-from engine import ASSETS, LIMITS, DecodingError, Engine
+from engine import ASSETS, DEFAULT_MODEL, LIMITS, DecodingError, Engine
 from playground import examples
 from playground.components import header
 from playground.jobs import Jobs, Task, explain
@@ -22,6 +22,7 @@ from playground.protocol import JobRequest, State, View, ViewRequest
 from playground.runs import Runs
 from playground.tabs.base import Tab
 from playground.tabs.sample import SampleTab
+from playground.tabs.speculate import SpeculateTab
 
 _PLOTLY = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
 # Gradio finds the custom event by its quoted name in this text.
@@ -36,12 +37,13 @@ def _url(path: Path) -> str:
 
 
 class Page:
-    def __init__(self, engine: Engine, models: Sequence[str]) -> None:
+    def __init__(self, engine: Engine, models: Sequence[str], draft: str | None = None) -> None:
         self.engine, self.models, self.runs = engine, tuple(models), Runs()
         self.jobs = Jobs(engine, self.runs)
         for name in examples.RECORDINGS:
             self.runs.add_recorded(name, *examples.load(name))
-        tabs = [SampleTab(engine, self.runs)]
+        draft = draft or (DEFAULT_MODEL if DEFAULT_MODEL in models else models[0])
+        tabs = [SampleTab(engine, self.runs), SpeculateTab(engine, self.runs, self.models, draft)]
         self.tabs: dict[str, Tab] = {tab.name: tab for tab in tabs}
 
     def _tab(self, state: State) -> Tab:

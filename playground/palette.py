@@ -14,6 +14,8 @@ class Palette:
     kept_wash: str
     removed: str  # cut, masked or rejected
     removed_wash: str
+    accepted: str  # drafted, and accepted
+    accepted_wash: str
     rest: str  # the tail
     surprise: str
     forced: str  # given, not chosen: forced tokens and the prompt
@@ -34,6 +36,8 @@ LIGHT = Palette(
     kept_wash="#e5f0fb",
     removed="#b83e00",
     removed_wash="#fdebe0",
+    accepted="#00734f",
+    accepted_wash="#cdeedf",
     rest="#9aa4b3",
     surprise="#f2b632",
     forced="#7442c8",
@@ -48,6 +52,8 @@ DARK = Palette(
     kept_wash="#1e3350",
     removed="#ff9a5c",
     removed_wash="#43291b",
+    accepted="#4fd1a1",
+    accepted_wash="#17473a",
     rest="#66738a",
     surprise="#8f6500",
     forced="#bb9af7",

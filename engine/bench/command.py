@@ -1,5 +1,6 @@
 """`python -m engine bench`."""
 
+import itertools
 import json
 import os
 import platform
@@ -36,7 +37,9 @@ def bench(
         list[str] | None, typer.Option("--drafter", help="Also measure medusa, lookup or model.")
     ] = None,
     draft: Annotated[str, typer.Option(help="The model for --drafter model.")] = DEFAULT_MODEL,
-    nodes: Annotated[int, typer.Option(help="Draft nodes a round.")] = 7,
+    nodes: Annotated[
+        list[int] | None, typer.Option(help="Draft nodes a round; by default 7.")
+    ] = None,
     with_peers: Annotated[
         bool, typer.Option("--peers/--no-peers", help="Measure transformers too.")
     ] = True,
@@ -64,17 +67,20 @@ def bench(
         for recipe in recipes:
             engine.plan(recipe)
         methods = {PLAIN: ours(engine)}
-        for name in drafters or ():
+        budgets = nodes or [7]
+        for name, budget in itertools.product(drafters or (), budgets):
             drafter = {"type": name, **({"model": draft} if name == "model" else {})}
             strategy = {
                 "type": "speculative",
                 "drafter": drafter,
-                "nodes": nodes,
+                "nodes": budget,
                 "greedy": not temperature,
             }
             for needed in engine.plan(recipes[0].replace(strategy=strategy)).recipe.models:
                 engine.load(needed, progress)
-            methods[name] = ours(engine, strategy=strategy)
+            methods[f"{name} {budget}" if len(budgets) > 1 else name] = ours(
+                engine, strategy=strategy
+            )
         info = engine.load(model, progress)
         if with_peers:
             # top_k=0, or generate would add a top-k of 50.
@@ -84,7 +90,7 @@ def bench(
             options = {"do_sample": bool(temperature), "repetition_penalty": 1.0, **sampling}
             theirs = peers.load(engine, model)
             methods[PEER] = peers.generate(engine, theirs, **options)
-            if "model" in methods:
+            if "model" in (drafters or ()):
                 assistant = peers.load(engine, draft)
                 methods["assisted"] = peers.generate(
                     engine, theirs, assistant_model=assistant, **options

@@ -120,7 +120,7 @@ class _Guessing(Drafting):
         with torch.inference_mode():
             root = self.target.embed(torch.tensor(order.chain.context.output[-1:]))
             state = heads.state(self.hidden, root.to(self.hidden))
-            logits = heads.logits(state, min(order.depth, len(heads.blocks)))
+            logits = heads.logits(state, min(order.depth, order.nodes, len(heads.blocks)))
             probs, places = logits.float().softmax(1).topk(min(max(order.nodes, _SHOWN), len(ids)))
         rows = zip(ids[places.cpu()].tolist(), probs.tolist(), strict=True)
         levels = [

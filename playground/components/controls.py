@@ -69,7 +69,12 @@ def segments(path: str, label: str, options: Mapping[Any, str]) -> Markup:
 
 
 def slider(
-    path: str, name: str, span: tuple[float, float, float], label: str, help: str | None = None
+    path: str,
+    name: str,
+    span: tuple[float, float, float],
+    label: str,
+    help: str | None = None,
+    field: str = "",
 ) -> Markup:
     """A track for the useful range, and a box for any value."""
     low, high, step = (f"{value:.10g}" for value in span)
@@ -84,7 +89,7 @@ def slider(
         aria_label=label,
     )
     box = tag("label", tag("span", name), number(path, aria_label=f"{label}, typed"), cls="spread")
-    return tag("div", box, track, problem(field_of(path)), cls="slider", title=help)
+    return tag("div", box, track, problem(field or field_of(path)), cls="slider", title=help)
 
 
 def field(

@@ -21,11 +21,13 @@ def short_name(model: str) -> str:
     return model.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
-def layout(models: Sequence[str], tabs: Mapping[str, str]) -> Markup:
+def model_names(models: Sequence[str]) -> dict[str, str]:
+    """Short, where that tells them apart."""
     shorts = [short_name(model) for model in models]
-    names = {
-        m: short if shorts.count(short) == 1 else m for m, short in zip(models, shorts, strict=True)
-    }
+    return {m: s if shorts.count(s) == 1 else m for m, s in zip(models, shorts, strict=True)}
+
+
+def layout(models: Sequence[str], tabs: Mapping[str, str]) -> Markup:
     top = tag(
         "header",
         tag("h1", "Decoding Playground"),
@@ -38,7 +40,7 @@ def layout(models: Sequence[str], tabs: Mapping[str, str]) -> Markup:
             data_show="job.message",
         ),
         slot("status", "status"),
-        controls.select("recipe.model", "Model", names, data_then=job("load")),
+        controls.select("recipe.model", "Model", model_names(models), data_then=job("load")),
         controls.button("◐", {"theme": True}, aria_label="Light or dark", title="Light or dark"),
     )
     presets = {
@@ -72,7 +74,7 @@ def layout(models: Sequence[str], tabs: Mapping[str, str]) -> Markup:
         controls.menu("Examples ▾", {"Prompts": presets}, cls="examples"),
         controls.toggle("options", "Options"),
         seed,
-        controls.button("Step", job("step"), title="Add one token"),
+        controls.button("Step", job("step"), title="Add one step: a token, or a round"),
         controls.button("Generate", job("generate"), cls="primary", data_hide="job.stoppable"),
         controls.button("Stop", {"stop": True}, cls="primary stop", data_show="job.stoppable"),
         cls="bar",

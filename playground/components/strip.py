@@ -1,7 +1,7 @@
 """The token strip: a run's text, one clickable token at a time, with the step controls."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from markupsafe import Markup
@@ -15,6 +15,7 @@ from playground.protocol import Lazy, View
 from playground.runs import Run
 
 _DARKEST_BITS = 8
+CursorAt = Callable[[Run, int], int]  # the cursor that shows an output position
 
 
 def layout() -> Markup:
@@ -48,7 +49,13 @@ def fill(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
     fill_around(view, run, branches, outdated)
 
 
-def fill_around(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
+def fill_around(
+    view: View,
+    run: Run,
+    branches: Sequence[Run],
+    outdated: bool,
+    cursor_at: CursorAt = lambda run, position: position,
+) -> None:
     trace = run.trace
     more = controls.button("Write more", job("more"), cls="link")
     view.panels["ending"] = join(
@@ -66,7 +73,9 @@ def fill_around(view: View, run: Run, branches: Sequence[Run], outdated: bool) -
     view.panels["remarks"] = join(map(note, remarks))
 
     def chips() -> Markup:
-        buttons = [_branch(n + 1, branch, branches[:n]) for n, branch in enumerate(branches)]
+        buttons = [
+            _branch(n + 1, branch, branches[:n], cursor_at) for n, branch in enumerate(branches)
+        ]
         own = trace.recipe.model_dump(
             mode="json", exclude={"prefix", "constraint", "strategy", "max_tokens"}
         )
@@ -81,6 +90,8 @@ def _ending(run: Run) -> str | None:
     trace = run.trace
     if run.stepped and trace.finish == "length":
         return "A new text, one token in." if len(trace.tokens) == 1 else None
+    if run.stepped and trace.finish == "cancelled":
+        return None
     return trace.finish_detail if trace.finish != "dead_end" else None
 
 
@@ -113,7 +124,7 @@ def _token(run: Run, position: int, choice: Choice) -> Markup:
     return token_span(run, choice.token, "forced" if forced else "", title, style=shade, **shared)
 
 
-def _branch(number: int, run: Run, others: Sequence[Run]) -> Markup:
+def _branch(number: int, run: Run, others: Sequence[Run], cursor_at: CursorAt) -> Markup:
     """Named by its words from where it parts from the nearest earlier branch."""
     tokens, recipe = run.trace.tokens, run.trace.recipe
     start = max((common_length(tokens, o.trace.tokens) for o in others), default=0)
@@ -122,10 +133,14 @@ def _branch(number: int, run: Run, others: Sequence[Run]) -> Markup:
     label = " ".join(words.decode(errors="replace").split())[:24] or str(run.trace.finish).replace(
         "_", " "
     )
-    settings = [*(stage.label for stage in recipe.chain if stage.enabled), f"seed {recipe.seed}"]
+    settings = [
+        *(stage.label for stage in recipe.chain if stage.enabled),
+        f"seed {recipe.seed}",
+        recipe.strategy.label,
+    ]
     return controls.button(
         [tag("b", str(number)), tag("bdi", f"{'…' if start else ''}{label}")],
-        put(run=run.id, cursor=start),
+        put(run=run.id, cursor=cursor_at(run, start)),
         data_pressed=["ui.run", run.id],
         data_key=f"branch-{number}",
         title=f"{', '.join(settings)}\n{run.trace.text[:400]}",

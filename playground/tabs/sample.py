@@ -28,7 +28,7 @@ class SampleTab(Tab):
     title = "Sample"
 
     def opening(self) -> dict[str, Any]:
-        cursor = examples.RECORDINGS[self.name][1]
+        cursor = examples.RECORDINGS[self.name][1] or 0
         return SampleState(run=self.name, branches=(self.name,), cursor=cursor).model_dump()
 
     def own_fields(self, state: State) -> dict[str, Any]:

@@ -21,10 +21,10 @@ def browser():
 
 
 @pytest.fixture(scope="package")
-def site(tiny_model):
+def site(tiny_model, tiny_heads):
     """The page on a tiny model, and a second model that cannot load."""
     models = [tiny_model, f"{tiny_model}/missing/model"]
-    page = Page(Engine("cpu", models=models), models)
+    page = Page(Engine("cpu", models=models, heads=[tiny_heads]), models)
     port = driver.free_port()
     blocks = page.launch(server_port=port, prevent_thread_lock=True, quiet=True)
     page.url = f"http://127.0.0.1:{port}"

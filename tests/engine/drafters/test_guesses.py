@@ -28,7 +28,12 @@ def test_best_first_keeps_the_likeliest_paths(seed, budget):
 
 @given(st.lists(st.integers(0, 2), min_size=1, max_size=25))
 def test_lookup_finds_the_longest_and_latest_match(tokens):
-    matches = [(n, end) for end in range(1, len(tokens)) for n in range(1, end + 1) if tokens[end - n : end] == tokens[-n:]]
+    matches = [
+        (n, end)
+        for end in range(1, len(tokens))
+        for n in range(1, end + 1)
+        if tokens[end - n : end] == tokens[-n:]
+    ]
     assert longest_match(tokens) == max(matches, default=(0, 0))
 
 
@@ -36,7 +41,11 @@ def test_a_longer_match_earns_a_longer_draft(engine, recipe):
     def drafted(forced):
         chain = [{"type": "logit_bias", "bias": [{"id": 203, "shift": 99}]}]
         strategy = {"type": "speculative", "drafter": {"type": "lookup"}, "nodes": 20}
-        trace = engine.run(recipe(prefix=[*range(200, 212), *forced], chain=chain, strategy=strategy, max_tokens=30))
+        trace = engine.run(
+            recipe(
+                prefix=[*range(200, 212), *forced], chain=chain, strategy=strategy, max_tokens=30
+            )
+        )
         return [node.token for node in next(s.round for s in trace.steps if s.round).nodes]
 
     assert drafted([]) == [204, 205]

@@ -25,12 +25,24 @@ def run(engine, recipe, place, **changes):
         (ONE, "medusa_lm_head.pt", ONE, None),
         (ONE, "medusa_lm_head.safetensors", ONE, None),
         (SHARED, "medusa_lm_head.safetensors", SHARED, None),
-        ({f"medusa_head.{n}": t for n, t in ONE.items()} | {"model.norm.weight": torch.ones(32)}, "pytorch_model.bin", ONE, None),
+        (
+            {f"medusa_head.{n}": t for n, t in ONE.items()} | {"model.norm.weight": torch.ones(32)},
+            "pytorch_model.bin",
+            ONE,
+            None,
+        ),
         (VLLM, "model.safetensors", {n: t for n, t in ONE.items() if "bias" not in n}, None),
-        ({f"medusa_heads.{n}": t for n, t in VLLM.items()} | {"token_map": IDS}, "model.safetensors", {n: t for n, t in ONE.items() if "bias" not in n}, IDS),
+        (
+            {f"medusa_heads.{n}": t for n, t in VLLM.items()} | {"token_map": IDS},
+            "model.safetensors",
+            {n: t for n, t in ONE.items() if "bias" not in n},
+            IDS,
+        ),
     ],
 )
-def test_published_layouts_guess_as_the_paper_says(engine, recipe, tmp_path, stored, file, meant, ids):
+def test_published_layouts_guess_as_the_paper_says(
+    engine, recipe, tmp_path, stored, file, meant, ids
+):
     trace = run(engine, recipe, heads.save(tmp_path, stored, file, medusa_num_heads=2, version="2"))
     model, ids = tiny.build(), torch.arange(tiny.WIDTH) if ids is None else ids
     for step in trace.steps[1:4]:

@@ -26,7 +26,9 @@ def fit(engine, recipe, tiny_draft, tiny_heads):
         logits, ids = model(torch.tensor([prompt + tokens])).logits[0, -1].double().topk(KEPT)
         return list(zip(ids.tolist(), logits.softmax(0).tolist(), strict=True))
 
-    expected = {(a, b, c): p * q * r for a, p in after([]) for b, q in after([a]) for c, r in after([a, b])}
+    expected = {
+        (a, b, c): p * q * r for a, p in after([]) for b, q in after([a]) for c, r in after([a, b])
+    }
     drafters = {
         "sampled": {"type": "model", "model": tiny_draft, "confidence": 0},
         "tree": {"type": "medusa", "heads": tiny_heads},
@@ -35,10 +37,13 @@ def fit(engine, recipe, tiny_draft, tiny_heads):
     def p_value(drafter):
         strategy = {"type": "speculative", "drafter": drafters[drafter], "accept": "ratio"}
         seen = Counter(
-            tuple(engine.run(given | {"strategy": strategy, "seed": seed}).tokens[:3]) for seed in range(DRAWS)
+            tuple(engine.run(given | {"strategy": strategy, "seed": seed}).tokens[:3])
+            for seed in range(DRAWS)
         )
         assert seen.keys() <= expected.keys()
-        return chisquare([seen[key] for key in expected], [DRAWS * p for p in expected.values()]).pvalue
+        return chisquare(
+            [seen[key] for key in expected], [DRAWS * p for p in expected.values()]
+        ).pvalue
 
     return p_value
 

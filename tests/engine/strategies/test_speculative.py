@@ -65,8 +65,14 @@ def test_exact_writes_what_plain_decoding_writes(engine, recipe, drafters, name)
         plain = recipe(chain=chain, seed=seed, max_tokens=30, prompt="the cat sat, the cat sat")
         expected = engine.run(plain | {"strategy": {"type": "greedy" if greedy else "sample"}})
         trace = engine.run(plain | {"strategy": speculative(drafters[name], greedy=greedy)})
-        assert (trace.tokens, trace.text, trace.finish) == (expected.tokens, expected.text, expected.finish)
-        assert [c.prob for c in trace.choices] == pytest.approx([c.prob for c in expected.choices], abs=1e-4)
+        assert (trace.tokens, trace.text, trace.finish) == (
+            expected.tokens,
+            expected.text,
+            expected.finish,
+        )
+        assert [c.prob for c in trace.choices] == pytest.approx(
+            [c.prob for c in expected.choices], abs=1e-4
+        )
         assert trace.passes == len(trace.steps)
         accepted += sum(len(step.round.accepted) for step in trace.steps[1:])
     assert accepted > len(CHAINS) / 2
@@ -82,13 +88,21 @@ def test_every_node_is_judged_on_its_own_path(engine, recipe, scripted, chain):
 
 @pytest.mark.parametrize(
     ("family", "config"),
-    [("gpt2", {}), ("mistral", {"sliding_window": 5}), ("gemma2", {"sliding_window": 5}), ("bloom", {})],
+    [
+        ("gpt2", {}),
+        ("mistral", {"sliding_window": 5}),
+        ("gemma2", {"sliding_window": 5}),
+        ("bloom", {}),
+    ],
 )
 def test_the_cache_stays_that_of_a_plain_pass(engine, recipe, scripted, tmp_path, family, config):
     model = tiny.save(tmp_path / "model", family, **config)
     plain = engine.run(recipe(model=model, max_tokens=24))
     script = [token ^ 2 * (place % 5 == 4) for place, token in enumerate(plain.tokens)]
-    medusa = {"type": "medusa", "heads": heads.save(tmp_path / "heads", heads.tensors(outputs=False))}
+    medusa = {
+        "type": "medusa",
+        "heads": heads.save(tmp_path / "heads", heads.tensors(outputs=False)),
+    }
     for strategy in (scripted(script), speculative(medusa, nodes=20)):
         logits = {}
         trace = engine.run(recipe(model=model, max_tokens=24, strategy=strategy), logits)
@@ -100,7 +114,10 @@ def test_the_cache_stays_that_of_a_plain_pass(engine, recipe, scripted, tmp_path
 
 
 def test_an_end_token_cuts_an_accepted_run(engine, recipe, scripted):
-    chain = [{"type": "logit_bias", "bias": [{"id": tiny.END, "shift": 99}]}, {"type": "min_tokens", "n": 3}]
+    chain = [
+        {"type": "logit_bias", "bias": [{"id": tiny.END, "shift": 99}]},
+        {"type": "min_tokens", "n": 3},
+    ]
     plain = engine.run(recipe(chain=chain))
     trace = engine.run(recipe(chain=chain, strategy=scripted([*plain.tokens, *[tiny.END] * 3])))
     assert (trace.tokens, trace.finish, trace.passes) == (plain.tokens, "stop", 2)
@@ -139,7 +156,9 @@ def test_no_node_lies_past_the_context(engine, recipe, scripted, tmp_path):
 
 @pytest.mark.parametrize("accept", ["exact", "ratio", "typical"])
 def test_a_dead_end_inside_a_round_is_named(engine, recipe, scripted, accept):
-    banned = [{"id": token, "shift": "-inf"} for token in range(tiny.WIDTH) if token not in (40, 50)]
+    banned = [
+        {"id": token, "shift": "-inf"} for token in range(tiny.WIDTH) if token not in (40, 50)
+    ]
     chain = [{"type": "logit_bias", "bias": banned}, {"type": "no_repeat_ngram", "n": 1}]
     given = recipe(chain=chain, prompt="a", chat=False)
     trace = engine.run(given | {"strategy": scripted([40, 50, 40, 50], accept=accept)})
@@ -147,7 +166,9 @@ def test_a_dead_end_inside_a_round_is_named(engine, recipe, scripted, accept):
 
 
 def test_a_round_is_recorded_whole(cold, recipe, drafters, passes):
-    trace = cold.run(recipe(max_tokens=40, chain=[HOT], strategy=speculative(drafters["medusa"], nodes=64)))
+    trace = cold.run(
+        recipe(max_tokens=40, chain=[HOT], strategy=speculative(drafters["medusa"], nodes=64))
+    )
     assert Trace.model_validate_json(trace.model_dump_json()) == trace
     assert [sum(each) for each in passes[1:]] == [1 + len(s.round.nodes) for s in trace.steps[1:]]
     for before, step in zip(trace.steps, trace.steps[1:], strict=False):
@@ -179,7 +200,12 @@ def test_typical_draws_nothing(engine, recipe, drafters):
 
 @pytest.mark.parametrize(
     ("settings", "said"),
-    [({"nodes": 65}, "limit of 64"), ({"nodes": 0}, "greater than"), ({"accept": "all"}, "'exact'"), ({"drafter": {"type": "medussa"}}, "Did you mean 'medusa'")],
+    [
+        ({"nodes": 65}, "limit of 64"),
+        ({"nodes": 0}, "greater than"),
+        ({"accept": "all"}, "'exact'"),
+        ({"drafter": {"type": "medussa"}}, "Did you mean 'medusa'"),
+    ],
 )
 def test_bad_settings_are_named(engine, recipe, settings, said):
     with pytest.raises(ValidationError, match=said):
@@ -194,4 +220,6 @@ def test_every_drafter_runs_on_the_gpu(recipe, drafters):
 
     engine = Engine(dtype="float32")
     for drafter in drafters.values():
-        assert engine.run(recipe(strategy=speculative(drafter))).tokens == engine.run(recipe()).tokens
+        assert (
+            engine.run(recipe(strategy=speculative(drafter))).tokens == engine.run(recipe()).tokens
+        )

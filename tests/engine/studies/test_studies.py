@@ -50,5 +50,8 @@ def test_only_typical_leaves_the_target(engine, medusa, tiny_draft, sampled):
     drafter = {"drafter": {"type": "model", "model": tiny_draft}} if sampled else {}
     trace = engine.run(medusa(**drafter).replace(chain=[{"type": "temperature", "value": 1.5}]))
     found = complete(tally(engine, trace, trace.steps[2], 1000))
-    fits = {rule: chisquare(own, [1000 * p for p in found.target]).pvalue for rule, own in found.counts.items()}
+    fits = {
+        rule: chisquare(own, [1000 * p for p in found.target]).pvalue
+        for rule, own in found.counts.items()
+    }
     assert min(fits["exact"], fits["ratio"]) > 0.01 > 1e-6 > fits["typical"]

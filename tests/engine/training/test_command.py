@@ -17,8 +17,25 @@ WEIGHTS = "medusa_lm_head.safetensors"
 
 @pytest.fixture
 def train(tiny_model):
-    usual = "train medusa --tokens 600 --length 12 --rows 8 --epochs 30 --heads 2 --device cpu".split()
-    return lambda *options, model=tiny_model: CliRunner().invoke(app, [*usual, "--model", model, *map(str, options)])
+    usual = [
+        "train",
+        "medusa",
+        "--tokens",
+        "600",
+        "--length",
+        "12",
+        "--rows",
+        "8",
+        "--epochs",
+        "30",
+        "--heads",
+        "2",
+        "--device",
+        "cpu",
+    ]
+    return lambda *options, model=tiny_model: CliRunner().invoke(
+        app, [*usual, "--model", model, *map(str, options)]
+    )
 
 
 def test_training_beats_guessing_on_held_out_answers(tiny_heads):
@@ -33,7 +50,9 @@ def test_the_kept_states_are_those_of_a_plain_pass(model):
     ids = torch.tensor([model.card.encode_prompt("The cat", True, None) + answer.tokens.tolist()])
     with torch.no_grad():
         output = tiny.build()(ids[:, :-1], output_hidden_states=True)
-    torch.testing.assert_close(answer.hidden.float(), output.hidden_states[-1][0, -8:], atol=5e-3, rtol=0)
+    torch.testing.assert_close(
+        answer.hidden.float(), output.hidden_states[-1][0, -8:], atol=5e-3, rtol=0
+    )
     assert answer.top_tokens[:, 0].tolist() == output.logits[0, -8:].argmax(1).tolist()
 
 
@@ -68,7 +87,9 @@ def test_an_interrupted_fit_resumes_to_the_same_heads(train, tmp_path, monkeypat
     whole, parts = (load_file(tmp_path / name / WEIGHTS) for name in ("whole", "parts"))
     torch.testing.assert_close(parts, whole)
     assert len(steps) < 12
-    assert json.loads((tmp_path / "parts" / "config.json").read_text())["data"]["given_prompts"] == 2
+    assert (
+        json.loads((tmp_path / "parts" / "config.json").read_text())["data"]["given_prompts"] == 2
+    )
 
 
 def test_more_data_repeats_no_answer(model, tmp_path):
