@@ -2,6 +2,12 @@
 
 from engine.api import Engine
 from engine.assets import ASSETS
+from engine.constraints.base import Compiled, Constraint, Validity
+from engine.constraints.contextfree import Parser
+from engine.constraints.diagram import Diagram, Edge, Walk
+from engine.constraints.language import Check, Language
+from engine.constraints.mask import Mask
+from engine.constraints.regular import Automaton
 from engine.drafters.base import Drafter
 from engine.drafters.store import train_command
 from engine.errors import DecodingError, Problem, problems
@@ -23,6 +29,7 @@ from engine.steps import Choice, DraftNode, Pass, Round, Split, Step
 from engine.strategies.acceptance import RuleName
 from engine.strategies.speculative import Speculative
 from engine.studies.base import Study, complete
+from engine.studies.reliability import Reliability, reliability, unconstrained
 from engine.studies.speedup import Parting, Point, Race, budget_curve, race
 from engine.studies.tally import Tally, tally
 from engine.trace import Trace
@@ -31,19 +38,28 @@ __all__ = [
     "ASSETS",
     "DEFAULT_MODEL",
     "LIMITS",
+    "Automaton",
     "Card",
+    "Check",
     "Choice",
     "Column",
+    "Compiled",
+    "Constraint",
     "Context",
     "Criterion",
     "DecodingError",
+    "Diagram",
     "DraftNode",
     "Drafter",
+    "Edge",
     "Engine",
     "Frozen",
+    "Language",
+    "Mask",
     "MissingLogits",
     "ModelInfo",
     "Outcome",
+    "Parser",
     "Parting",
     "Pass",
     "Piece",
@@ -51,6 +67,7 @@ __all__ = [
     "Problem",
     "Race",
     "Recipe",
+    "Reliability",
     "Replay",
     "Round",
     "Row",
@@ -64,7 +81,9 @@ __all__ = [
     "Table",
     "Tally",
     "Trace",
+    "Validity",
     "Vocabulary",
+    "Walk",
     "apply_chain",
     "budget_curve",
     "common_length",
@@ -75,10 +94,12 @@ __all__ = [
     "problems",
     "race",
     "read_prompts",
+    "reliability",
     "softmax",
     "tabulate",
     "tally",
     "train_command",
+    "unconstrained",
     "visible",
     "why_not",
 ]

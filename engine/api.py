@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
+from engine.constraints.base import Constraint
+from engine.constraints.language import Check
 from engine.drafters.base import Supplies
 from engine.drafters.store import HeadStore
+from engine.errors import DecodingError
 from engine.job import Job
-from engine.limits import LIMITS, at_most
+from engine.limits import LIMITS, at_most, bounded_text
 from engine.loop import Loop, Stream
 from engine.models.card import DEFAULT_MODEL, Card, ModelInfo
 from engine.models.hub import Progress, silent
@@ -88,6 +91,14 @@ class Engine:
         with ExitStack() as lanes:  # if one fails, the others are cancelled
             streams = [lanes.enter_context(Stream(self._loop, job)) for job in jobs]
             return [stream.finish() for stream in streams]
+
+    def check(self, constraint: Constraint | Mapping[str, Any], text: str) -> Check:
+        """Whether the mask would let a model write `text` and stop. It needs no model."""
+        try:
+            bounded_text(text)
+        except DecodingError as error:
+            raise DecodingError(str(error), "text") from None
+        return Constraint.parse(constraint).compiled().language.check(text)
 
     def logits_after(self, model: str, tokens: Sequence[int]) -> Row:
         """The logits that follow `tokens`, to which no template is added."""

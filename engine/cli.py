@@ -3,12 +3,15 @@
 import io
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from engine.api import Engine
 from engine.bench.command import bench
+from engine.constraints.base import Constraint
+from engine.constraints.pasted import unwrapped
+from engine.errors import DecodingError
 from engine.files import parse_json, read_text
 from engine.plugins import load_plugin
 from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors, progress_bar
@@ -58,6 +61,54 @@ def run(
         typer.echo(f"Note: {warning}", err=True)
     if given.get("seed") is None:
         typer.echo(f"Seed: {checked.seed}", err=True)
+
+
+@app.command()
+def check(
+    constraint: Annotated[
+        Path, typer.Argument(help="A constraint, or a recipe with one, as JSON.")
+    ],
+    text: Annotated[str | None, typer.Argument(help="The text to check.")] = None,
+    file: Annotated[
+        Path | None, typer.Option(help="Read the text from here; - is standard input.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Say whether a constraint admits a text. The status is 1 if it does not."""
+    with plain_errors():
+        if (text is None) == (file is None):
+            raise DecodingError("Give either the text or --file.")
+        given = parse_json(unwrapped(read_text(constraint)), str(constraint))
+        if isinstance(given, dict) and "type" not in given and "constraint" in given:
+            given = given["constraint"]
+        elif isinstance(given, dict) and (
+            given.get("type") not in [*Constraint.registry] or "json_schema" in given
+        ):
+            given = _bare_schema(given)
+        rule = Constraint.parse(given)
+        # An editor ends a file with a line break that is no part of the text.
+        result = Engine().check(rule, read_text(file).removesuffix("\n") if file else text or "")
+    print(result.model_dump_json() if as_json else result.message)
+    for warning in rule.compiled().warnings:
+        typer.echo(f"Note: {warning}", err=True)
+    raise typer.Exit(0 if result.accepted else 1)
+
+
+def _bare_schema(given: dict[str, Any]) -> dict[str, Any]:
+    """A schema may stand for its constraint. A mistyped constraint must not pass for a schema."""
+    kinds = ("object", "array", "string", "number", "integer", "boolean", "null")
+    marked = given.keys() & {
+        "$schema",
+        "$ref",
+        "properties",
+        "anyOf",
+        "enum",
+        "json_schema",
+        "response_format",
+    }
+    return (
+        {"type": "json_schema", "schema": given} if marked or given.get("type") in kinds else given
+    )
 
 
 app.command()(bench)

@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from engine.constraints.base import Validity
 from engine.models.tree import Prefill, Request, Scores
 from engine.plan import Plan
+from engine.recipe import Recipe
 from engine.steps import Pass, Split, Step
+from engine.strategies.path import Path
 from engine.strategies.run import Move, Run
 from engine.trace import Trace, library_versions
 
@@ -26,6 +29,7 @@ class Job:
         self._chunks: list[Scores] = []  # of a prefill that is partly read
         self._fed = 0
         self._reused = 0
+        self._validity: Validity | None = None
         self._asked = 0.0  # when the strategy made its latest request
         self._drafter = (run.drafting.about, run.drafting.notes) if run.drafting else ("", ())
         self._began = time.perf_counter()
@@ -136,6 +140,12 @@ class Job:
             warnings.append(
                 f"The output ends inside a character; the text leaves out bytes {left}."
             )
+        enforcement = self.plan.enforcement
+        if enforcement is not None and path.finish:
+            self._validity = self._validity or _validity(recipe, path)
+            enforcement = enforcement.model_copy(update={"validity": self._validity})
+            if self._validity.status in ("incomplete", "invalid"):
+                warnings.append(f"The output is {self._validity.status}: {self._validity.detail}.")
         named = {*context.prompt, *context.end_tokens}
         named.update(t for step in steps for choice in step.choices for t in choice.table.tokens)
         named.update(token for step in steps if step.round for token in step.round.tokens)
@@ -152,12 +162,27 @@ class Job:
             prompt_tokens=list(context.prompt),
             reused_tokens=self._reused,
             end_tokens=list(context.end_tokens),
+            constraint=enforcement,
             drafter=self._drafter[0],
             steps=steps,
             timeline=timeline,
             seconds=seconds,
             pieces={token: path.rules.vocabulary.piece(token) for token in sorted(named)},
         )
+
+
+def _validity(recipe: Recipe, path: Path) -> Validity:
+    """Worked out for whoever asks for the trace, since a checker may hold up the loop."""
+    assert recipe.constraint is not None
+    if path.finish != "stop":
+        cause = {"length": "the length limit cut it", "cancelled": "it was stopped"}
+        return Validity(
+            status="incomplete", detail=cause.get(str(path.finish), "no token could follow")
+        )
+    (found,) = recipe.constraint.validity([path.text])
+    if found.status == "invalid" and path.tokens[-1] not in path.rules.end_tokens:
+        return Validity(status="incomplete", detail="a stop string cut it")
+    return found
 
 
 def _joined(chunks: list[Scores]) -> Scores:

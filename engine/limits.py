@@ -22,6 +22,11 @@ class Limits:
     stop_strings: int = 32
     lanes: int = 6
     draft_nodes: int = 64
+    schema_depth: int = 64
+    compile_seconds: int = 5
+    compile_bytes: int = 1000 * MB
+    automaton_states: int = 12_000
+    constraint_bytes: int = 128 * MB
     model_bytes: int | None = None  # None: whatever memory is free
     prefix_bytes: int = 256 * MB
     logit_bytes: int = 256 * MB

@@ -3,6 +3,9 @@
 import secrets
 from dataclasses import dataclass
 
+from engine.constraints.base import Enforcement
+from engine.constraints.language import Language
+from engine.constraints.mask import Mask
 from engine.errors import DecodingError
 from engine.limits import LIMITS, at_most
 from engine.models.card import Card
@@ -19,6 +22,7 @@ class Plan:
     recipe: Recipe
     start: Path
     warnings: tuple[str, ...]
+    enforcement: Enforcement | None = None
 
     @classmethod
     def of(cls, recipe: Recipe, card: Card, prompt: tuple[int, ...] = ()) -> "Plan":
@@ -45,8 +49,34 @@ class Plan:
         context = Context(prompt, (), seed, card.end_tokens, card.vocabulary)
         stops = tuple(stop.encode() for stop in recipe.stop)
         rules = StopRules(card.vocabulary, card.end_tokens, stops, length)
-        start = Path(rules, Chain.start(recipe.chain, context, card.width))
-        return cls(recipe.model_copy(update={"seed": seed}), start, tuple(warnings))
+        mask, enforcement = Mask.of(recipe.constraint), None
+        start = Path(rules, Chain.start(recipe.chain, context, card.width, mask))
+        if mask is not None and recipe.constraint is not None:
+            _check_forced(forced, mask.language, card)
+            compiled = recipe.constraint.compiled()
+            enforcement = Enforcement(backend=compiled.backend, why=compiled.why)
+            warnings += compiled.warnings
+            mask.allowed(
+                context, card.width
+            )  # indexes the vocabulary, which the loop cannot wait for
+        return cls(recipe.model_copy(update={"seed": seed}), start, tuple(warnings), enforcement)
+
+
+def _check_forced(forced: tuple[int, ...], language: Language, card: Card) -> None:
+    vocabulary = card.vocabulary
+    for position, token in enumerate(forced):
+        data, piece, ends = (
+            vocabulary.written(forced[:position]),
+            vocabulary.piece(token),
+            token in card.end_tokens,
+        )
+        fits = bool(piece.data) and not piece.special and not language.refusal(data, piece.data)
+        if not (language.may_stop(data) if ends else fits):
+            why = language.why_not(data, piece, ends)
+            raise DecodingError(
+                f"Forced token {position + 1:,}, {piece.label}, breaks the constraint: {why}",
+                "prefix",
+            )
 
 
 def _prompt(recipe: Recipe, card: Card) -> tuple[int, ...]:

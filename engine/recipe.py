@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 
+from engine.constraints.base import Constraint
 from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS, Text, at_most
 from engine.models.card import DEFAULT_MODEL
@@ -35,7 +36,9 @@ class Recipe(Frozen):
     stop: tuple[Text, ...] = ()
     seed: int | None = Field(None, ge=0, le=MAX_SEED)
     chain: Stages = ()
-    constraint: None = None
+    constraint: Annotated[SerializeAsAny[Constraint], BeforeValidator(Constraint.parse)] | None = (
+        None
+    )
     strategy: Annotated[SerializeAsAny[Strategy], BeforeValidator(Strategy.parse)] = Sample()
 
     @field_validator("version", mode="before")

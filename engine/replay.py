@@ -2,9 +2,11 @@
 
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from engine.constraints.mask import Mask
 from engine.models.vocabulary import Vocabulary
 from engine.recipe import Recipe
 from engine.samplers.chain import Chain, Outcome
@@ -25,10 +27,14 @@ class Replay:
     trace: Trace
     logits: Mapping[int, Row]
     settings: Recipe
-    vocabulary: Vocabulary | None = None
+    vocabulary: Vocabulary | None = None  # a constraint needs it, but where `masks` has the answer
+    masks: Mapping[int, Any] | None = None
 
     def _row(self, position: int) -> Row:
-        if (row := self.logits.get(position)) is None:
+        blind = (
+            self.settings.constraint and not self.vocabulary and position not in (self.masks or ())
+        )
+        if (row := self.logits.get(position)) is None or blind:
             raise MissingLogits(position)
         return row
 
@@ -37,7 +43,9 @@ class Replay:
         seed = trace.recipe.seed if self.settings.seed is None else self.settings.seed
         prompt, ends = tuple(trace.prompt_tokens), tuple(trace.end_tokens)
         context = Context(prompt, (), seed or 0, ends, self.vocabulary)
-        return Chain.start(self.settings.chain, context, width)
+        return Chain.start(
+            self.settings.chain, context, width, Mask.of(self.settings.constraint, self.masks)
+        )
 
     def at(self, position: int) -> Outcome:
         row = self._row(position)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import field_validator
 
+from engine.constraints.base import Enforcement
 from engine.models.card import ModelInfo
 from engine.models.vocabulary import Piece
 from engine.options import Frozen
@@ -27,6 +28,7 @@ class Trace(Frozen):
     prompt_tokens: list[int]
     reused_tokens: int  # of the prompt and the forced tokens, taken from an earlier run's cache
     end_tokens: list[int]
+    constraint: Enforcement | None = None
     drafter: str = ""  # how the drafts were made, in a sentence
     steps: list[Step]
     timeline: list[Pass]

@@ -14,6 +14,7 @@ from rich.table import Table
 
 from engine.api import Engine
 from engine.assets import ASSETS
+from engine.bench import masks
 from engine.bench.speed import Timings, ours, race
 from engine.files import read_prompts
 from engine.models.card import DEFAULT_MODEL
@@ -43,12 +44,27 @@ def bench(
     with_peers: Annotated[
         bool, typer.Option("--peers/--no-peers", help="Measure transformers too.")
     ] = True,
+    constraints: Annotated[
+        bool, typer.Option("--constraints", help="Measure the ready constraints instead.")
+    ] = False,
+    schemas: Annotated[
+        Path | None, typer.Option(help="Measure coverage of these schemas instead.")
+    ] = None,
     heads: Heads = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     device: Device = None,
     dtype: Dtype = None,
 ) -> None:
     """Measure tokens a second beside transformers' generate, with the same settings."""
+    if constraints or schemas:
+        with plain_errors(), progress_bar() as progress:
+            found = (
+                masks.coverage(schemas, progress)
+                if schemas
+                else masks.costs(Engine(device, dtype), model, progress)
+            )
+        print(json.dumps(found, indent=2))
+        return
     from engine.bench import peers
 
     with plain_errors(), progress_bar() as progress:

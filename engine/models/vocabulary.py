@@ -9,6 +9,9 @@ from functools import cached_property, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
+import numpy as np
+from numpy.typing import NDArray
+
 from engine.options import Frozen
 
 _VISIBLE = {" ": "·", "\n": "↵", "\t": "⇥", "\r": "␍"}
@@ -106,6 +109,15 @@ class Vocabulary:
         """`text` as one token where that exists, and otherwise as the tokenizer splits it."""
         whole = self.find(text)
         return self.encode(text) if whole is None else [whole]
+
+    @cached_property
+    def texts(self) -> list[bytes]:
+        """What each token adds to the text."""
+        return [b"" if id in self.special else data for id, data in enumerate(self.data)]
+
+    @cached_property
+    def writable(self) -> NDArray[np.bool_]:
+        return np.array([bool(text) for text in self.texts])
 
     @cached_property
     def _by_bytes(self) -> dict[bytes, int]:

@@ -38,8 +38,10 @@ class Chain:
     context: Context
 
     @classmethod
-    def start(cls, stages: Sequence[Stage], context: Context, width: int) -> "Chain":
-        """The chain before the first token, checked against logits `width` wide."""
+    def start(
+        cls, stages: Sequence[Stage], context: Context, width: int, mask: Stage | None = None
+    ) -> "Chain":
+        """The chain before the first token, for logits `width` wide. `mask` goes first."""
         for index, stage in enumerate(stages):
             try:
                 if stage.enabled:
@@ -47,8 +49,12 @@ class Chain:
             except DecodingError as error:
                 field = f"chain.{index}.{error.field}".rstrip(".")
                 raise DecodingError(f"{stage.title()}: {error}", field) from None
-        enabled = tuple(stage for stage in stages if stage.enabled)
+        enabled = tuple(stage for stage in (mask, *stages) if stage is not None and stage.enabled)
         return cls(enabled, tuple(stage.start() for stage in enabled), context)
+
+    @property
+    def masked(self) -> bool:
+        return bool(self.stages) and self.stages[0].type == "mask"
 
     @property
     def stateful(self) -> bool:

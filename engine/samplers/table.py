@@ -43,6 +43,8 @@ def tabulate(outcome: Outcome, also: Iterable[int | None] = (), rows: int = ROWS
     model, chain = outcome.columns[0], outcome.chain
     top = best(model, rows).tolist()
     extra = {*best(outcome.logits, 3).tolist(), *(t for t in also if t is not None)} - {*top}
+    if chain.masked:
+        extra |= {*best(outcome.columns[1], 5).tolist()} - {*top}
     order = sorted([*top, *extra], key=lambda token: (-model[token], token))
     ranks = [*range(1, len(top) + 1), *(rank_of(model, token) for token in order[len(top) :])]
     tokens = np.array(order, dtype=np.intp)

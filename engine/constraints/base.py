@@ -1,0 +1,102 @@
+"""What a constraint is: it compiles to a language, and has an independent checker."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from cachetools import LRUCache, TTLCache
+
+from engine.constraints.language import Language
+from engine.constraints.sandbox import Refused, Sandbox, TooLarge
+from engine.errors import DecodingError
+from engine.limits import LIMITS
+from engine.options import Frozen, Option
+
+Backend = Literal["outlines-core", "llguidance"]
+
+
+@dataclass(frozen=True)
+class Compiled:
+    language: Language
+    backend: Backend
+    why: str  # this backend, or what else there is to know about how it is read
+    warnings: tuple[str, ...] = ()
+
+
+class Validity(Frozen):
+    status: Literal["valid", "invalid", "incomplete", "unchecked"]
+    detail: str
+
+
+class Enforcement(Frozen):
+    """How a run was constrained. `validity` is None while it goes on."""
+
+    backend: Backend
+    why: str
+    validity: Validity | None = None
+
+
+class Constraint(Option):
+    registry: ClassVar[dict[str, Any]] = {}
+    title: ClassVar[str]
+    source: ClassVar[str] = ""  # the field that a failure to compile is about
+    checker: ClassVar[str] = "a plain Python check"
+
+    def build(self, sandbox: Sandbox) -> Compiled:
+        raise NotImplementedError
+
+    def faults(self, texts: Sequence[str]) -> list[str]:
+        """What is wrong with each text; empty for a valid one."""
+        raise NotImplementedError
+
+    def instruction(self) -> str:
+        """The same rule in words, for a prompt."""
+        raise NotImplementedError
+
+    def compiled(self) -> Compiled:
+        """Built once and kept, within a budget of bytes. A failure is kept for a minute."""
+        key = self.model_dump_json()
+        with _LOCK:
+            found = _COMPILED.get(key) or _FAILED.get(key)
+        if found is None:
+            try:
+                found = self.build(Sandbox())
+            except DecodingError as error:
+                found = (str(error), f"constraint.{error.field or self.source}".rstrip("."))
+            with _LOCK:
+                (_FAILED if isinstance(found, tuple) else _COMPILED)[key] = found
+        if isinstance(found, tuple):
+            raise DecodingError(*found)
+        return found
+
+    def validity(self, texts: Sequence[str]) -> list[Validity]:
+        try:
+            faults = self.faults(texts)
+        except (TooLarge, Refused) as error:
+            why = (
+                "ran out of time or memory"
+                if isinstance(error, TooLarge)
+                else "cannot read this constraint"
+            )
+            return [Validity(status="unchecked", detail=f"{self.checker} {why}")] * len(texts)
+        return [
+            Validity(
+                status="invalid" if fault else "valid",
+                detail=fault or f"checked with {self.checker}",
+            )
+            for fault in faults
+        ]
+
+
+def forget_compiled() -> None:
+    with _LOCK:
+        _COMPILED.clear()
+        _FAILED.clear()
+
+
+_LOCK = threading.Lock()
+_FAILED: TTLCache[str, Any] = TTLCache(32, 60)
+_COMPILED: LRUCache[str, Any] = LRUCache(
+    LIMITS.constraint_bytes, lambda found: min(found.language.nbytes, LIMITS.constraint_bytes)
+)
