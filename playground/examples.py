@@ -12,6 +12,7 @@ from engine import (
     ASSETS,
     Engine,
     Recipe,
+    Replay,
     Row,
     Trace,
     budget_curve,
@@ -19,10 +20,12 @@ from engine import (
     race,
     read_prompts,
     tally,
+    unconstrained,
 )
 
 FOLDER = ASSETS / "examples"
 PROMPTS = read_prompts(FOLDER / "prompts.jsonl")
+CONSTRAINTS = read_prompts(FOLDER / "constraints.json")
 _NAMED = 400  # tokens labelled at the opening step, for use before the tokenizer has loaded
 
 _STORY = Recipe.model_validate(
@@ -32,24 +35,36 @@ _STORY = Recipe.model_validate(
         "chain": [{"type": "temperature", "value": 0.8}, {"type": "top_p", "p": 0.9}],
     }
 )
+_SCHEMA = {
+    "type": "object",
+    "properties": {"line": {"type": "string"}, "mood": {"enum": ["calm", "eerie"]}},
+    "required": ["line", "mood"],
+    "additionalProperties": False,
+}
 OPENING_ROUND = 15
 
 # For each tab: a recipe, and the position whose full logits are kept, if a slider needs them.
 RECORDINGS: dict[str, tuple[Recipe, int | None]] = {
     "sample": (_STORY, 9),
+    "constrain": (_STORY.replace(constraint={"type": "json_schema", "schema": _SCHEMA}), 1),
     "speculate": (_STORY.replace(strategy={"type": "speculative"}), None),
 }
 
 
-def studies() -> dict[str, Any]:
-    """The race, the budget curve and the tally of the speculative example."""
-    return dict(json.loads((FOLDER / "studies.json").read_bytes()))
+def studies(name: str) -> dict[str, Any]:
+    """What was measured on an example."""
+    return dict(json.loads((FOLDER / f"{name}-studies.json").read_bytes()))
 
 
-def load(name: str) -> tuple[Trace, dict[int, Row]]:
+def load(name: str) -> tuple[Trace, dict[int, Row], dict[int, Any]]:
+    """The trace, then the logits and the mask of the step that it opens on."""
     trace = Trace.model_validate_json(gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes()))
-    position = RECORDINGS[name][1]
-    return trace, {} if position is None else {position: np.load(FOLDER / f"{name}.npy")}
+    if (position := RECORDINGS[name][1]) is None:
+        return trace, {}, {}
+    logits, masks = np.load(FOLDER / f"{name}.npy"), {}
+    if trace.constraint:
+        masks[position] = np.unpackbits(np.load(FOLDER / f"{name}-mask.npy"), count=len(logits))
+    return trace, {position: logits}, masks
 
 
 def record(engine: Engine, name: str) -> None:
@@ -61,6 +76,10 @@ def record(engine: Engine, name: str) -> None:
     if position is not None:
         vocabulary = engine.card(recipe.model).vocabulary
         best = np.argsort(-logits[position])[:_NAMED].tolist()
+        if recipe.constraint:
+            masked = Replay(trace, logits, recipe, vocabulary).at(position).columns[1]
+            best += np.argsort(-masked)[:_NAMED].tolist()
+            np.save(FOLDER / f"{name}-mask.npy", np.packbits(masked > -np.inf))
         pieces = {**trace.pieces, **{token: vocabulary.piece(token) for token in best}}
         trace = trace.model_copy(update={"pieces": pieces})
         np.save(FOLDER / f"{name}.npy", logits[position])
@@ -69,20 +88,23 @@ def record(engine: Engine, name: str) -> None:
     )
 
 
-def record_studies(engine: Engine) -> None:
-    trace = load("speculate")[0]
-    step = next(step for step in trace.steps if step.round)
-    found = {
-        "race": complete(race(engine, trace.recipe)),
-        "curve": complete(budget_curve(engine, trace.recipe)),
-        "tally": complete(tally(engine, trace, step)),
-    }
-    (FOLDER / "studies.json").write_bytes(to_json(found) + b"\n")
+def record_studies(engine: Engine, name: str) -> None:
+    trace = load(name)[0]
+    if trace.constraint:
+        found = dict(complete(unconstrained(engine, trace.recipe)))
+    elif rounds := [step for step in trace.steps if step.round]:
+        found = {
+            "race": complete(race(engine, trace.recipe)),
+            "curve": complete(budget_curve(engine, trace.recipe)),
+            "tally": complete(tally(engine, trace, rounds[0])),
+        }
+    else:
+        return
+    (FOLDER / f"{name}-studies.json").write_bytes(to_json(found) + b"\n")
 
 
 if __name__ == "__main__":
     recorder = Engine("cpu")
     for example in sys.argv[1:] or RECORDINGS:
         record(recorder, example)
-        if example == "speculate":
-            record_studies(recorder)
+        record_studies(recorder, example)

@@ -69,7 +69,7 @@ class Task:
 
     def start(self, recipe: Recipe, logits: Any = None) -> Stream:
         self.prepare(recipe)
-        self.progress("Reading the prompt")
+        self.progress("Compiling the constraint" if recipe.constraint else "Reading the prompt")
         return self.engine.stream(recipe, logits)
 
     def study(self, recipe: Recipe, message: str, study: Study[T]) -> T:
@@ -141,7 +141,11 @@ class Task:
         )
         count = len(run.trace.choices) if fits else cursor + 1
         recipe = run.trace.recipe.replace(
-            prefix=tokens[:count], max_tokens=count, chain=[], strategy={"type": "greedy"}
+            prefix=tokens[:count],
+            max_tokens=count,
+            chain=[],
+            constraint=None,
+            strategy={"type": "greedy"},
         )
         with self.start(recipe, run.logits) as stream:
             self.progress("Rebuilding the logits")

@@ -21,6 +21,7 @@ from playground.palette import DARK, LIGHT
 from playground.protocol import JobRequest, State, View, ViewRequest
 from playground.runs import Runs
 from playground.tabs.base import Tab
+from playground.tabs.constrain import ConstrainTab
 from playground.tabs.sample import SampleTab
 from playground.tabs.speculate import SpeculateTab
 
@@ -43,7 +44,11 @@ class Page:
         for name in examples.RECORDINGS:
             self.runs.add_recorded(name, *examples.load(name))
         draft = draft or (DEFAULT_MODEL if DEFAULT_MODEL in models else models[0])
-        tabs = [SampleTab(engine, self.runs), SpeculateTab(engine, self.runs, self.models, draft)]
+        tabs = [
+            SampleTab(engine, self.runs),
+            ConstrainTab(engine, self.runs),
+            SpeculateTab(engine, self.runs, self.models, draft),
+        ]
         self.tabs: dict[str, Tab] = {tab.name: tab for tab in tabs}
 
     def _tab(self, state: State) -> Tab:
@@ -61,7 +66,7 @@ class Page:
             self._tab(request).fill(view, request)
         except Exception as error:  # what was drawn so far still goes out
             view.problems += explain(error)
-        return view.reply(shown)
+        return view.reply(shown, explain)
 
     def job(self, payload: Any) -> Iterator[dict[str, Any]]:
         yield from self.jobs.run(JobRequest.model_validate(payload), self._work)

@@ -61,14 +61,20 @@ class View:
     problems: list[Problem] = field(default_factory=list)
     rebuild: bool = False  # logits are missing, and one pass would bring them back
 
-    def reply(self, shown: dict[str, str]) -> dict[str, Any]:
+    def reply(
+        self, shown: dict[str, str], explain: Callable[[Exception], list[Problem]]
+    ) -> dict[str, Any]:
         """The view as JSON, without the panels that the browser already shows."""
         panels = {}
         for name, panel in self.panels.items():
             digest = _digest(repr(panel.key)) if isinstance(panel, Lazy) else None
             if digest and digest == shown.get(name):
                 continue
-            content = panel.make() if isinstance(panel, Lazy) else panel
+            try:
+                content = panel.make() if isinstance(panel, Lazy) else panel
+            except Exception as error:
+                self.problems += explain(error)
+                continue
             kind = "html" if isinstance(content, str) else "figure"
             text = str(content) if kind == "html" else json.dumps(content, allow_nan=False)
             digest = digest or _digest(text)

@@ -3,8 +3,9 @@
 import secrets
 import threading
 from collections import ChainMap
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -20,11 +21,17 @@ class Run:
     fork: int = 0  # where it parts from the run that it came from
     given: frozenset[int] = frozenset()  # positions that the visitor forced, here or in a parent
     stepped: bool = False  # its length is that of a press of Step, not a limit that was set
+    masks: Mapping[int, Any] | None = None  # of a recorded run, for use before its tokenizer loads
 
     @property
     def edition(self) -> tuple[str, int, str | None]:
         """It changes whenever the trace does."""
         return self.id, len(self.trace.steps), self.trace.finish
+
+    def written(self, position: int) -> bytes:
+        """The text before `position`."""
+        tokens = (t for t in self.trace.tokens[:position] if t not in self.trace.end_tokens)
+        return b"".join(piece.data for piece in map(self.piece, tokens) if not piece.special)
 
     def piece(self, token: int, vocabulary: Vocabulary | None = None) -> Piece:
         """A token's bytes; its id stands in where no tokenizer is loaded to say."""
@@ -61,8 +68,12 @@ class Runs:
     def logits_of(self, id: str) -> MutableMapping[int, Row]:
         return _Rows(id, self._rows, self._lock)
 
-    def add_recorded(self, id: str, trace: Trace, logits: dict[int, Row]) -> None:
-        self._recorded[id] = Run(id, trace, ChainMap(self.logits_of(id), logits), recorded=True)
+    def add_recorded(
+        self, id: str, trace: Trace, logits: dict[int, Row], masks: Mapping[int, Any] | None = None
+    ) -> None:
+        self._recorded[id] = Run(
+            id, trace, ChainMap(self.logits_of(id), logits), recorded=True, masks=masks
+        )
 
     def put(self, run: Run) -> None:
         with self._lock:

@@ -51,6 +51,8 @@ export async function draw(element, figure, act) {
   await Plotly.react(element, figure.data.filter((trace) => !isLabels(trace)), figure.layout, CONFIG);
   showLabels(element, figure.data.filter(isLabels));
   element.figure = figure;
+  const [frame, focus] = [element.parentElement, figure.layout.meta?.focus];
+  if (focus) frame.scrollTo(focus[0] - frame.clientWidth / 2, focus[1] - frame.clientHeight / 2);
   if (element.dataset.wired) return;
   element.dataset.wired = "true";
   const actionOf = (event) => event.points[0]?.customdata;

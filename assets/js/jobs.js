@@ -25,7 +25,7 @@ export class Jobs {
       return;
     }
     const id = Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join("");
-    this.current = { ...job, id, tab: state.tab };
+    this.current = { ...job, id, tab: state.tab, applied: new Set() };
     if (job.name !== "rebuild") this.views.problems.job = [];
     state.job = { stoppable: !BACKGROUND.includes(job.name), share: null };
     this.views.sync();
@@ -51,11 +51,13 @@ export class Jobs {
     const job = this.current;
     if (!job || report?.id !== job.id) return;
     if (job.stopping && !report.done) this.server.stop(job.id); // it was still in the queue
-    const arrived = !job.applied && Object.keys(report.changes).length > 0;
-    if (arrived) {
-      job.applied = true;
-      Object.assign(state.tabs[job.tab], JSON.parse(JSON.stringify(report.changes)));
+    // Each change is made once, so that the visitor can move on while the job runs.
+    const fresh = Object.entries(report.changes).filter(([key]) => !job.applied.has(key));
+    for (const [key, value] of fresh) {
+      job.applied.add(key);
+      state.tabs[job.tab][key] = JSON.parse(JSON.stringify(value));
     }
+    const arrived = fresh.length > 0;
     Object.assign(state.job, { message: report.message, share: report.share });
     const grew = report.tokens !== job.tokens;
     job.tokens = report.tokens;

@@ -87,7 +87,7 @@ function listen(root) {
     if (pointing && target.matches("select")) target.blur();
     if (target.dataset.bind && set(target.dataset.bind, read(target))) {
       remember();
-      if (target.dataset.bind.startsWith("recipe.")) views.problems.job = [];
+      if (target.dataset.bind.match(/^(recipe|ui\.form)\./)) views.problems.job = [];
       actOn(target, "then");
       views.refresh();
     }

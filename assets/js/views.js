@@ -29,7 +29,7 @@ function latestOnly(work, finished) {
 }
 
 export class Views {
-  problems = { view: [], job: [] };
+  problems = { view: [], slow: [], job: [] };
   focus = null;
 
   constructor(root, server, { act, rebuild }) {
@@ -49,7 +49,7 @@ export class Views {
   }
 
   sync() {
-    showProblems(this.root, [...this.problems.job, ...this.problems.view]);
+    showProblems(this.root, [...this.problems.job, ...this.problems.view, ...this.problems.slow]);
     sync(this.root);
     this.markBusy();
   }
@@ -81,6 +81,7 @@ export class Views {
     const stale = slow && JSON.stringify(sent) !== JSON.stringify(snapshot());
     if (!reply || stale || sent.tab !== state.tab) return this.sync();
 
+    if (slow) this.problems.slow = reply.problems;
     const facts = (state.known[sent.tab] ??= {});
     const reshaped = Object.entries(reply.facts).some(([k, v]) => typeof v === "boolean" && v !== !!facts[k]);
     Object.assign(facts, reply.facts);

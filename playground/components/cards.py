@@ -16,7 +16,7 @@ def heading(title: str, *beside: Child) -> Markup:
     return tag("div", tag("h2", title), tag("div", beside, cls="tools"), cls="heading")
 
 
-def tile(value: str, meaning: Child, definition: str | None = None) -> Markup:
+def tile(value: Child, meaning: Child, definition: str | None = None) -> Markup:
     return tag("div", tag("b", value), tag("span", meaning), cls="tile", title=definition)
 
 

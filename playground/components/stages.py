@@ -40,7 +40,11 @@ class StepView:
         chain = self.replay.settings.chain
         if not (0 <= self.card < len(chain) and chain[self.card].enabled):
             return None
-        return sum(stage.enabled for stage in chain[: self.card])
+        return self.masked + sum(stage.enabled for stage in chain[: self.card])
+
+    @property
+    def masked(self) -> bool:
+        return self.replay.settings.constraint is not None
 
     def piece(self, id: int) -> Piece:
         return self.run.piece(id, self.replay.vocabulary)
@@ -85,6 +89,7 @@ class StepView:
         verb = "best" if self.replay.settings.strategy.type == "greedy" else "drawn"
         marks = {written: "in the text", picked: verb}
         enabled = [i for i, stage in enumerate(self.replay.settings.chain) if stage.enabled]
+        reasons = self._reasons(table)
         self.view.panels["stages"] = columns_figure(
             self.request.canvas("stages"),
             table,
@@ -92,16 +97,31 @@ class StepView:
             marks={id: mark for id, mark in marks.items() if id is not None},
             highlight=written,
             as_logits=as_logits,
-            on_row=lambda id: job("force", position=self.position, token=id),
-            on_column=[put(stage=index) for index in enabled],
+            on_row=lambda id: (
+                None if id in reasons else job("force", position=self.position, token=id)
+            ),
+            reasons=reasons,
+            on_column=[None] * self.masked + [put(stage=index) for index in enabled],
         )
         first, last = table.columns[0], table.columns[-1]
         scale = "A bar shows how near a logit is to the best of its column. " if as_logits else ""
         self.view.panels["stages-caption"] = join(
             tag("b", f"{last.kept:,} of {count(first.kept, 'token')} can be picked. "),
             f"{scale}Dashed is before a sampler and filled is after it. "
-            "Click a bar to force that token and go on from it.",
+            f"Click {'an allowed token' if self.masked else 'a bar'} to force it and go on "
+            "from there.",
         )
+
+    def _reasons(self, table: Table) -> dict[int, str]:
+        """For each masked token, the character that rules it out."""
+        if (rule := self.replay.settings.constraint) is None:
+            return {}
+        language, data = rule.compiled().language, self.run.written(self.position)
+        return {
+            id: language.why_not(data, self.piece(id), id in self.run.trace.end_tokens)
+            for id, logit in zip(table.tokens, table.columns[1].logits, strict=True)
+            if logit is None
+        }
 
     def _fill_criterion(self, outcome: Outcome) -> Criterion | None:
         panels, index = self.view.panels, self.selected
@@ -136,13 +156,13 @@ class StepView:
                 )
         return []
 
-    def fill_over_time(self) -> None:
+    def fill_over_time(self, legend: Markup) -> None:
         """What needs the chain run at every position, and so must not hold up the chart."""
         self.view.facts.update(change=None, readings=False)
-        legend = "stronger colour = more surprising to the model"
-        if self.changed:
-            legend = "Where the new settings part shows once the model has loaded."
-        self.view.panels["change"] = tag("span", legend, cls="legend")
+        wait = tag(
+            "span", "Where the new settings part shows once the model has loaded.", cls="legend"
+        )
+        self.view.panels["change"] = wait if self.changed else legend
         if self.run.trace.finish is None:
             self.view.panels["change"] = join()
             return

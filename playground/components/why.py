@@ -1,5 +1,6 @@
 """The answer to "Why not…", for a token as a person would type it."""
 
+import math
 import re
 
 from markupsafe import Markup
@@ -7,12 +8,22 @@ from markupsafe import Markup
 from engine import Outcome, Vocabulary, why_not
 from playground.components import controls
 from playground.components.cards import token
-from playground.markup import job, join, tag
+from playground.markup import job, join, put, slot, tag
 from playground.runs import Run
 
 _END_WORDS = {"end", "<end>", "eos", "<eos>", "end token", "the end token"}
 _SPELLED = {"·": " ", "↵": "\n", "⇥": "\t", "␍": "\r", "\\n": "\n", "\\t": "\t"}
 _LONGEST = 200
+
+
+def layout() -> Markup:
+    return tag(
+        "div",
+        tag("label", "Why not…", controls.text("ui.why", placeholder="a token, #id or end")),
+        controls.button("the end token", put(why="<end>"), cls="link"),
+        slot("why", "answer", aria_live="polite"),
+        cls="why",
+    )
 
 
 def answer(
@@ -28,7 +39,9 @@ def answer(
             "p",
             token(run.piece(id, vocabulary)),
             f" {why_not(outcome, id, picked)} ",
-            controls.button("Force it", job("force", position=position, token=id), cls="link"),
+            controls.button("Force it", job("force", position=position, token=id), cls="link")
+            if not outcome.chain.masked or outcome.columns[1][id] > -math.inf
+            else None,
         )
         for id in sorted(found, key=lambda id: -outcome.columns[0][id])
     ]

@@ -19,9 +19,14 @@ def plain(text: str) -> str:
     return html.escape(text, quote=False)
 
 
+def columns_of(text: str) -> int:
+    """Its width in monospace columns."""
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
 def fitted(text: str, columns: int) -> str:
     """`text` cut to this many monospace columns, and made plain."""
-    widths = [2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text]
+    widths = [columns_of(char) for char in text]
     if sum(widths) <= columns:
         return plain(text)
     while sum(widths) > columns - 1 and widths:

@@ -31,8 +31,12 @@ def columns_figure(
     as_logits: bool = False,
     on_row: Callable[[int], Any] = lambda token: None,
     on_column: Sequence[Any] = (),
+    reasons: Mapping[int, str] | None = None,
 ) -> Figure:
-    """`marks` are words by a last bar, the pick last. The two `on_` give what a click does."""
+    """`marks` are words by a last bar, the pick last. The two `on_` give what a click does.
+
+    `reasons` say why a token was removed, in the room that it leaves.
+    """
     colours, columns = canvas.colours, table.columns
     letters = 16 if canvas.width > 600 else 8
     rank_width = 8 + 7 * len(f"{max(table.ranks, default=1):,}")
@@ -93,7 +97,15 @@ def columns_figure(
             if index == len(columns) - 1 and token is not None and token in marks:
                 sign = "◀" if token == list(marks)[-1] else "◁"
                 text += f" <b>{sign} {plain(marks[token])}</b>" if roomy else sign
-            if was is not None and now is None:
+            reason = (reasons or {}).get(token) if token is not None else None
+            if was is not None and now is None and reason:
+                words.add(
+                    x + old + 5,
+                    y,
+                    f"✕ {fitted(reason, int((width - x - old) / 6.6) - 3)}",
+                    colours.removed,
+                )
+            elif was is not None and now is None:
                 words.add(
                     x + old + 5,
                     y,
@@ -104,6 +116,7 @@ def columns_figure(
                 words.add(x + max(old, new) + 5, y, text, colours.muted)
             start = x if index else 0
             hover = _hover(column, row, None if token is None else (token, pieces[token]))
+            hover += f"<br>Masked: {plain(reason)}" if reason else ""
             targets.add(
                 start,
                 y,

@@ -84,7 +84,12 @@ class Tab(ABC):
     def step(self, state: State) -> Order:
         """One more token; or the first, when the run has ended or the prompt is another."""
         recipe, run = self.recipe(state), self.runs.get(str(state.ui.get("run")))
-        if run is None or run.trace.finish == "stop" or is_outdated(run, state):
+        if (
+            run is None
+            or run.trace.finish == "stop"
+            or is_outdated(run, state)
+            or recipe.constraint != run.trace.recipe.constraint
+        ):
             return Order(recipe.replace(max_tokens=1), stepped=True)
         return replace(self.onward(state, run, 1), stepped=True)
 
@@ -95,11 +100,13 @@ class Tab(ABC):
 
 
 def context(run: Run) -> dict[str, Any]:
-    return {name: getattr(run.trace.recipe, name) for name in _CONTEXT}
+    """What a run that goes on from this one must keep."""
+    return {name: getattr(run.trace.recipe, name) for name in (*_CONTEXT, "constraint")}
 
 
 def is_outdated(run: Run, state: State) -> bool:
     """Whether the page now holds another prompt or model than the run had."""
+    was = run.trace.recipe
     return any(
-        (state.recipe.get(name) or None) != (was or None) for name, was in context(run).items()
+        (state.recipe.get(name) or None) != (getattr(was, name) or None) for name in _CONTEXT
     )

@@ -72,7 +72,7 @@ class SpeculateTab(Tab):
         self.models, self.draft = models, draft
 
     def opening(self) -> dict[str, Any]:
-        studies, number = examples.studies(), examples.OPENING_ROUND
+        studies, number = examples.studies(self.name), examples.OPENING_ROUND
         return SpeculateState(
             run=self.name,
             branches=(self.name,),

@@ -1,11 +1,18 @@
 """Slider latency and memory of the real app: `python -m tests.browser.benchmark`."""
 
 import statistics
+import sys
+import tempfile
 
 import psutil
 from playwright.sync_api import sync_playwright
 
+from engine import Engine
+from engine.bench.masks import LARGE, enlarged
+from tests import tiny
 from tests.browser import driver
+
+TEMPERATURES = [round(0.31 + 0.05 * n, 2) for n in range(30)]
 
 # From the input event until the frame after the chart's heading shows the new value.
 MOVE = """async ([slider, value, heading]) => {
@@ -46,12 +53,11 @@ def main():
 
         jobs = []
         page.on("request", lambda request: "queue/join" in request.url and jobs.append(request))
-        temperatures = [round(0.31 + 0.05 * n, 2) for n in range(30)]
-        report("Temperature", slider_times(screen, "Temperature", "value", temperatures))
+        report("Temperature", slider_times(screen, "Temperature", "value", TEMPERATURES))
         report("Top-p", slider_times(screen, "Top-p", "p", [(40 + 2 * n) / 100 for n in range(30)]))
         screen.add("Top-k")
         screen.add("Min-p")
-        report("Four stages", slider_times(screen, "Temperature", "value", temperatures))
+        report("Four stages", slider_times(screen, "Temperature", "value", TEMPERATURES))
         print(f"Jobs sent to the model by the sliders: {len(jobs)}")
 
         screen.add("Minimum length")
@@ -61,5 +67,23 @@ def main():
         print(f"Memory with every cache full: {app.memory_info().rss / 1e6:,.0f} MB")
 
 
+def large_vocabulary():
+    """The sliders never call the model, so a tiny one with 150,000 tokens serves."""
+    with tempfile.TemporaryDirectory() as folder:
+        tiny.build(vocab_size=LARGE).save_pretrained(folder)
+        enlarged(Engine().card().vocabulary.tokenizer).save_pretrained(folder)
+        with driver.app_process("--model", folder) as (url, _), sync_playwright() as playwright:
+            page = driver.launch(playwright).new_page(viewport={"width": 1440, "height": 900})
+            screen = driver.Screen(page, url)
+            screen.wait_for_model()
+            for tab in ("Sample", "Constrain"):
+                screen.tab(tab)
+                screen.generate("Why is the sky blue?", 16)
+                screen.tokens.last.click()
+                times = slider_times(screen, "Temperature", "value", TEMPERATURES)
+                report(f"150,000 tokens, {tab}", times)
+
+
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or ("main", "large"):
+        {"main": main, "large": large_vocabulary}[part]()

@@ -1,0 +1,66 @@
+"""What the tabs share that walk a run token by token, with its distribution under the sliders."""
+
+from typing import Any, Literal
+
+from markupsafe import Markup
+from pydantic import Field, ValidationError
+
+from engine import MissingLogits, Replay, problems
+from playground.components import controls, stages
+from playground.components.cards import card
+from playground.markup import tag
+from playground.protocol import State, View, ViewRequest
+from playground.runs import Run
+from playground.tabs.base import Tab, TabState
+
+_ROWS = (11, 25, 50, 100)
+
+
+class StepwiseState(TabState):
+    pick: Literal["sample", "greedy"] = "sample"
+    stage: int = Field(1, ge=-1)
+    rows: Literal[11, 25, 50, 100] = 11
+    scale: Literal["probs", "logits"] = "probs"
+    cut: bool = False
+    why: str = ""
+
+
+class StepwiseTab(Tab):
+    def own_fields(self, state: State) -> dict[str, Any]:
+        return {"strategy": {"type": state.ui.get("pick")}}
+
+    def picker(self) -> Markup:
+        pick = controls.segments("ui.pick", "How to pick", {"sample": "Draw", "greedy": "Greedy"})
+        return card(tag("div", tag("b", "Then"), pick, cls="spread"))
+
+    def table_tools(self) -> list[Markup]:
+        return [
+            controls.segments("ui.scale", "Scale", {"probs": "Probabilities", "logits": "Logits"}),
+            controls.select("ui.rows", "Rows", {n: f"{n} rows" for n in _ROWS}),
+        ]
+
+    def fill_step(
+        self, view: View, request: ViewRequest, ui: StepwiseState, run: Run, legend: Markup
+    ) -> None:
+        """`legend` stands under the text while the page's settings are those of the run."""
+        trace = run.trace
+        tried = {name: request.recipe.get(name) for name in ("chain", "seed")}
+        try:
+            settings = trace.recipe.replace(**tried, strategy=self.own_fields(request)["strategy"])
+        except ValidationError as error:  # the run can still be walked, under its own settings
+            settings = trace.recipe
+            view.problems += problems(error)
+        replay = Replay(trace, run.logits, settings, self.vocabulary(run), run.masks)
+        position = min(ui.cursor, len(trace.choices) - 1)
+        step = stages.StepView(view, request, run, replay, position, ui.stage)
+        try:
+            if request.slow:
+                step.fill_over_time(legend)
+            else:
+                step.fill(ui.rows, ui.scale == "logits", ui.cut, ui.why)
+        except MissingLogits:
+            # Loading a model just to redraw what is already recorded would be a surprise.
+            wanted = step.changed or ui.cut or ui.why or ui.rows != _ROWS[0]
+            model, offered = trace.recipe.model, self.engine.shelf.offered
+            can = offered is None or model in offered
+            view.rebuild = bool(can and (wanted or self.engine.loaded(model)))
