@@ -12,12 +12,15 @@ from engine.drafters.base import Drafter
 from engine.drafters.store import train_command
 from engine.errors import DecodingError, Problem, problems
 from engine.files import read_prompts
+from engine.foreign.engines import ENGINES
+from engine.foreign.exporting import Exported, export_settings
+from engine.foreign.importing import Imported, read_settings, under
 from engine.limits import LIMITS
 from engine.loop import Stream
 from engine.models.card import DEFAULT_MODEL, Card, ModelInfo
 from engine.models.prefixes import common_length
 from engine.models.vocabulary import Piece, Vocabulary, visible
-from engine.options import Frozen, parameter
+from engine.options import Frozen, Option, parameter
 from engine.plugins import load_plugin
 from engine.recipe import Recipe
 from engine.replay import MissingLogits, Replay, why_not
@@ -25,20 +28,41 @@ from engine.samplers.chain import Outcome, apply_chain
 from engine.samplers.maths import Row, percent, softmax
 from engine.samplers.stage import Context, Criterion, Stage
 from engine.samplers.table import Column, Table, tabulate
-from engine.steps import Choice, DraftNode, Pass, Round, Split, Step
+from engine.steps import (
+    Choice,
+    DraftNode,
+    Finalist,
+    Hypothesis,
+    Pass,
+    Round,
+    Search,
+    Split,
+    Step,
+    Terms,
+)
 from engine.strategies.acceptance import RuleName
+from engine.strategies.base import Strategy
+from engine.strategies.beam import Beam
 from engine.strategies.speculative import Speculative
 from engine.studies.base import Study, complete
+from engine.studies.metrics import DEFINITIONS, metrics
 from engine.studies.reliability import Reliability, reliability, unconstrained
+from engine.studies.samples import EXTRACTORS, Samples, samples, vote
 from engine.studies.speedup import Parting, Point, Race, budget_curve, race
+from engine.studies.sweep import DIVERSITY, Summary, Sweep, varied
 from engine.studies.tally import Tally, tally
 from engine.trace import Trace
 
 __all__ = [
     "ASSETS",
     "DEFAULT_MODEL",
+    "DEFINITIONS",
+    "DIVERSITY",
+    "ENGINES",
+    "EXTRACTORS",
     "LIMITS",
     "Automaton",
+    "Beam",
     "Card",
     "Check",
     "Choice",
@@ -53,11 +77,16 @@ __all__ = [
     "Drafter",
     "Edge",
     "Engine",
+    "Exported",
+    "Finalist",
     "Frozen",
+    "Hypothesis",
+    "Imported",
     "Language",
     "Mask",
     "MissingLogits",
     "ModelInfo",
+    "Option",
     "Outcome",
     "Parser",
     "Parting",
@@ -72,14 +101,20 @@ __all__ = [
     "Round",
     "Row",
     "RuleName",
+    "Samples",
+    "Search",
     "Speculative",
     "Split",
     "Stage",
     "Step",
+    "Strategy",
     "Stream",
     "Study",
+    "Summary",
+    "Sweep",
     "Table",
     "Tally",
+    "Terms",
     "Trace",
     "Validity",
     "Vocabulary",
@@ -88,18 +123,25 @@ __all__ = [
     "budget_curve",
     "common_length",
     "complete",
+    "export_settings",
     "load_plugin",
+    "metrics",
     "parameter",
     "percent",
     "problems",
     "race",
     "read_prompts",
+    "read_settings",
     "reliability",
+    "samples",
     "softmax",
     "tabulate",
     "tally",
     "train_command",
     "unconstrained",
+    "under",
+    "varied",
     "visible",
+    "vote",
     "why_not",
 ]

@@ -30,6 +30,7 @@ class Job:
         self._fed = 0
         self._reused = 0
         self._validity: Validity | None = None
+        self._released = 0  # characters of the text
         self._asked = 0.0  # when the strategy made its latest request
         self._drafter = (run.drafting.about, run.drafting.notes) if run.drafting else ("", ())
         self._began = time.perf_counter()
@@ -59,9 +60,9 @@ class Job:
         return None
 
     def _record(self, move: Move) -> None:
-        seconds, released = time.perf_counter() - self._began, self._now[0].text
-        text = move.path.text
-        new = text[len(released) :] if text.startswith(released) else ""
+        seconds, new = time.perf_counter() - self._began, ""
+        if move.path.finish or not move.provisional:
+            new, self._released = move.path.text[self._released :], len(move.path.text)
         split = None
         if move.step.round is not None:  # all that came before its one request was drafting
             verify = self.timeline[-1].seconds
@@ -147,8 +148,7 @@ class Job:
             if self._validity.status in ("incomplete", "invalid"):
                 warnings.append(f"The output is {self._validity.status}: {self._validity.detail}.")
         named = {*context.prompt, *context.end_tokens}
-        named.update(t for step in steps for choice in step.choices for t in choice.table.tokens)
-        named.update(token for step in steps if step.round for token in step.round.tokens)
+        named.update(token for step in steps for token in step.named)
         return Trace(
             recipe=recipe,
             model=self.info,

@@ -21,6 +21,8 @@ class Limits:
     stages: int = 32
     stop_strings: int = 32
     lanes: int = 6
+    beams: int = 16
+    sweep_runs: int | None = None
     draft_nodes: int = 64
     schema_depth: int = 64
     compile_seconds: int = 5
@@ -35,7 +37,7 @@ class Limits:
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> "Limits":
         public = "SPACE_ID" in environment
-        limits = cls(prompt_tokens=2048, output_tokens=512) if public else cls()
+        limits = cls(prompt_tokens=2048, output_tokens=512, sweep_runs=240) if public else cls()
         for field in fields(cls):
             name = f"PLAYGROUND_MAX_{field.name.upper()}"
             if value := environment.get(name, "").strip():

@@ -30,6 +30,13 @@ class Plan:
         seed = secrets.randbelow(2**31) if recipe.seed is None else recipe.seed
         prompt = prompt or _prompt(recipe, card)
         forced = token_ids(recipe.prefix, card.width, "prefix")
+        for index, stage in enumerate(recipe.chain):
+            if stage.enabled and stage.needs_draw and not recipe.strategy.draws:
+                message = (
+                    f"{stage.title()} needs a random draw, and {recipe.strategy.title.lower()} "
+                    "makes none."
+                )
+                raise DecodingError(message, f"chain.{index}")
         warnings = []
         if recipe.system and not (recipe.chat and card.has_template):
             why = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from engine.models.vocabulary import Vocabulary
 from engine.recipe import Recipe
 from engine.samplers.chain import Chain, Outcome
 from engine.samplers.luck import gumbel
-from engine.samplers.maths import Row, percent, rank_of, softmax
+from engine.samplers.maths import Row, percent, rank_of, softmax, without
 from engine.samplers.stage import Context
+from engine.steps import Choice
 from engine.trace import Trace
 
 
@@ -36,7 +38,11 @@ class Replay:
         )
         if (row := self.logits.get(position)) is None or blind:
             raise MissingLogits(position)
-        return row
+        return without(row, self._choices[position].without)
+
+    @cached_property
+    def _choices(self) -> list[Choice]:
+        return self.trace.choices
 
     def _start(self, width: int) -> Chain:
         trace = self.trace
@@ -97,7 +103,11 @@ def why_not(outcome: Outcome, token: int, picked: int | None) -> str:
         return f"These settings do take it: it has {standing}."
     kept = f"No stage removed it: it has {standing}."
     if picked != outcome.token:
-        return f"{kept} Greedy takes rank 1."
+        return (
+            f"{kept} Greedy takes rank 1."
+            if picked == outcome.argmax
+            else f"{kept} The strategy preferred another."
+        )
     pair = np.array([token, picked])
     logprobs = outcome.logits[pair] - outcome.logits[picked] + np.log(outcome.probs[picked])
     noise = gumbel(chain.context.seed, chain.context.position, pair)

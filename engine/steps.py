@@ -1,11 +1,20 @@
 """What a strategy records at each step. Plain data: views draw it and never reconstruct it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from engine.options import Frozen
+from engine.samplers.maths import Row, log_total
 from engine.samplers.table import Table
 
 Finish = Literal["stop", "length", "dead_end", "cancelled"]
+
+
+class Terms(Frozen):
+    """What a strategy weighed for each of its candidates. None is a score that it did not give."""
+
+    formula: str
+    tokens: tuple[int, ...]
+    values: dict[str, tuple[float | None, ...]]
 
 
 class Choice(Frozen):
@@ -17,6 +26,17 @@ class Choice(Frozen):
     logprob: float | None = None  # of `token` under the model alone, in nats
     prob: float = 0.0  # of `token` after the chain
     table: Table
+    terms: Terms | None = None
+    without: tuple[int, ...] = ()  # tokens that were tried here and taken back
+
+    def instead_of(self, label: str, logits: Row, **fields: Any) -> "Choice":
+        """For a choice from altered logits: its first column renamed, and `logprob` by `logits`."""
+        first, *rest = self.table.columns
+        table = self.table.model_copy(
+            update={"columns": (first.model_copy(update={"label": label}), *rest)}
+        )
+        logprob = None if self.token is None else float(logits[self.token]) - log_total(logits)
+        return self.model_copy(update={"table": table, "logprob": logprob, **fields})
 
 
 class Shortlist(Frozen):
@@ -62,6 +82,44 @@ class Round(Frozen):
         return {self.root, *(node.token for node in self.nodes), *listed}
 
 
+class Hypothesis(Frozen):
+    """A beam plus one token. Id 0 is the text that the search starts from."""
+
+    id: int
+    parent: int
+    token: int
+    group: int
+    running: float  # the sum of log-probabilities, less any diversity penalty
+    score: float  # `running` ÷ length^penalty
+    status: Literal["live", "pruned", "finished"]
+    cutoff: float | None  # the running score that a pruned one had to beat
+
+
+class Finalist(Frozen):
+    id: int
+    tokens: tuple[int, ...]
+    text: str
+    running: float
+    score: float
+    finish: Finish
+
+
+class Search(Frozen):
+    """One step of a beam search. The last also has the `ranking`, and says why it is the last."""
+
+    hypotheses: tuple[Hypothesis, ...]
+    pool: tuple[int, ...]  # the finished ones that are kept after this step, best first
+    ranking: tuple[Finalist, ...] = ()
+    ending: str = ""
+
+
+class Rewind(Frozen):
+    """Tokens that were taken back, because they wrote `phrase`."""
+
+    tokens: tuple[int, ...]
+    phrase: str
+
+
 class Split(Frozen):
     """Where a step's seconds went. `rest` is the chain, the rule, the record and any waiting."""
 
@@ -79,10 +137,25 @@ class Step(Frozen):
     seconds: float = 0.0  # since the run began
     round: Round | None = None
     split: Split | None = None  # of a round
+    search: Search | None = None
+    rewind: Rewind | None = None
 
     @property
     def tokens(self) -> list[int]:
         return [choice.token for choice in self.choices if choice.token is not None]
+
+    @property
+    def named(self) -> set[int]:
+        """Every token that it mentions."""
+        tokens = {
+            token
+            for choice in self.choices
+            for token in (*choice.table.tokens, *(choice.terms.tokens if choice.terms else ()))
+        }
+        tokens.update(
+            self.round.tokens if self.round else (), self.rewind.tokens if self.rewind else ()
+        )
+        return tokens | {each.token for each in (self.search.hypotheses if self.search else ())}
 
 
 class Pass(Frozen):

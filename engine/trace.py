@@ -11,7 +11,7 @@ from engine.models.card import ModelInfo
 from engine.models.vocabulary import Piece
 from engine.options import Frozen
 from engine.recipe import VERSION, Recipe, known_version
-from engine.steps import Choice, Finish, Pass, Step
+from engine.steps import Choice, Finalist, Finish, Pass, Step
 
 
 class Trace(Frozen):
@@ -47,6 +47,11 @@ class Trace(Frozen):
         for step in self.steps:
             choices[step.position :] = step.choices
         return choices
+
+    @property
+    def beams(self) -> tuple[Finalist, ...]:
+        """A finished beam search's texts and scores, best first."""
+        return self.steps[-1].search.ranking if self.steps and self.steps[-1].search else ()
 
     @property
     def first_token_seconds(self) -> float | None:

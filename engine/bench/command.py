@@ -14,12 +14,13 @@ from rich.table import Table
 
 from engine.api import Engine
 from engine.assets import ASSETS
-from engine.bench import masks
+from engine.bench import masks, quality
 from engine.bench.speed import Timings, ours, race
-from engine.files import read_prompts
+from engine.files import parse_json, read_prompts
 from engine.models.card import DEFAULT_MODEL
+from engine.plugins import load_plugin
 from engine.recipe import Recipe
-from engine.terminal import Device, Dtype, Heads, plain_errors, progress_bar
+from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors, progress_bar
 from engine.trace import library_versions
 
 PEER, PLAIN = "generate", "plain"
@@ -35,7 +36,10 @@ def bench(
     temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 0.8,
     top_p: float = 0.9,
     drafters: Annotated[
-        list[str] | None, typer.Option("--drafter", help="Also measure medusa, lookup or model.")
+        list[str] | None,
+        typer.Option(
+            "--drafter", help="Also measure medusa, lookup or model, or one given as JSON."
+        ),
     ] = None,
     draft: Annotated[str, typer.Option(help="The model for --drafter model.")] = DEFAULT_MODEL,
     nodes: Annotated[
@@ -50,6 +54,18 @@ def bench(
     schemas: Annotated[
         Path | None, typer.Option(help="Measure coverage of these schemas instead.")
     ] = None,
+    search: Annotated[
+        bool, typer.Option("--search", help="Measure lanes and beams instead.")
+    ] = False,
+    sweep: Annotated[
+        str | None, typer.Option(help="Sweep a parameter instead: top_p.p=0.5,0.9")
+    ] = None,
+    lanes: Annotated[
+        Path | None, typer.Option(help="Sweep these instead: JSON, name to recipe fields.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=2, help="For each prompt of a sweep.")] = 4,
+    csv: Annotated[Path | None, typer.Option(help="Write each run of a sweep here.")] = None,
+    plugins: Plugins = None,
     heads: Heads = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     device: Device = None,
@@ -66,8 +82,11 @@ def bench(
         print(json.dumps(found, indent=2))
         return
     from engine.bench import peers
+    from engine.bench.search import branches
 
     with plain_errors(), progress_bar() as progress:
+        for plugin in plugins or []:
+            load_plugin(plugin)
         rows = read_prompts(prompts or ASSETS / "examples" / "prompts.jsonl")
         count = min(len(rows), limit or len(rows))
         rows = [rows[index * len(rows) // count] for index in range(count)]
@@ -82,10 +101,22 @@ def bench(
         engine = Engine(device, dtype, heads=heads or ())
         for recipe in recipes:
             engine.plan(recipe)
+        if sweep or lanes:
+            tried = quality.sweep(
+                engine, quality.settings_of(recipes[0], sweep, lanes), rows, seeds, csv, progress
+            )
+            print(json.dumps(tried, indent=2)) if as_json else _console().print(
+                quality.table(tried)
+            )
+            return
+        if search:
+            print(json.dumps(branches(engine, recipes, progress), indent=2))
+            return
         methods = {PLAIN: ours(engine)}
         budgets = nodes or [7]
         for name, budget in itertools.product(drafters or (), budgets):
-            drafter = {"type": name, **({"model": draft} if name == "model" else {})}
+            own = {"type": name, **({"model": draft} if name == "model" else {})}
+            drafter = parse_json(name, "--drafter") if name.startswith("{") else own
             strategy = {
                 "type": "speculative",
                 "drafter": drafter,
@@ -126,7 +157,11 @@ def bench(
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        Console(markup=False, width=None if sys.stdout.isatty() else 110).print(_table(report))
+        _console().print(_table(report))
+
+
+def _console() -> Console:
+    return Console(markup=False, width=None if sys.stdout.isatty() else 110)
 
 
 def _figures(own: Timings, plain: Timings, peer: Timings | None) -> dict[str, Any]:

@@ -79,7 +79,9 @@ class Audit:
     _nodes: int = 0
 
     def __post_init__(self) -> None:
-        definitions = {key: self.root[key] for key in ("$defs", "definitions") if key in self.root}
+        definitions: Schema = {
+            key: self.root[key] for key in ("$defs", "definitions") if key in self.root
+        }
         self.schema: Schema = {**self._visit(self.root, "#", ("#",)), **definitions}
 
     def _visit(self, given: Any, path: str, within: tuple[str, ...]) -> Schema:

@@ -17,6 +17,12 @@ from engine.limits import Text, bounded_text
 
 TOO_LARGE = "Its automaton is too large to build whole, so llguidance builds only what a run meets."
 
+# Strings and regexes, to skip them; then llguidance's options and its {m,n}, which Lark writes
+# ~m..n.
+_EXTENSIONS = re.compile(
+    r'"(?:\\.|[^"\\])*"|//.*|/(?:\\.|[^/\\])+/|%llguidance .*|\{ *(\d*)(,?) *(\d*) *\}'
+)
+
 
 def _regular(sandbox: Sandbox, pattern: str, remark: str) -> Compiled:
     try:
@@ -87,8 +93,15 @@ class Grammar(Constraint):
     def faults(self, texts: Sequence[str]) -> list[str]:
         parser = self.compiled().language
         assert isinstance(parser, Parser)
-        # A bare %llguidance line holds options, and is the one extension that GBNF's output has.
-        lark = re.sub(r"^%llguidance .*$", "", parser.lark, flags=re.MULTILINE)
+        longest = max(map(len, texts), default=0)
+
+        def in_lark(found: re.Match[str]) -> str:
+            low, comma, high = found.groups()
+            if low is None:
+                return "" if found[0].startswith("%") else found[0]
+            return f"~{low or 0}" + f"..{high or max(longest, int(low or 0))}" * bool(comma)
+
+        lark = _EXTENSIONS.sub(in_lark, parser.lark)
         return list(Sandbox().run("by_lark", texts=texts, text=lark))
 
     def instruction(self) -> str:

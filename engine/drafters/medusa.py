@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from pydantic import Field
+
 from engine.drafters.base import Draft, Drafter, Drafting, Order, Supplies
 from engine.drafters.shapes import best_first
 from engine.drafters.store import StoredHeads, train_command
@@ -26,11 +28,15 @@ _SHOWN = 5  # of each head's guesses, in the trace
 
 
 class Medusa(Drafter):
-    """Small heads guess several tokens ahead at once. `heads` names others than the model's."""
+    """Small heads guess several tokens ahead at once. `heads` names others than the model's.
+
+    A path gets a node only if the product of its probabilities reaches `confidence`.
+    """
 
     title = "Medusa heads"
     type: str = "medusa"
     heads: Text | None = None
+    confidence: float = Field(0.0, ge=0, le=1)
 
     def stored(self, target: Card, supplies: Supplies) -> StoredHeads:
         if self.heads is not None:
@@ -54,7 +60,7 @@ class Medusa(Drafter):
         with _LOCK:
             if target not in _LOADED or _LOADED[target][0] != key:
                 _LOADED[target] = (key, _load(stored, target))
-            return _Guessing(target, _LOADED[target][1])
+            return _Guessing(target, _LOADED[target][1], self.confidence)
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,8 @@ def _load(stored: StoredHeads, target: Model) -> _Loaded:
 class _Guessing(Drafting):
     layers = (-1,)
 
-    def __init__(self, target: Model, loaded: _Loaded) -> None:
+    def __init__(self, target: Model, loaded: _Loaded, confidence: float) -> None:
+        self.confidence = confidence
         self.target, self.loaded, self.notes = target, loaded, loaded.notes
         sees = "and, unlike the paper's, the token just chosen" if loaded.heads.fuse else "alone"
         self.about = (
@@ -130,4 +137,4 @@ class _Guessing(Drafting):
             Shortlist(source=level.source, tokens=level.tokens[:_SHOWN], probs=level.probs[:_SHOWN])
             for level in levels
         ]
-        return Draft(best_first(levels, order.nodes), shown)
+        return Draft(best_first(levels, order.nodes, self.confidence), shown)

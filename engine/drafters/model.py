@@ -32,18 +32,21 @@ class DraftModel(Drafter):
         return (self.model,)
 
     def check(self, target: Card, supplies: Supplies) -> None:
-        draft = supplies.shelf.card(self.model)
-        if (token := target.vocabulary.first_difference(draft.vocabulary)) is not None:
-            ours, theirs = (card.vocabulary.piece(token).label for card in (target, draft))
-            raise DecodingError(
-                f"{self.model} cannot draft for {target.name}: their tokens differ. "
-                f"Id {token} is {theirs} in the one and {ours} in the other.",
-                "model",
-            )
+        same_tokens(target, supplies.shelf.card(self.model))
 
     def start(self, target: Model, supplies: Supplies) -> Drafting:
         return _Writing(
             self, supplies.shelf.model(self.model), target.card.width, supplies.shelf.prefixes
+        )
+
+
+def same_tokens(target: Card, other: Card) -> None:
+    if (token := target.vocabulary.first_difference(other.vocabulary)) is not None:
+        ours, theirs = (card.vocabulary.piece(token).label for card in (target, other))
+        raise DecodingError(
+            f"{other.name} and {target.name} have different tokens: "
+            f"id {token} is {theirs} in the one and {ours} in the other.",
+            "model",
         )
 
 

@@ -66,6 +66,13 @@ def keep(logits: Array, which: Mask | Ids) -> Array:
     return kept
 
 
+def without(logits: Row, tokens: tuple[int, ...]) -> Row:
+    if tokens:
+        logits = logits.copy()
+        logits[list(tokens)] = -np.inf
+    return logits
+
+
 def best(scores: Row, count: int) -> Ids:
     """The ids of the `count` highest scores above -inf, in no order. Ties go to the lower id."""
     floor = -np.inf

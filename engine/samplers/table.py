@@ -38,7 +38,9 @@ class Table(Frozen):
         return None if top is None or own is None else own - top + math.log(model.probs[0])
 
 
-def tabulate(outcome: Outcome, also: Iterable[int | None] = (), rows: int = ROWS) -> Table:
+def tabulate(
+    outcome: Outcome, also: Iterable[int | None] = (), rows: int = ROWS, source: str = "Model"
+) -> Table:
     """The model's best `rows` tokens, the best few of the last column, and the tokens in `also`."""
     model, chain = outcome.columns[0], outcome.chain
     top = best(model, rows).tolist()
@@ -48,7 +50,7 @@ def tabulate(outcome: Outcome, also: Iterable[int | None] = (), rows: int = ROWS
     order = sorted([*top, *extra], key=lambda token: (-model[token], token))
     ranks = [*range(1, len(top) + 1), *(rank_of(model, token) for token in order[len(top) :])]
     tokens = np.array(order, dtype=np.intp)
-    columns = [_column("Model", model, outcome.kept[0], tokens, {})]
+    columns = [_column(source, model, outcome.kept[0], tokens, {})]
     for index, stage in enumerate(chain.stages):
         before, after = outcome.columns[index : index + 2]
         readings = stage.readings(before, chain.context_of(index)) if outcome.kept[index] else {}

@@ -13,10 +13,16 @@ class Strategy(Option):
     """A way to turn scores into text. It never calls a model: it asks the loop."""
 
     registry: ClassVar[dict[str, Any]] = {}
+    title: ClassVar[str] = ""
+    draws: ClassVar[bool] = True  # if not, it refuses stages that have no meaning without a draw
+    replayable: ClassVar[bool] = (
+        True  # `pick` alone decides, so stored logits can say what it takes
+    )
+    replaces_logits: ClassVar[bool] = False  # the logits that it stores are not the model's
 
     @property
     def label(self) -> str:
-        return self.type.replace("_", " ")
+        return (self.title or self.type).lower()
 
     @property
     def helpers(self) -> tuple[str, ...]:

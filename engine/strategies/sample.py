@@ -9,6 +9,7 @@ from engine.strategies.run import Move, Rounds, Run
 class Sample(Strategy):
     """Draws each token from the distribution after the chain."""
 
+    title = "Draw"
     type: str = "sample"
 
     def rounds(self, run: Run) -> Rounds[None]:
@@ -24,6 +25,7 @@ class Sample(Strategy):
 class Greedy(Sample):
     """Takes the most likely token after the chain."""
 
+    title = "Greedy"
     type: str = "greedy"
 
     def pick(self, outcome: Outcome) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
+from pydantic import BeforeValidator, SerializeAsAny, field_validator
 
 from engine.drafters.base import ROOT, Draft, Drafter, Drafting, Guess, Order, Supplies
 from engine.drafters.medusa import Medusa
@@ -13,6 +13,7 @@ from engine.errors import DecodingError
 from engine.limits import LIMITS, at_most
 from engine.models.card import Card
 from engine.models.tree import Request, Scores
+from engine.options import parameter
 from engine.samplers.chain import Outcome
 from engine.samplers.luck import Luck
 from engine.samplers.maths import Row, log_total
@@ -28,9 +29,10 @@ from engine.strategies.sample import Greedy, Sample
 class Speculative(Strategy):
     """Several tokens a pass. With `greedy` the target takes its best token after the chain."""
 
+    title = "Speculation"
     type: str = "speculative"
     drafter: Annotated[SerializeAsAny[Drafter], BeforeValidator(Drafter.parse)] = Medusa()
-    nodes: int = Field(7, ge=1)
+    nodes: int = parameter(7, "The most guesses in a round.", (1, 64, 1), ge=1)
     accept: RuleName = "exact"
     greedy: bool = False
 

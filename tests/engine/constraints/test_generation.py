@@ -45,7 +45,7 @@ CASES = {
     "json": ({"type": "json"}, lambda t: [json.loads(t)]),
     "lark": ({"type": "grammar", "text": SUM}, ast.parse),
     "gbnf": (
-        {"type": "grammar", "syntax": "gbnf", "text": 'root ::= "(" root ")" | [1-9]'},
+        {"type": "grammar", "syntax": "gbnf", "text": 'root ::= "(" root ")" | [1-9]{1,2}'},
         ast.parse,
     ),
     "ban": (

@@ -24,6 +24,7 @@ def test_best_first_keeps_the_likeliest_paths(seed, budget):
     for guess in best_first(levels, budget):
         values.append(guess.q * (values[guess.parent] if guess.parent >= 0 else 1))
     assert values == pytest.approx(sorted(map(math.prod, every), reverse=True)[:budget])
+    assert len(best_first(levels, budget, 0.1)) == sum(value >= 0.1 for value in values)
 
 
 @given(st.lists(st.integers(0, 2), min_size=1, max_size=25))

@@ -1,0 +1,60 @@
+"""What branches cost: lanes against one run, beams against transformers', and long searches."""
+
+import time
+from typing import Any
+
+from engine.api import Engine
+from engine.bench import peers
+from engine.bench.speed import Output, ours, race
+from engine.models.hub import Progress
+from engine.recipe import Recipe
+
+LANES = BEAMS = 4
+_LENGTH = 64
+
+
+def branches(engine: Engine, given: list[Recipe], progress: Progress) -> dict[str, Any]:
+    def lasting(recipe: Recipe, length: int) -> Recipe:
+        return recipe.replace(
+            max_tokens=length, chain=[{"type": "min_tokens", "n": length}, *recipe.chain]
+        )
+
+    def lanes(recipe: Recipe) -> Output:
+        engine.shelf.prefixes.forget()
+        traces = engine.compare([recipe.replace(seed=seed) for seed in range(LANES)])
+        return Output([token for trace in traces for token in trace.tokens], traces[0].passes)
+
+    sampling = race(
+        {"one": ours(engine), "lanes": lanes}, [lasting(r, _LENGTH) for r in given], progress
+    )
+    searches = [
+        r.replace(max_tokens=_LENGTH, chain=[], strategy={"type": "beam", "beams": BEAMS})
+        for r in given
+    ]
+    theirs = peers.generate(
+        engine,
+        peers.load(engine, given[0].model),
+        num_beams=BEAMS,
+        do_sample=False,
+        repetition_penalty=1.0,
+    )
+    beams = race({"ours": ours(engine), "theirs": theirs}, searches, progress)
+    report: dict[str, Any] = {
+        "prompts": len(given),
+        "four_lanes_against_one": sum(sampling["lanes"].seconds) / sum(sampling["one"].seconds),
+        "beam_speed_against_generate": sum(beams["theirs"].seconds) / sum(beams["ours"].seconds),
+        "beam_outputs_equal": sum(
+            a.tokens == b.tokens
+            for a, b in zip(beams["ours"].outputs, beams["theirs"].outputs, strict=True)
+        ),
+    }
+    for length in (_LENGTH, 10 * _LENGTH):
+        progress(f"A search of {length} tokens", None)
+        engine.shelf.prefixes.forget()
+        start, trace = time.perf_counter(), engine.run(lasting(searches[0], length))
+        report[f"search_of_{length}"] = {
+            "seconds": time.perf_counter() - start,
+            "share_in_passes": sum(each.seconds for each in trace.timeline) / trace.seconds,
+            "largest_cache_mb": max(each.cache_bytes for each in trace.timeline) / 1e6,
+        }
+    return report

@@ -1,0 +1,1 @@
+"""Other engines' sampler settings: what they really run, and how to say a chain to them."""

@@ -1,0 +1,67 @@
+"""Many samples of one recipe: where they part, and a vote on their answers (Wang et al., 2022)."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from engine.api import Engine
+from engine.models.prefixes import common_length
+from engine.options import Frozen
+from engine.recipe import Recipe
+from engine.studies.base import Study, together
+from engine.studies.metrics import words
+
+
+class Branch(Frozen):
+    """A stretch of tokens that `samples` share. Branch 0 is what all of them begin with."""
+
+    parent: int
+    text: str
+    samples: tuple[int, ...]
+
+
+class Samples(Frozen):
+    texts: tuple[str, ...]
+    branches: tuple[Branch, ...]
+
+
+def _last_number(text: str) -> str:
+    found = re.findall(r"(?:(?<![\w)])-)?[0-9]+(?:,[0-9]{3}(?![0-9]))*(?:\.[0-9]+)?", text)
+    number = found[-1].replace(",", "") if found else ""
+    return number.rstrip("0").rstrip(".") if "." in number else number
+
+
+EXTRACTORS: dict[str, Callable[[str], str]] = {
+    "last number": _last_number,
+    "first word": lambda text: "".join(words(text)[:1]),
+    "last word": lambda text: "".join(words(text)[-1:]),
+    "last line": lambda text: " ".join(words(text.strip().rpartition("\n")[2])),
+    "whole text": lambda text: " ".join(words(text)),
+}
+
+
+def vote(texts: Sequence[str], extractor: str) -> list[tuple[str, int]]:
+    """Answers, the commonest first. A text with no answer casts no vote."""
+    return Counter(filter(None, map(EXTRACTORS[extractor], texts))).most_common()
+
+
+def samples(engine: Engine, recipe: Recipe, count: int) -> Study[Samples]:
+    first, vocabulary = engine.plan(recipe).recipe.seed or 0, engine.card(recipe.model).vocabulary
+    traces = yield from together(
+        engine, [recipe.replace(seed=(first + n) % 2**53) for n in range(count)], 0
+    )
+    outputs, branches = [trace.tokens for trace in traces], list[Branch]()
+
+    def grow(parent: int, members: list[int], start: int) -> None:
+        own = outputs[members[0]]
+        end = min(common_length(own, outputs[other]) for other in members)
+        data = b"".join(map(vocabulary.bytes_of, own[start:end]))
+        branches.append(Branch(parent=parent, text=data.decode(errors="replace"), samples=members))
+        number, ways = len(branches) - 1, dict[int, list[int]]()
+        for member in (each for each in members if len(outputs[each]) > end):
+            ways.setdefault(outputs[member][end], []).append(member)
+        for way in sorted(ways.values(), key=len, reverse=True):
+            grow(number, way, end)
+
+    grow(-1, list(range(count)), 0)
+    return Samples(texts=[trace.text for trace in traces], branches=branches)
