@@ -26,6 +26,7 @@ from engine import (
 FOLDER = ASSETS / "examples"
 PROMPTS = read_prompts(FOLDER / "prompts.jsonl")
 CONSTRAINTS = read_prompts(FOLDER / "constraints.json")
+TASKS = read_prompts(FOLDER / "tasks.json")
 _NAMED = 400  # tokens labelled at the opening step, for use before the tokenizer has loaded
 
 _STORY = Recipe.model_validate(
@@ -37,16 +38,26 @@ _STORY = Recipe.model_validate(
 )
 _SCHEMA = {
     "type": "object",
-    "properties": {"line": {"type": "string"}, "mood": {"enum": ["calm", "eerie"]}},
-    "required": ["line", "mood"],
+    "properties": {"title": {"type": "string"}, "mood": {"enum": ["calm", "eerie"]}},
+    "required": ["title", "mood"],
     "additionalProperties": False,
 }
+OPENING_STEP = 4
 OPENING_ROUND = 15
 
 # For each tab: a recipe, and the position whose full logits are kept, if a slider needs them.
 RECORDINGS: dict[str, tuple[Recipe, int | None]] = {
     "sample": (_STORY, 9),
-    "constrain": (_STORY.replace(constraint={"type": "json_schema", "schema": _SCHEMA}), 1),
+    "compare-greedy": (_STORY.replace(chain=[], strategy={"type": "greedy"}), None),
+    "compare-beam": (_STORY.replace(chain=[], strategy={"type": "beam"}), None),
+    "compare-nucleus": (_STORY, None),
+    "compare-min-p": (
+        _STORY.replace(chain=[{"type": "temperature", "value": 1.5}, {"type": "min_p", "p": 0.1}]),
+        None,
+    ),
+    "beam": (_STORY.replace(strategy={"type": "beam"}), None),
+    "beam-greedy": (_STORY.replace(strategy={"type": "greedy"}), None),
+    "constrain": (_STORY.replace(constraint={"type": "json_schema", "schema": _SCHEMA}), 18),
     "speculate": (_STORY.replace(strategy={"type": "speculative"}), None),
 }
 

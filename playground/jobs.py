@@ -2,9 +2,11 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import closing
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -88,7 +90,8 @@ class Task:
         """Run `order`, keeping its trace up to date for the views."""
         id, forced = self.runs.new_id(), len(order.recipe.prefix)
         logits, parent = self.runs.logits_of(id), order.parent
-        for position in range(forced) if parent else ():
+        reusable = parent and not parent.trace.recipe.strategy.replaces_logits
+        for position in range(forced) if reusable else ():
             if parent and (row := parent.logits.get(position)) is not None:
                 logits[position] = row
         fork = parent.fork if parent and order.extends else order.cursor
@@ -118,6 +121,47 @@ class Task:
                     cursor = order.place or min(order.cursor, len(trace.choices) - 1)
                     self.changes = {"run": id, "cursor": cursor, "branches": branches[-_BRANCHES:]}
 
+    def make_together(
+        self,
+        recipes: Mapping[str, Recipe],
+        changes: dict[str, Any],
+        steps: int | None = None,
+        beside: Mapping[str, str] | None = None,
+        stepped: bool = False,
+    ) -> None:
+        """Run `recipes`, by id, in shared passes with one seed; for at most `steps` steps each."""
+        for recipe in recipes.values():
+            self.prepare(recipe)
+        first = next(iter(recipes.values()))
+        seed, due = self.engine.plan(first).recipe.seed, 0.0
+        self.progress("Reading the prompt")
+
+        def show() -> None:
+            traces = {id: stream.trace for id, stream in streams.items()}
+            if all(trace.steps for trace in traces.values()):
+                for id, trace in traces.items():
+                    logits, other = self.runs.logits_of(id), (beside or {}).get(id)
+                    self.runs.put(
+                        Run(id, trace, logits, stepped=stepped or bool(steps), beside=other)
+                    )
+                self.changes, self.tokens = changes, sum(len(t.steps) for t in traces.values())
+                self.progress("Writing", self.tokens / len(traces) / first.max_tokens)
+
+        with ExitStack() as lanes:
+            streams = {
+                id: lanes.enter_context(
+                    self.engine.stream(recipe.replace(seed=seed), self.runs.logits_of(id))
+                )
+                for id, recipe in recipes.items()
+            }
+            for count, _ in enumerate(zip_longest(*streams.values()), 1):
+                if self.stopped or count == steps:
+                    break
+                if not steps and time.monotonic() > due:
+                    show()
+                    due = time.monotonic() + 2 * _REPORT_SECONDS
+        show()
+
     def follow(self, stream: Stream, steps: int | None = None) -> Iterator[Trace]:
         """The trace a few times a second, and once more at the end."""
         self._stream, due = stream, 0.0
@@ -140,12 +184,13 @@ class Task:
             < LIMITS.logit_bytes / 2
         )
         count = len(run.trace.choices) if fits else cursor + 1
+        own = run.trace.recipe.strategy
         recipe = run.trace.recipe.replace(
             prefix=tokens[:count],
             max_tokens=count,
             chain=[],
             constraint=None,
-            strategy={"type": "greedy"},
+            strategy=own if own.replaces_logits else {"type": "greedy"},
         )
         with self.start(recipe, run.logits) as stream:
             self.progress("Rebuilding the logits")

@@ -14,13 +14,15 @@ import plotly
 
 from engine import ASSETS, DEFAULT_MODEL, LIMITS, DecodingError, Engine
 from playground import examples
-from playground.components import header
+from playground.components import header, lanes
 from playground.jobs import Jobs, Task, explain
 from playground.markup import join, tag
 from playground.palette import DARK, LIGHT
 from playground.protocol import JobRequest, State, View, ViewRequest
 from playground.runs import Runs
 from playground.tabs.base import Tab
+from playground.tabs.beam import BeamTab
+from playground.tabs.compare import CompareTab
 from playground.tabs.constrain import ConstrainTab
 from playground.tabs.sample import SampleTab
 from playground.tabs.speculate import SpeculateTab
@@ -44,10 +46,15 @@ class Page:
         for name in examples.RECORDINGS:
             self.runs.add_recorded(name, *examples.load(name))
         draft = draft or (DEFAULT_MODEL if DEFAULT_MODEL in models else models[0])
+        shared = (engine, self.runs, self.models)
+        sample, beam, constrain = SampleTab(*shared), BeamTab(*shared), ConstrainTab(*shared)
+        speculate = SpeculateTab(*shared, draft)
         tabs = [
-            SampleTab(engine, self.runs),
-            ConstrainTab(engine, self.runs),
-            SpeculateTab(engine, self.runs, self.models, draft),
+            sample,
+            CompareTab(*shared, [beam, speculate, constrain, sample]),
+            beam,
+            constrain,
+            speculate,
         ]
         self.tabs: dict[str, Tab] = {tab.name: tab for tab in tabs}
 
@@ -64,6 +71,10 @@ class Page:
             if not request.slow:
                 header.fill(view, request, self.engine, self.runs.get(request.ui.get("run")))
             self._tab(request).fill(view, request)
+            if request.slow and request.tab != "compare":
+                view.panels["send"] = lanes.sender(
+                    {**request.recipe, **self._tab(request).own_fields(request)}
+                )
         except Exception as error:  # what was drawn so far still goes out
             view.problems += explain(error)
         return view.reply(shown, explain)

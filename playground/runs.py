@@ -22,6 +22,7 @@ class Run:
     given: frozenset[int] = frozenset()  # positions that the visitor forced, here or in a parent
     stepped: bool = False  # its length is that of a press of Step, not a limit that was set
     masks: Mapping[int, Any] | None = None  # of a recorded run, for use before its tokenizer loads
+    beside: str | None = None  # the greedy run that a search is drawn against
 
     @property
     def edition(self) -> tuple[str, int, str | None]:
@@ -47,7 +48,11 @@ def same_settings(was: Recipe, now: Recipe) -> bool:
 
 def _trace_bytes(run: Run) -> int:
     """An estimate, from the measured size of the Python objects in a table."""
-    columns = sum(len(choice.table.columns) + 1 for choice in run.trace.choices)
+    columns = sum(
+        len(choice.table.columns) + 1 for step in run.trace.steps for choice in step.choices
+    )
+    columns += sum(len(step.search.hypotheses) for step in run.trace.steps if step.search) // 2
+    columns += sum(len(step.round.nodes) for step in run.trace.steps if step.round) // 2
     return min(LIMITS.trace_bytes, 2_000 * columns + 500 * len(run.trace.pieces) + 10_000)
 
 
@@ -58,6 +63,9 @@ class Runs:
         self._lock = threading.Lock()
         self._recorded: dict[str, Run] = {}
         self._runs: LRUCache[str, Run] = LRUCache(LIMITS.trace_bytes, _trace_bytes)
+        self._results = LRUCache[str, tuple[object, int]](
+            LIMITS.trace_bytes / 4, lambda kept: kept[1]
+        )
         self._rows: LRUCache[tuple[str, int], Row] = LRUCache(
             LIMITS.logit_bytes, lambda row: min(row.nbytes, LIMITS.logit_bytes)
         )
@@ -72,8 +80,24 @@ class Runs:
         self, id: str, trace: Trace, logits: dict[int, Row], masks: Mapping[int, Any] | None = None
     ) -> None:
         self._recorded[id] = Run(
-            id, trace, ChainMap(self.logits_of(id), logits), recorded=True, masks=masks
+            id,
+            trace,
+            ChainMap(self.logits_of(id), logits),
+            recorded=True,
+            masks=masks,
+            beside=f"{id}-greedy",
         )
+
+    def keep(self, result: object, size: int) -> str:
+        """Hold what a study found, which takes about `size` bytes."""
+        id = self.new_id()
+        with self._lock:
+            self._results[id] = (result, min(size, int(self._results.maxsize)))
+        return id
+
+    def result(self, id: str) -> object:
+        with self._lock:
+            return self._results.get(id, (None, 0))[0]
 
     def put(self, run: Run) -> None:
         with self._lock:

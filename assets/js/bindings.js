@@ -43,6 +43,9 @@ export function read(control) {
 function write(control, value) {
   if (control.dataset.as === "checked") {
     control.checked = Boolean(value);
+  } else if (control.options) {
+    const text = JSON.stringify(value);
+    control.selectedIndex = [...control.options].findIndex((o) => JSON.stringify(json(o.value)) === text);
   } else if (control.type === "range" || JSON.stringify(read(control)) !== JSON.stringify(value)) {
     control.value = CODECS[control.dataset.as][1](value);
   }

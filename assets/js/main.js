@@ -35,6 +35,7 @@ function play(on) {
 
 /** Returns the index in the list that deserves the attention. */
 function editList({ push, move, remove }) {
+  if (push && get(push[0]).includes(push[1])) return get(push[0]).indexOf(push[1]);
   if (push) return get(push[0]).push(structuredClone(push[1])) - 1;
   const [path, from, to] = move ?? remove;
   const list = get(path);
@@ -44,7 +45,7 @@ function editList({ push, move, remove }) {
 }
 
 function act(action) {
-  for (const [path, value] of Object.entries(action.set ?? {})) set(path, value);
+  for (const [path, value] of Object.entries(action.set ?? {})) set(path, structuredClone(value));
   if (action.toggle) set(action.toggle, !get(action.toggle));
   if (action.shuffle) set(action.shuffle, Math.floor(Math.random() * 100_000));
   if (action.push || action.move || action.remove) {
@@ -87,7 +88,7 @@ function listen(root) {
     if (pointing && target.matches("select")) target.blur();
     if (target.dataset.bind && set(target.dataset.bind, read(target))) {
       remember();
-      if (target.dataset.bind.match(/^(recipe|ui\.form)\./)) views.problems.job = [];
+      if (target.dataset.bind.match(/^(recipe|ui\.(form|lanes|strategy))\./)) views.problems.job = [];
       actOn(target, "then");
       views.refresh();
     }

@@ -1,5 +1,6 @@
 """Cards, headings and tiles."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from markupsafe import Markup
@@ -18,6 +19,13 @@ def heading(title: str, *beside: Child) -> Markup:
 
 def tile(value: Child, meaning: Child, definition: str | None = None) -> Markup:
     return tag("div", tag("b", value), tag("span", meaning), cls="tile", title=definition)
+
+
+def table(titles: Sequence[str], rows: Sequence[Sequence[Child]]) -> Markup:
+    head = tag("thead", tag("tr", [tag("th", title, scope="col") for title in titles]))
+    return tag(
+        "table", head, tag("tbody", [tag("tr", [tag("td", cell) for cell in row]) for row in rows])
+    )
 
 
 def note(*children: Child) -> Markup:

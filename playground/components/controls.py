@@ -49,6 +49,17 @@ def select(path: str, label: str, options: Mapping[Any, str], **attributes: Any)
     return tag("select", items, data_bind=path, data_as="json", aria_label=label, **attributes)
 
 
+def choice(path: str, label: str, options: Mapping[str, str], current: Any) -> Markup:
+    """A `select` of objects, given as JSON. One that is not among them is listed too."""
+    own = (
+        {}
+        if any(json.loads(text) == current for text in options)
+        else {json.dumps(current): "As it was set"}
+    )
+    items = [tag("option", name, value=text) for text, name in {**options, **own}.items()]
+    return tag("select", items, data_bind=path, data_as="json", aria_label=label)
+
+
 def menu(label: str, groups: Mapping[str, Mapping[str, Action]], cls: str) -> Markup:
     """A list of actions that unfolds. A `select` would take one at each press of an arrow key."""
     items = [

@@ -44,6 +44,18 @@ def layout(models: Sequence[str]) -> Markup:
             slot("advice", "advice"),
             problem("strategy"),
             controls.slider("ui.nodes", "Draft nodes", span, "Draft nodes", field="strategy.nodes"),
+            tag(
+                "div",
+                controls.slider(
+                    "ui.confidence",
+                    "Least confidence",
+                    (0, 1, 0.01),
+                    "Least confidence",
+                    "A path less likely than this gets no node.",
+                    "strategy.drafter.confidence",
+                ),
+                data_show="facts.confidence",
+            ),
             tag("div", "The model", pick, cls="spread"),
             cls="fields",
         ),

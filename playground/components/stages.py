@@ -58,7 +58,8 @@ class StepView:
         except MissingLogits:
             self._fill_recorded(as_logits, asked)
             raise
-        picked = self.replay.settings.strategy.pick(outcome)
+        strategy = self.replay.settings.strategy
+        picked = strategy.pick(outcome) if strategy.replayable else choice.picked
         criterion = self._fill_criterion(outcome)
         found, panels["why"] = why.answer(asked, outcome, picked, self.run, self.position)
         also, remark = [choice.token, picked, *found], outcome.dead_end
@@ -73,7 +74,7 @@ class StepView:
                 None if near else "No sampler removes a token here, so there is no cut."
             )
         panels["stages-note"] = note(remark) if remark else join()
-        self._draw(tabulate(outcome, also, rows), picked, as_logits)
+        self._draw(tabulate(outcome, also, rows, choice.table.columns[0].label), picked, as_logits)
 
     def _fill_recorded(self, as_logits: bool, asked: str) -> None:
         panels, choice = self.view.panels, self.run.trace.choices[self.position]
@@ -86,7 +87,8 @@ class StepView:
 
     def _draw(self, table: Table, picked: int | None, as_logits: bool) -> None:
         written = self.run.trace.choices[self.position].token
-        verb = "best" if self.replay.settings.strategy.type == "greedy" else "drawn"
+        own = self.replay.settings.strategy
+        verb = "best" if own.type == "greedy" else "drawn" if own.draws else "taken"
         marks = {written: "in the text", picked: verb}
         enabled = [i for i, stage in enumerate(self.replay.settings.chain) if stage.enabled]
         reasons = self._reasons(table)
@@ -170,7 +172,11 @@ class StepView:
         choices = enumerate(self.run.trace.choices)
         inherited = any(c.token != c.picked and at not in self.run.given for at, c in choices)
         try:
-            if self.changed or inherited:
+            if self.changed and not self.replay.settings.strategy.replayable:
+                self.view.panels["change"] = controls.button(
+                    "Run the new settings", job("generate"), cls="redraw"
+                )
+            elif self.changed or inherited:
                 self.view.panels["change"] = self._change()
             self._fill_readings()
         except DecodingError:

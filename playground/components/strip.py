@@ -7,7 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from engine import Choice, common_length, percent, visible
-from playground.components import controls
+from playground.components import controls, terms
 from playground.components.cards import card, note
 from playground.figures.canvas import describe
 from playground.markup import job, join, put, slot, tag
@@ -18,8 +18,8 @@ _DARKEST_BITS = 8
 CursorAt = Callable[[Run, int], int]  # the cursor that shows an output position
 
 
-def layout() -> Markup:
-    steps = tag(
+def steps() -> Markup:
+    return tag(
         "div",
         controls.button("◀", {"walk": -1}, aria_label="Previous", title="Previous (←)"),
         controls.button("▶", {"walk": 1}, aria_label="Next", title="Next (→)"),
@@ -34,18 +34,19 @@ def layout() -> Markup:
         slot("change", "change"),
         cls="steps",
     )
+
+
+def layout() -> Markup:
     strip = slot(
         "strip", "strip", tabindex=0, role="group", aria_label="The generated text", dir="auto"
     )
-    return card(strip, steps, slot("remarks"), slot("branches", "branches"))
+    return card(strip, steps(), slot("remarks"), slot("branches", "branches"))
 
 
 def fill(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
     """The parts that do not depend on the cursor, for a run that is stepped through by token."""
     view.facts["count"] = len(run.trace.choices)
-    view.panels["strip"] = Lazy(
-        run.edition, lambda: join(_token(run, *pair) for pair in enumerate(run.trace.choices))
-    )
+    view.panels["strip"] = Lazy(run.edition, lambda: _text(run))
     fill_around(view, run, branches, outdated)
 
 
@@ -63,14 +64,7 @@ def fill_around(
         _ending(run),
         more if trace.finish in ("length", "cancelled") else None,
     )
-    remarks = list(trace.warnings)
-    if outdated:
-        prompt = trace.recipe.prompt
-        shown = prompt if len(prompt) <= 90 else prompt[:89] + "…"
-        remarks.insert(
-            0, f"Written by {trace.model.name} for “{shown}”. Generate runs what is above."
-        )
-    view.panels["remarks"] = join(map(note, remarks))
+    view.panels["remarks"] = remarks(run, outdated, trace.warnings)
 
     def chips() -> Markup:
         buttons = [
@@ -84,6 +78,19 @@ def fill_around(
         return join(tag("span", "Branches"), buttons, reuse) if len(buttons) > 1 else join()
 
     view.panels["branches"] = Lazy((run.id, [branch.edition for branch in branches]), chips)
+
+
+def remarks(run: Run, outdated: bool, warnings: Sequence[str]) -> Markup:
+    prompt = run.trace.recipe.prompt
+    shown = prompt if len(prompt) <= 90 else prompt[:89] + "…"
+    other = f"Written by {run.trace.model.name} for “{shown}”. Generate runs what is above."
+    return join(map(note, dict.fromkeys([other] * outdated + [*warnings])))
+
+
+def _text(run: Run) -> Markup:
+    dropped, choices = terms.abandoned(run), run.trace.choices
+    tokens = (join(dropped.get(at), _token(run, at, choice)) for at, choice in enumerate(choices))
+    return join(tokens, dropped.get(len(choices)))
 
 
 def _ending(run: Run) -> str | None:

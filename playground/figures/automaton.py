@@ -142,7 +142,7 @@ def automaton_figure(
     ]
     looped = {edge.source for _, edge in edges if edge.source == edge.target}
     rows = [y for route in layout.routes.values() for _, y in route] or [0]
-    pitch, top = (84, 62) if looped else (54, 28)
+    pitch, top = (72, 60) if looped else (50, 26)
     left = max(_MARGIN, (canvas.width - layout.width) / 2)
 
     def pixel(point: Point) -> Point:
@@ -246,7 +246,7 @@ def automaton_figure(
             if node in diagram.finals
             else f"+{hidden} more"
             if hidden
-            else "start" * (node == 0)
+            else "start" * (node == 0 and not here.along)
         )
         notes.add(x, y + 24, said, colours.kept if current else colours.muted)
         words.add(x, y - 48, "  ".join(loop_labels[node]), colours.ink)
@@ -259,7 +259,7 @@ def automaton_figure(
         words.trace,
         notes.trace,
     ]
-    width, height = max(canvas.width, layout.width + 2 * _MARGIN), pixel((0, max(rows)))[1] + 40
+    width, height = max(canvas.width, layout.width + 2 * _MARGIN), pixel((0, max(rows)))[1] + 34
     focus = pixel(
         layout.nodes[diagram.edges[here.along[0]].source if here.along else here.node or 0]
     )

@@ -53,7 +53,7 @@ def _grid(canvas: Canvas, cells: Sequence[tuple[int, float]], widest: int) -> _G
         shifts[band] = total - min(own)
         total += max(own) - min(own) + 1.4
     height, pitch = (42, 52) if total < _ROOMY_ROWS + 1 else (19, 22)
-    gap = 40 if room / columns > 150 else 22
+    gap = 38 if room / columns > 135 else 22
     step = min(widest, (room + gap - 2 * _EDGE) / columns)
     centres = [
         (

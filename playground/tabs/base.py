@@ -1,14 +1,17 @@
 """What a tab is, and the jobs that every tab with a run offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from markupsafe import Markup
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from engine import DecodingError, Engine, Frozen, Recipe, Vocabulary
+from engine import DecodingError, Engine, Frozen, Recipe, Vocabulary, problems
+from playground.components import controls
 from playground.jobs import Order, Task
+from playground.markup import job
 from playground.protocol import State, View, ViewRequest
 from playground.runs import Run, Runs, same_settings
 
@@ -25,8 +28,8 @@ class Tab(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
 
-    def __init__(self, engine: Engine, runs: Runs) -> None:
-        self.engine, self.runs = engine, runs
+    def __init__(self, engine: Engine, runs: Runs, models: Sequence[str]) -> None:
+        self.engine, self.runs, self.models = engine, runs, models
 
     @abstractmethod
     def opening(self) -> dict[str, Any]:
@@ -45,6 +48,23 @@ class Tab(ABC):
 
     def recipe(self, state: State, **changes: Any) -> Recipe:
         return Recipe.model_validate({**state.recipe, **self.own_fields(state), **changes})
+
+    def adopt(self, run: Run) -> dict[str, Any] | None:
+        """The changes to this tab's state that show `run`, if it can show it."""
+        return None
+
+    def rerun_button(self, view: View, state: State, run: Run) -> Markup | None:
+        """For a tab in which a changed setting needs a new run."""
+        was, tried = run.trace.recipe, {name: state.recipe.get(name) for name in ("chain", "seed")}
+        try:
+            now = was.replace(**tried, **self.own_fields(state))
+        except ValidationError as error:
+            view.problems += problems(error)
+            return None
+        same = same_settings(was, now) and was.constraint == now.constraint
+        return (
+            None if same else controls.button("Run the new settings", job("generate"), cls="redraw")
+        )
 
     def shown(self, state: State) -> Run:
         if (run := self.runs.get(str(state.ui.get("run")))) is None:

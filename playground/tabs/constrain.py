@@ -74,11 +74,20 @@ class ConstrainTab(StepwiseTab):
             "constraint": Form.model_validate(state.ui.get("form")).constraint(),
         }
 
+    def adopt(self, run: Run) -> dict[str, Any] | None:
+        if (rule := run.trace.recipe.constraint) is None:
+            return None
+        form = {
+            f"form.{name}": v for name, v in constraint.typed(rule.model_dump(mode="json")).items()
+        }
+        return {**(super().adopt(run) or {}), **form}
+
     def layout(self) -> Markup:
         side = [constraint.layout(), chain.layout(), self.picker()]
         main = [
             slot("mask-tiles", "headline"),
             strip.layout(),
+            self.terms(),
             card(
                 slot("automaton-head"),
                 chart("automaton", "The constraint's automaton"),

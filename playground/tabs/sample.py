@@ -26,6 +26,7 @@ class SampleTab(StepwiseTab):
         side = [chain.layout(), self.picker()]
         main = [
             strip.layout(),
+            self.terms(),
             card(
                 heading("What each sampler did", *tools),
                 slot("stages-note"),

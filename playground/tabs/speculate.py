@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from markupsafe import Markup
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from engine import (
     DecodingError,
@@ -15,12 +15,11 @@ from engine import (
     RuleName,
     Tally,
     budget_curve,
-    problems,
     race,
     tally,
 )
 from playground import examples
-from playground.components import chain, controls, drafter, payoff, rounds, strip
+from playground.components import chain, controls, drafter, payoff, rounds, strategy, strip
 from playground.components.cards import card, heading
 from playground.components.header import short_name
 from playground.components.rounds import ACCEPT, PHASES
@@ -54,10 +53,12 @@ class SpeculateState(TabState):
     draft: str
     sampled: bool = True
     nodes: Any = 7  # as typed: the recipe judges it
+    confidence: Any = 0
     accept: RuleName = "exact"
     pick: Literal["sample", "greedy"] = "sample"
     stage: int = Field(-1, ge=-1)
     node: tuple[str, int, int] | None = None  # the run, the round and the box that was clicked
+    constraint: Any = None
     race: Raced | None = None
     curve: Curve | None = None
     tally: Tallied | None = None
@@ -68,8 +69,8 @@ class SpeculateTab(Tab):
     title = "Speculate"
 
     def __init__(self, engine: Engine, runs: Runs, models: Sequence[str], draft: str) -> None:
-        super().__init__(engine, runs)
-        self.models, self.draft = models, draft
+        super().__init__(engine, runs, models)
+        self.draft = draft
 
     def opening(self) -> dict[str, Any]:
         studies, number = examples.studies(self.name), examples.OPENING_ROUND
@@ -86,14 +87,44 @@ class SpeculateTab(Tab):
     def own_fields(self, state: State) -> dict[str, Any]:
         ui = SpeculateState.model_validate(state.ui)
         own = {"model": ui.draft, "sampled": ui.sampled} if ui.drafter == "model" else {}
+        own |= {"confidence": ui.confidence} if ui.drafter in ("model", "medusa") else {}
         settings = {"nodes": ui.nodes, "accept": ui.accept, "greedy": ui.pick == "greedy"}
         return {
-            "strategy": {"type": "speculative", "drafter": {"type": ui.drafter, **own}, **settings}
+            "strategy": {"type": "speculative", "drafter": {"type": ui.drafter, **own}, **settings},
+            "constraint": ui.constraint,
+        }
+
+    def adopt(self, run: Run) -> dict[str, Any] | None:
+        given = run.trace.recipe.model_dump(mode="json")
+        if (own := given["strategy"])["type"] != "speculative":
+            return None
+        guesser = own["drafter"]
+        model = (
+            {"draft": guesser["model"], "sampled": guesser["sampled"]} if "model" in guesser else {}
+        )
+        settings = {
+            "nodes": own["nodes"],
+            "accept": own["accept"],
+            "pick": "greedy" if own["greedy"] else "sample",
+        }
+        return {
+            "drafter": guesser["type"],
+            "confidence": guesser.get("confidence", 0),
+            **model,
+            **settings,
+            "constraint": given["constraint"],
+            "cursor": ACCEPT,
         }
 
     def layout(self) -> Markup:
         depth = card(tag("h2", "Accepted, by depth"), slot("depths"), cls="fields")
-        side = [drafter.layout(self.models), depth, chain.layout()]
+        side = [
+            drafter.layout(self.models),
+            depth,
+            chain.layout(),
+            card(slot("constraint")),
+            slot("send"),
+        ]
         main = [
             slot("payoff", "headline"),
             strip.layout(),
@@ -115,8 +146,13 @@ class SpeculateTab(Tab):
         if request.slow:
             return None
         ui, model = SpeculateState.model_validate(request.ui), str(request.recipe.get("model"))
-        view.facts.update(draft_model=ui.drafter == "model", greedy=ui.pick == "greedy")
+        view.facts.update(
+            draft_model=ui.drafter == "model",
+            greedy=ui.pick == "greedy",
+            confidence=ui.drafter in ("model", "medusa"),
+        )
         view.panels["chain"] = chain.cards(request.recipe.get("chain"))
+        view.panels["constraint"] = strategy.constraint_picker("ui.constraint", ui.constraint)
         view.panels["advice"] = drafter.advice(
             self.engine, self.models, model, ui.drafter, ui.draft
         )
@@ -150,14 +186,8 @@ class SpeculateTab(Tab):
         return None
 
     def _legend(self, view: View, request: ViewRequest, run: Run) -> Markup:
-        tried = {name: request.recipe.get(name) for name in ("chain", "seed")}
-        try:
-            if not same_settings(
-                run.trace.recipe, run.trace.recipe.replace(**tried, **self.own_fields(request))
-            ):
-                return controls.button("Run the new settings", job("generate"), cls="redraw")
-        except ValidationError as error:
-            view.problems += problems(error)
+        if button := self.rerun_button(view, request, run):
+            return button
         drafted, own = (
             tag("span", "drafted", cls="drafted"),
             tag("span", "the model's own", cls="own"),

@@ -5,10 +5,10 @@ from typing import Any, Literal
 from markupsafe import Markup
 from pydantic import Field, ValidationError
 
-from engine import MissingLogits, Replay, problems
-from playground.components import controls, stages
+from engine import DecodingError, MissingLogits, Replay, problems
+from playground.components import controls, stages, strategy, terms
 from playground.components.cards import card
-from playground.markup import tag
+from playground.markup import job, join, slot, tag
 from playground.protocol import State, View, ViewRequest
 from playground.runs import Run
 from playground.tabs.base import Tab, TabState
@@ -17,7 +17,7 @@ _ROWS = (11, 25, 50, 100)
 
 
 class StepwiseState(TabState):
-    pick: Literal["sample", "greedy"] = "sample"
+    strategy: dict[str, Any] = Field(default_factory=lambda: {"type": "sample"})
     stage: int = Field(1, ge=-1)
     rows: Literal[11, 25, 50, 100] = 11
     scale: Literal["probs", "logits"] = "probs"
@@ -27,11 +27,16 @@ class StepwiseState(TabState):
 
 class StepwiseTab(Tab):
     def own_fields(self, state: State) -> dict[str, Any]:
-        return {"strategy": {"type": state.ui.get("pick")}}
+        return {"strategy": state.ui.get("strategy")}
+
+    def adopt(self, run: Run) -> dict[str, Any] | None:
+        return {"strategy": run.trace.recipe.strategy.model_dump(mode="json")}
+
+    def terms(self) -> Markup:
+        return card(slot("terms", "scrolls"), data_show="facts.terms")
 
     def picker(self) -> Markup:
-        pick = controls.segments("ui.pick", "How to pick", {"sample": "Draw", "greedy": "Greedy"})
-        return card(tag("div", tag("b", "Then"), pick, cls="spread"))
+        return join(card(tag("h2", "Then"), slot("strategy", "fields"), cls="fields"), slot("send"))
 
     def table_tools(self) -> list[Markup]:
         return [
@@ -50,8 +55,21 @@ class StepwiseTab(Tab):
         except ValidationError as error:  # the run can still be walked, under its own settings
             settings = trace.recipe
             view.problems += problems(error)
-        replay = Replay(trace, run.logits, settings, self.vocabulary(run), run.masks)
         position = min(ui.cursor, len(trace.choices) - 1)
+        if position < 0:
+            raise DecodingError("It took back every token that it tried. Generate makes a new run.")
+        # Stored logits cannot say what a strategy with other means, or other logits, would take.
+        pair = (trace.recipe.strategy, settings.strategy)
+        if pair[0] != pair[1] and not all(each.type in ("sample", "greedy") for each in pair):
+            settings = settings.replace(strategy=pair[0])
+            legend = controls.button("Run the new settings", job("generate"), cls="redraw")
+        if not request.slow:
+            view.panels["strategy"] = strategy.editor(
+                "ui.strategy", ui.strategy, strategy.ONE_TEXT, self.models
+            )
+            view.panels["terms"] = terms.panel(run, trace.choices[position])
+            view.facts["terms"] = trace.choices[position].terms is not None
+        replay = Replay(trace, run.logits, settings, self.vocabulary(run), run.masks)
         step = stages.StepView(view, request, run, replay, position, ui.stage)
         try:
             if request.slow:
