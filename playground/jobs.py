@@ -11,7 +11,18 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from engine import LIMITS, DecodingError, Engine, Problem, Recipe, Stream, Study, Trace, problems
+from engine import (
+    LIMITS,
+    DecodingError,
+    Engine,
+    Problem,
+    Recipe,
+    Step,
+    Stream,
+    Study,
+    Trace,
+    problems,
+)
 from playground.protocol import JobRequest
 from playground.runs import Run, Runs
 
@@ -154,8 +165,8 @@ class Task:
                 )
                 for id, recipe in recipes.items()
             }
-            for count, _ in enumerate(zip_longest(*streams.values()), 1):
-                if self.stopped or count == steps:
+            for _ in zip_longest(*(_at_most(stream, steps) for stream in streams.values())):
+                if self.stopped:
                     break
                 if not steps and time.monotonic() > due:
                     show()
@@ -167,9 +178,7 @@ class Task:
         self._stream, due = stream, 0.0
         if self.stopped:
             stream.cancel()
-        for count, step in enumerate(stream, 1):
-            if count == steps:
-                stream.cancel()
+        for step in _at_most(stream, steps):
             if step.seconds >= due:
                 due = step.seconds + _REPORT_SECONDS
                 yield stream.trace
@@ -212,6 +221,13 @@ class Task:
             "problems": [list(problem) for problem in self.problems],
             "done": done,
         }
+
+
+def _at_most(stream: Stream, steps: int | None) -> Iterator[Step]:
+    for count, step in enumerate(stream, 1):
+        if count == steps:
+            stream.cancel()
+        yield step
 
 
 def _repeats(order: Order, run: Run) -> bool:

@@ -31,7 +31,7 @@ def test_a_pattern_is_checked_run_and_stepped_through(screen):
     expect(screen.panel("automaton")).to_contain_text("<b>")
     screen.tokens.nth(3).click()
     expect(screen.panel("mask-tiles")).to_contain_text("10 of 384")
-    screen.page.get_by_label("Why not…").fill("7")
+    screen.labelled("Why not…").fill("7")
     screen.press("Force it")
     expect(screen.panel("strip")).to_contain_text("<b>7")
     screen.press("Try several seeds")

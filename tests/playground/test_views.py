@@ -80,7 +80,7 @@ def test_a_dead_end_is_drawn_and_names_its_stages(visitor):
     visitor.job("generate")
     panels = visitor.view()["panels"]
     assert "dead end" in panels["strip"]["html"]
-    assert "Logit bias left 0 of 1" in panels["stages-note"]["html"]
+    assert "Logit bias left 0 of 1" in panels["remarks"]["html"]
 
 
 def test_a_users_own_stage_gets_a_slider_and_a_column(visitor, monkeypatch):
@@ -136,7 +136,12 @@ def test_only_a_token_that_the_visitor_chose_counts_as_forced(visitor):
     visitor.job("more")
     assert forked in visitor.ui["branches"]
     assert visitor.view()["panels"]["strip"]["html"].count("tok forced") == 1
-    assert visitor.view(slow=True)["facts"]["change"] == 0
+    tokens = visitor.page.runs.get(visitor.ui["run"]).trace.tokens
+    hot = [
+        visitor.page.engine.run({**visitor.recipe, "prefix": tokens[:at]}).tokens for at in range(6)
+    ]
+    parting = next(at for at in range(6) if at != 1 and hot[at][at] != tokens[at])
+    assert visitor.view(slow=True)["facts"]["change"] == parting
     visitor.job("force", position=9, token=40)
     assert visitor.view()["facts"]["count"] == 12
 
