@@ -87,11 +87,14 @@ def check(
             given = _bare_schema(given)
         rule = Constraint.parse(given)
         # An editor ends a file with a line break that is no part of the text.
-        result = Engine().check(rule, read_text(file).removesuffix("\n") if file else text or "")
+        text = read_text(file).removesuffix("\n") if file else text or ""
+        result, (second,) = Engine().check(rule, text), rule.validity([text])
     print(result.model_dump_json() if as_json else result.message)
-    for warning in rule.compiled().warnings:
+    doubt = [f"The mask admits it, but it is not valid: {second.detail}."]
+    doubt *= result.accepted and second.status == "invalid"
+    for warning in (*rule.compiled().warnings, *doubt):
         typer.echo(f"Note: {warning}", err=True)
-    raise typer.Exit(0 if result.accepted else 1)
+    raise typer.Exit(0 if result.accepted and not doubt else 1)
 
 
 def _bare_schema(given: dict[str, Any]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class Plan:
                     "makes none."
                 )
                 raise DecodingError(message, f"chain.{index}")
-        warnings = []
+        warnings = [*recipe.strategy.warnings]
         if recipe.system and not (recipe.chat and card.has_template):
             why = (
                 "the prompt is raw text" if card.has_template else "the model has no chat template"

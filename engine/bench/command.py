@@ -2,9 +2,8 @@
 
 import itertools
 import json
-import os
-import platform
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,16 +13,13 @@ from rich.table import Table
 
 from engine.api import Engine
 from engine.assets import ASSETS
-from engine.bench import masks, quality
-from engine.bench.speed import Timings, ours, race
+from engine.bench import masks, quality, report
+from engine.bench.speed import ours, race
 from engine.files import parse_json, read_prompts
 from engine.models.card import DEFAULT_MODEL
 from engine.plugins import load_plugin
 from engine.recipe import Recipe
 from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors, progress_bar
-from engine.trace import library_versions
-
-PEER, PLAIN = "generate", "plain"
 
 
 def bench(
@@ -72,132 +68,66 @@ def bench(
     dtype: Dtype = None,
 ) -> None:
     """Measure tokens a second beside transformers' generate, with the same settings."""
-    if constraints or schemas:
-        with plain_errors(), progress_bar() as progress:
-            found = (
-                masks.coverage(schemas, progress)
-                if schemas
-                else masks.costs(Engine(device, dtype), model, progress)
-            )
-        print(json.dumps(found, indent=2))
-        return
     from engine.bench import peers
     from engine.bench.search import branches
 
+    found: Any
+    table: Table | None = None
     with plain_errors(), progress_bar() as progress:
         for plugin in plugins or []:
             load_plugin(plugin)
+        engine = Engine(device, dtype, heads=heads or ())
         rows = read_prompts(prompts or ASSETS / "examples" / "prompts.jsonl")
         count = min(len(rows), limit or len(rows))
         rows = [rows[index * len(rows) // count] for index in range(count)]
         chain = [{"type": "temperature", "value": temperature}, {"type": "top_p", "p": top_p}]
         settings: dict[str, Any] = (
-            {"chain": chain} if temperature else {"strategy": {"type": "greedy"}}
+            {"chain": chain[: 1 + (top_p != 1)]}
+            if temperature
+            else {"strategy": {"type": "greedy"}}
         )
         recipes = [
             Recipe(model=model, prompt=row["prompt"], max_tokens=max_tokens, seed=seed, **settings)
             for seed, row in enumerate(rows)
         ]
-        engine = Engine(device, dtype, heads=heads or ())
-        for recipe in recipes:
-            engine.plan(recipe)
-        if sweep or lanes:
-            tried = quality.sweep(
-                engine, quality.settings_of(recipes[0], sweep, lanes), rows, seeds, csv, progress
-            )
-            print(json.dumps(tried, indent=2)) if as_json else _console().print(
-                quality.table(tried)
-            )
-            return
-        if search:
-            print(json.dumps(branches(engine, recipes, progress), indent=2))
-            return
-        methods = {PLAIN: ours(engine)}
-        budgets = nodes or [7]
-        for name, budget in itertools.product(drafters or (), budgets):
-            own = {"type": name, **({"model": draft} if name == "model" else {})}
-            drafter = parse_json(name, "--drafter") if name.startswith("{") else own
-            strategy = {
-                "type": "speculative",
-                "drafter": drafter,
-                "nodes": budget,
-                "greedy": not temperature,
-            }
-            for needed in engine.plan(recipes[0].replace(strategy=strategy)).recipe.models:
-                engine.load(needed, progress)
-            methods[f"{name} {budget}" if len(budgets) > 1 else name] = ours(
-                engine, strategy=strategy
-            )
-        info = engine.load(model, progress)
-        if with_peers:
-            # top_k=0, or generate would add a top-k of 50.
-            sampling = (
-                {"temperature": temperature, "top_p": top_p, "top_k": 0} if temperature else {}
-            )
-            options = {"do_sample": bool(temperature), "repetition_penalty": 1.0, **sampling}
-            theirs = peers.load(engine, model)
-            methods[PEER] = peers.generate(engine, theirs, **options)
-            if "model" in (drafters or ()):
-                assistant = peers.load(engine, draft)
-                methods["assisted"] = peers.generate(
-                    engine, theirs, assistant_model=assistant, **options
-                )
-        timings = race(methods, recipes, progress)
-
-    report = {
-        "model": info.model_dump(),
-        "machine": f"{platform.machine()}, {os.cpu_count()} cores",
-        "libraries": library_versions(),
-        "settings": f"temperature {temperature:g}, top-p {top_p:g}" if temperature else "greedy",
-        "prompts": len(recipes),
-        "methods": {
-            name: _figures(own, timings[PLAIN], timings.get(PEER)) for name, own in timings.items()
-        },
-    }
-    if as_json:
-        print(json.dumps(report, indent=2))
+        if schemas:
+            found = masks.coverage(schemas, progress)
+        elif constraints:
+            found = masks.costs(engine, model, progress)
+        elif sweep or lanes:
+            varied = quality.settings_of(recipes[0], sweep, lanes)
+            found = quality.sweep(engine, varied, rows, seeds, csv, progress)
+            table = quality.table(found)
+        elif search:
+            found = branches(engine, recipes, progress)
+        else:
+            for recipe in recipes:
+                engine.plan(recipe)
+            strategies = _speculations(drafters or (), draft, nodes or [7], not temperature)
+            for strategy in strategies.values():
+                for needed in engine.plan(recipes[0].replace(strategy=strategy)).recipe.models:
+                    engine.load(needed, progress)
+            info, methods = engine.load(model, progress), {report.PLAIN: ours(engine)}
+            methods |= {name: ours(engine, strategy=each) for name, each in strategies.items()}
+            if with_peers:
+                assistant = draft if "model" in (drafters or ()) else None
+                methods |= peers.methods(engine, model, assistant, temperature, top_p)
+            said = f"temperature {temperature:g}, top-p {top_p:g}" if temperature else "greedy"
+            found = report.figures(info, said, race(methods, recipes, progress))
+            table = report.table(found)
+    if as_json or table is None:
+        print(json.dumps(found, indent=2))
     else:
-        _console().print(_table(report))
+        Console(markup=False, width=None if sys.stdout.isatty() else 130).print(table)
 
 
-def _console() -> Console:
-    return Console(markup=False, width=None if sys.stdout.isatty() else 110)
-
-
-def _figures(own: Timings, plain: Timings, peer: Timings | None) -> dict[str, Any]:
-    pairs = zip(own.outputs, plain.outputs, strict=True)
-    return {
-        "tokens": own.tokens,
-        "tokens_a_second": own.rate,
-        "tokens_a_pass": own.tokens_a_pass,
-        "same_as_plain": sum(a.tokens == b.tokens for a, b in pairs),
-        "against_plain": own.rate / plain.rate,
-        "quartiles_against_plain": own.spread_against(plain),
-        "against_generate": peer and own.rate / peer.rate,
-        "quartiles": peer and own.spread_against(peer),
-    }
-
-
-def _ratio(value: float | None, quartiles: tuple[float, float]) -> str:
-    return "" if value is None else f"{value:.2f} ({quartiles[0]:.2f}–{quartiles[1]:.2f})"
-
-
-def _table(report: dict[str, Any]) -> Table:
-    model = report["model"]
-    table = Table(
-        *("Method", "Tokens", "Tokens/s", "Tokens/pass", "× plain", "× generate", "Same"),
-        title=f"{model['name']}: {report['prompts']} prompts, {report['settings']}",
-        caption=f"{model['device']}, {model['dtype']}, {model['path']} path; {report['machine']}. "
-        "In brackets: quartiles over the prompts. Same: outputs equal to plain decoding's.",
-    )
-    for name, row in report["methods"].items():
-        table.add_row(
-            name,
-            f"{row['tokens']:,}",
-            f"{row['tokens_a_second']:.1f}",
-            f"{row['tokens_a_pass']:.2f}",
-            _ratio(row["against_plain"], row["quartiles_against_plain"]),
-            _ratio(row["against_generate"], row["quartiles"]),
-            str(row["same_as_plain"]),
-        )
-    return table
+def _speculations(
+    drafters: Sequence[str], draft: str, budgets: Sequence[int], greedy: bool
+) -> dict[str, dict[str, Any]]:
+    strategies = {}
+    for name, budget in itertools.product(drafters, budgets):
+        own = {"type": name, **({"model": draft} if name == "model" else {})}
+        drafter = parse_json(name, "--drafter") if name.startswith("{") else own
+        strategy = {"type": "speculative", "drafter": drafter, "nodes": budget, "greedy": greedy}
+        strategies[f"{name} {budget}" if len(budgets) > 1 else name] = strategy
+    return strategies

@@ -6,6 +6,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from engine.api import Engine
+from engine.bench.report import PEER
 from engine.bench.speed import Method, Output
 from engine.models import hub
 from engine.recipe import Recipe
@@ -36,3 +37,18 @@ def generate(engine: Engine, model: Any, **options: Any) -> Method:
         return Output(ids[0, prompt.shape[1] :].tolist(), len(passes))
 
     return method
+
+
+def methods(
+    engine: Engine, name: str, assistant: str | None, temperature: float, top_p: float
+) -> dict[str, Method]:
+    # top_k=0, or generate would add a top-k of 50.
+    sampling = {"temperature": temperature, "top_p": top_p, "top_k": 0} if temperature else {}
+    options = {"do_sample": bool(temperature), "repetition_penalty": 1.0, **sampling}
+    model = load(engine, name)
+    found = {PEER: generate(engine, model, **options)}
+    if assistant:
+        found["assisted"] = generate(
+            engine, model, assistant_model=load(engine, assistant), **options
+        )
+    return found

@@ -2,11 +2,13 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from rich.table import Table
+from rich.text import Text
 
 from engine.api import Engine
 from engine.errors import DecodingError
@@ -62,8 +64,9 @@ def sweep(
     try:
         if csv:
             csv.touch()
-        for share in study.run(engine):
-            progress(f"{len(study.rows):,} runs done", share)
+        with closing(study.run(engine)) as shares:
+            for share in shares:
+                progress(f"{len(study.rows):,} runs done", share)
     except OSError as error:
         raise DecodingError(f"{csv} cannot be written: {error.strerror}.") from None
     except KeyboardInterrupt:
@@ -118,7 +121,7 @@ def table(summaries: Sequence[Mapping[str, Any]]) -> Table:
     for each in summaries:
         scores = [f"{each[name]:.3g}" if name in each else "" for name in overlap]
         shown.add_row(
-            each["setting"],
+            Text(each["setting"]),
             str(each["runs"]),
             spread(each["likelihood"]),
             spread(each["diversity"]),

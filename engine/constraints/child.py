@@ -23,6 +23,7 @@ def automaton(most: int, pattern: str = "", schema: Any = None) -> dict[str, Any
 
     if schema is not None:
         pattern = build_regex_from_schema(json.dumps(schema), "[ ]?")
+        pattern = pattern.replace("[eE][+-]", "[eE][+-]?")  # JSON does not demand the sign
     tokens = {bytes([byte]): [byte] for byte in range(256)} | {b"in": [_LEAD]}
     # As it is typed, a pattern loses transitions after a match, and all but the first alternative
     # that matches. With \z nothing matches early. The empty alternative stops the search for a

@@ -129,6 +129,11 @@ def _plain(message: str) -> str:
     """llguidance's message on one line, without its listing of the grammar."""
     if message.startswith("NoExtension"):
         return "No text can match it."
+    if "special token" in message:
+        return (
+            "A grammar cannot name a special token. An end token is allowed wherever the text "
+            "may stop."
+        )
     message = re.sub(r"^ *(\d+ \|.*|\^+|<non-verbose/>)$", "", message, flags=re.MULTILINE)
     return re.sub(
         r"^(?:at )?(\d+)\((\d+)\): ", r"At line \1, column \2: ", " ".join(message.split())

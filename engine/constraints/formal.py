@@ -17,10 +17,10 @@ from engine.limits import Text, bounded_text
 
 TOO_LARGE = "Its automaton is too large to build whole, so llguidance builds only what a run meets."
 
-# Strings and regexes, to skip them; then llguidance's options and its {m,n}, which Lark writes
-# ~m..n.
+# Strings, comments and regexes, to skip them; then options, terminals, and {m,n}, which is ~m..n.
 _EXTENSIONS = re.compile(
-    r'"(?:\\.|[^"\\])*"|//.*|/(?:\\.|[^/\\])+/|%llguidance .*|\{ *(\d*)(,?) *(\d*) *\}'
+    r'"(?:\\.|[^"\\])*"|//.*|/(?:\\.|[^/\\])+/|'
+    r"%llguidance .*|\b[A-Z][A-Z0-9_]*\b|\{ *(\d*)(,?) *(\d*) *\}"
 )
 
 
@@ -28,7 +28,10 @@ def _regular(sandbox: Sandbox, pattern: str, remark: str) -> Compiled:
     try:
         return Compiled(Automaton.compile(sandbox, 0.6, pattern=pattern), "outlines-core", remark)
     except (TooLarge, Refused):  # llguidance also gives the better message
-        parser = Parser.compile(sandbox, f"start: /{pattern}/")
+        try:
+            parser = Parser.compile(sandbox, f"start: /{pattern}/")
+        except Refused as error:  # its position is one in our translation
+            raise Refused(str(error).rpartition("error: ")[2]) from None
         return Compiled(parser, "llguidance", f"{TOO_LARGE} {remark}".strip())
 
 
@@ -97,6 +100,9 @@ class Grammar(Constraint):
 
         def in_lark(found: re.Match[str]) -> str:
             low, comma, high = found.groups()
+            if low is None and found[0][0].isalpha():
+                # Lark refuses a terminal that can be empty, and in GBNF everything is a rule.
+                return f"t_{found[0].lower()}" if self.syntax == "gbnf" else found[0]
             if low is None:
                 return "" if found[0].startswith("%") else found[0]
             return f"~{low or 0}" + f"..{high or max(longest, int(low or 0))}" * bool(comma)

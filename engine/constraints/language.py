@@ -93,6 +93,8 @@ class Language(ABC):
             return "a token that writes no text is never allowed"
         if (refusal := self.refusal(data, piece.data)) is None:
             return "the grammar's lexer does not take it here"
+        if refusal.number == 1 and split(data)[1]:
+            return "it does not continue the character that has been begun"
         return f"character {refusal.number} is {refusal.character}; expected {refusal.expected}"
 
     def check(self, text: str) -> Check:

@@ -29,6 +29,7 @@ _TOKEN = re.compile(
 )
 _MEMBER = re.compile(rf"{_POSIX}|{_ESCAPE}|.", re.DOTALL)
 _LITERAL = re.compile(r"/((?:\\.|\[(?:\\.|[^\]\\])*+\]|[^/\\\[])++)/([dgimsuxy]*)", re.DOTALL)
+_QUOTED = re.compile(r"""`([^`]+)`|r(["'])(.+)\2""", re.DOTALL)  # Markdown's code, a raw string
 _CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r"\x09-\x0d\x20"}
 _CONTROLS = dict(zip("afnrtv", "\a\f\n\r\t\v", strict=True))
 _FEATURES = {
@@ -60,6 +61,9 @@ def escaped(text: str) -> str:
 
 def translate(pasted: str) -> str:
     source, flags = unwrapped(pasted), ""
+    if code := _QUOTED.fullmatch(source):
+        source = code[1] or code[3]
+    source = re.sub(r"\A\s+(?=\^)|(?<=\$)(?<!\\\$)\s+\Z", "", source)
     start, end = 0, len(source)
     if literal := _LITERAL.fullmatch(source.strip()):
         shift = len(source) - len(source.lstrip())
@@ -161,6 +165,8 @@ def _member(text: str, at: int, source: str) -> tuple[str, str]:
 
 
 def _set(text: str, at: int, source: str) -> str:
+    if (meet := text.find("&&[")) >= 0:
+        raise _fault("An intersection of sets is not supported,", at + meet, source)
     opening = "[^" if text[1] == "^" else "["
     found = list(_MEMBER.finditer(text, len(opening), len(text) - 1))
     members = [_member(each[0], at + each.start(), source) for each in found]

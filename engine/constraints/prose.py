@@ -14,7 +14,10 @@ from engine.errors import DecodingError
 from engine.limits import bounded_text
 
 # Scripts that put spaces between words. In the others a word is banned wherever it stands.
-_LETTERS = "0-9A-Za-zÀ-ÖØ-öø-\u024f\u0386-\u052f\u05d0-\u05ea\u0620-\u064a"
+_LETTERS = (
+    "0-9A-Za-zÀ-ÖØ-öø-\u024f\u0300-\u036f\u0386-\u052f\u05d0-\u05ea\u0620-\u064a"
+    "\u0900-\u0963\u0966-\u0d7f\u1e00-\u1fbc"
+)
 _LETTER = re.compile(f"[{_LETTERS}]")
 
 
@@ -37,7 +40,7 @@ class Ban(Constraint):
         """Each as a regex, and whether it needs a word's edge before it and after it."""
         return [
             (
-                r"\s+".join(map(escaped, word.split())),
+                re.sub(r"\\x27|’", "['’]", r"\s+".join(map(escaped, word.split()))),
                 bool(_LETTER.match(word[0])),
                 bool(_LETTER.match(word[-1])),
             )
@@ -73,19 +76,23 @@ class Ban(Constraint):
         return f"Do not use these words: {', '.join(self.words)}."
 
 
-_INK = r"[^\s\x00-\x1f]"
-_LINE = rf"{_INK}[^\x00-\x1f]*"
-_GAP = r"(?: |\n{1,2})"
+_STOPS, _CLOSERS = ".!?。！？", "\"')”’»」"  # noqa: RUF001
+_TERMINALS = rf"""
+WORD: /[^\s\x00-\x1f]+/
+LINE: /[^\s\x00-\x1f][^\x00-\x1f]*/
+LAST: /[^\s\x00-\x1f]*[{_STOPS}][{_CLOSERS}]*/
+GAP: / |\n{{1,2}}/
+"""
 # For each unit: one of them, what stands between two, and what it means.
 _UNITS = {
-    "words": (f"{_INK}+", _GAP, "A word is what stands between spaces."),
+    "words": ("WORD", "GAP", "A word is what stands between spaces."),
     "sentences": (
-        rf"(?:{_INK}*[^\s\x00-\x1f.!?] )*{_INK}*[.!?]",
-        _GAP,
-        "A sentence ends with a word that ends in . ! or ?",
+        '((WORD & ~LAST) " ")* LAST',
+        "GAP",
+        "A sentence ends with a word that ends in . ! or ?, before any closing quotes.",
     ),
-    "bullets": (f"- {_LINE}", r"\n", "A bullet is a line that starts with a hyphen and a space."),
-    "paragraphs": (_LINE, r"\n\n", "A paragraph is one line, and a blank line parts two."),
+    "bullets": ('"- " LINE', r'"\n"', "A bullet is a line that starts with a hyphen and a space."),
+    "paragraphs": ("LINE", r'"\n\n"', "A paragraph is one line, and a blank line parts two."),
 }
 
 
@@ -105,22 +112,23 @@ class Format(Constraint):
     def build(self, sandbox: Sandbox) -> Compiled:
         one, gap, meaning = _UNITS[self.unit]
         more = f"{{{self.min - 1},{'' if self.max is None else self.max - 1}}}"
-        return Compiled(
-            Parser.compile(sandbox, f"start: /{one}(?:{gap}{one}){more}/"), "llguidance", meaning
-        )
+        text = "ONE" if self.max == 1 else f"ONE ({gap} ONE){more}"
+        parser = Parser.compile(sandbox, f"start: TEXT\nTEXT: {text}\nONE: {one}{_TERMINALS}")
+        return Compiled(parser, "llguidance", meaning)
 
     def faults(self, texts: Sequence[str]) -> list[str]:
         return [self._fault(text) for text in texts]
 
     def _fault(self, text: str) -> str:
         words, lines = text.split(), [line for line in text.split("\n") if line.strip()]
+        ends = [word.rstrip(_CLOSERS).endswith(tuple(_STOPS)) for word in words]
         count = {
             "words": len(words),
-            "sentences": sum(word[-1] in ".!?" for word in words),
+            "sentences": sum(ends),
             "bullets": len(lines),
             "paragraphs": sum(bool(part.strip()) for part in text.split("\n\n")),
         }[self.unit]
-        if self.unit == "sentences" and words and words[-1][-1] not in ".!?":
+        if self.unit == "sentences" and words and not ends[-1]:
             return "its last sentence is unfinished"
         if self.unit == "bullets" and not all(line.startswith("- ") for line in lines):
             return "a line is no bullet"

@@ -56,7 +56,9 @@ def _unwrapped(given: Any) -> Any:
     if isinstance(given, Mapping) and "properties" not in given:
         if given.get("type") == "json_object":
             return given.get("schema", {"type": "object"})
-        for key in ("response_format", "json_schema", "function"):
+        if isinstance(tools := given.get("tools"), list) and len(tools) == 1:
+            return _unwrapped(tools[0])
+        for key in ("text", "format", "response_format", "json_schema", "function"):
             if isinstance(given.get(key), Mapping):
                 given = given[key]
         for key in ("schema", "parameters", "input_schema"):

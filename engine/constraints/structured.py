@@ -24,10 +24,21 @@ _FORMATS = {
     *("idn-email", "idn-hostname", "iri", "iri-reference", "uri-reference", "uri-template"),
     *("json-pointer", "relative-json-pointer", "regex"),
 }
+_COUNTS = {f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties")}
+# llguidance's dates allow the year 0, and 29 February in every year.
+_FOURTH = "(0[48]|[2468][048]|[13579][26])"
+_CALENDAR = (
+    "^(([1-9]...|0[1-9]..|00[1-9].|000[1-9])-(1|0[13-9]|02-[01]|02-2[0-8])"
+    f"|(..{_FOURTH}|{_FOURTH}00)-02-29)"
+)
 _NAMED = 3  # findings in a sentence
 
 
 def _parser(sandbox: Sandbox, schema: Schema, lenient: bool = False) -> Parser:
+    schema = copy.deepcopy(schema)
+    for _, node, _ in list(schemas.walk(schema)):
+        if node.get("format") in ("date", "date-time"):
+            node["allOf"] = [*node.get("allOf", ()), {"pattern": _CALENDAR}]
     options = {"whitespace_pattern": _WHITESPACE, "lenient": lenient}
     return Parser.compile(sandbox, f"start: %json {json.dumps({**schema, 'x-guidance': options})}")
 
@@ -36,6 +47,7 @@ def _simplified(given: Schema) -> tuple[Schema, list[str]]:
     """A copy without keywords that assert nothing, and the formats that no standard defines."""
     schema, unknown = copy.deepcopy(given), []
     for _, node, _ in schemas.walk(schema):
+        node.update({key: int(node[key]) for key in node.keys() & _COUNTS})  # 2.0 would be ignored
         if "format" in node and node["format"] not in _FORMATS:
             unknown.append(str(node.pop("format")))
         for key in [
@@ -65,8 +77,13 @@ class JsonSchema(Constraint):
         warnings = [
             f"The format {name!r} is in no standard, so it is only a label." for name in unknown
         ]
+        if schema and not schema.keys() & ASSERTIONS:
+            warnings.append(
+                "No keyword of this schema restricts anything, so any JSON passes. A schema "
+                'starts like {"type": "object", "properties": {…}}.'
+            )
         if self.backend == "llguidance":
-            parser = self._by_llguidance(sandbox, schema)
+            parser = self._by_llguidance(sandbox, schema, warnings)
             warnings += [f"llguidance does not enforce this: {each}" for each in parser.warnings]
             return Compiled(parser, "llguidance", "It was asked for.", tuple(warnings))
         audit = Audit(schema)
@@ -98,16 +115,18 @@ class JsonSchema(Constraint):
                 pass
             except Refused as error:
                 why = f"outlines-core refuses it: {error}"
-        return Compiled(self._by_llguidance(sandbox, schema), "llguidance", why, tuple(warnings))
+        return Compiled(
+            self._by_llguidance(sandbox, schema, warnings), "llguidance", why, tuple(warnings)
+        )
 
-    def _by_llguidance(self, sandbox: Sandbox, schema: Schema) -> Parser:
+    def _by_llguidance(self, sandbox: Sandbox, schema: Schema, warnings: list[str]) -> Parser:
         try:
             return _parser(sandbox, schema, lenient=self.backend == "llguidance")
         except Refused as error:
             # Its position is within our one line of Lark, and means nothing to the user.
             said = re.sub(r"^At line .*?: |failed to compile JSON schema: ", "", str(error))
-        places = [
-            f"{key} at {path}"
+        culprits = [
+            (f"{key} at {path}", node, key)
             for path, node, _ in schemas.walk(schema)
             for key in node
             if key in ASSERTIONS
@@ -117,6 +136,12 @@ class JsonSchema(Constraint):
                 or (key in ("format", "pattern") and str(node[key]) in said)
             )
         ]
+        places = [place for place, _, _ in culprits]
+        if places and self.backend == "llguidance":
+            for place, node, key in culprits:
+                warnings.append(f"llguidance does not enforce {place}.")
+                del node[key]
+            return self._by_llguidance(sandbox, schema, warnings)
         if not places:
             raise DecodingError(f"llguidance refuses this schema: {said}")
         way = 'To go on without it, remove it or set the backend to "llguidance".'

@@ -6,6 +6,7 @@ It is strict. Other loaders skip a name that they do not know, and then draft wi
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import safe_open
@@ -136,3 +137,13 @@ def fitted(weights: HeadWeights, hidden: int, width: int) -> HeadWeights:
             f"head {number} is untrained: its weights are all zero",
         )
     return HeadWeights(weights.blocks, outputs, ids, weights.fuse)
+
+
+def check_whole(weights: HeadWeights, record: Mapping[str, Any]) -> None:
+    """Our own heads have parts that other layouts lack, so only their record shows one missing."""
+    sees_token = dict(record.get("training") or {}).get("sees_token")
+    _expect(len(weights.blocks) == record.get("medusa_num_heads"), "a head is missing")
+    _expect(weights.token_map is not None, "token_map is missing")
+    _expect(
+        bool(weights.fuse) == sees_token, "the block that reads the token just chosen is missing"
+    )

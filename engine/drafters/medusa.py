@@ -68,6 +68,7 @@ class _Loaded:
     heads: Heads
     token_map: Tensor
     notes: tuple[str, ...]
+    origin: str
 
 
 # One set of heads for each model in memory; they go when it does.
@@ -83,16 +84,16 @@ def _load(stored: StoredHeads, target: Model) -> _Loaded:
 
     width, size = target.card.width, target.output_rows(torch.tensor([0])).shape[1]
     try:
-        # Published configs have versions too, as text.
-        if (
-            isinstance(version := stored.config.get("version"), int)
-            and version > 1
-            and "data" in stored.config
-        ):
-            raise DecodingError(f"they have format version {version}; upgrade to open them")
+        record = stored.record
+        if record and record["version"] != 1:
+            raise DecodingError(
+                f"they have format version {record['version']}; upgrade to open them"
+            )
         weights = layouts.fitted(layouts.parse(layouts.read(stored.path)), size, width)
+        if record:
+            layouts.check_whole(weights, record)
     except DecodingError as error:
-        message = f"The heads in {stored.path.name} cannot draft for {target.card.name}: {error}."
+        message = f"The heads in {stored.path} cannot draft for {target.card.name}: {error}."
         raise DecodingError(message) from None
     ids = torch.arange(width) if weights.token_map is None else weights.token_map
     shared = target.output_rows(ids[:0] if weights.outputs else ids)
@@ -102,7 +103,7 @@ def _load(stored: StoredHeads, target: Model) -> _Loaded:
         notes.append(
             "The heads were trained on another revision or model, so they may guess badly."
         )
-    return _Loaded(Heads(weights, shared, target.linear), ids, tuple(notes))
+    return _Loaded(Heads(weights, shared, target.linear), ids, tuple(notes), stored.origin)
 
 
 class _Guessing(Drafting):
@@ -114,7 +115,7 @@ class _Guessing(Drafting):
         sees = "and, unlike the paper's, the token just chosen" if loaded.heads.fuse else "alone"
         self.about = (
             f"{len(loaded.heads.blocks)} heads read the model's hidden state {sees}. "
-            f"They guess among {len(loaded.token_map):,} tokens."
+            f"They guess among {len(loaded.token_map):,} tokens. {loaded.origin}"
         )
 
     def learn(self, hidden: Sequence[Tensor]) -> None:

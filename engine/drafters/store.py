@@ -56,6 +56,27 @@ class StoredHeads:
         return cls(path, config)
 
     @property
+    def record(self) -> dict[str, Any] | None:
+        """The config, if `train` wrote it. Published ones have a version too, as text."""
+        ours = isinstance(self.config.get("version"), int) and "data" in self.config
+        return self.config if ours else None
+
+    @property
+    def origin(self) -> str:
+        where = (
+            "They come with the app"
+            if self.path.is_relative_to(ASSETS)
+            else "They were added on this machine"
+        )
+        try:
+            return (
+                f"{where}; held out, head 1 is right "
+                f"{self.config['held_out_accuracy'][0]['top1']:.0%} of the time."
+            )
+        except (LookupError, TypeError, ValueError):
+            return f"{where}."
+
+    @property
     def model(self) -> str | None:
         name = self.config.get("base_model_name_or_path")
         return name if isinstance(name, str) else None

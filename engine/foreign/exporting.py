@@ -49,8 +49,14 @@ def export_settings(recipe: Recipe, engine: str) -> Exported:
         engine, values | {key: value for key, value in run.items() if value is not None}
     )
 
-    greedy = recipe.strategy.type != "sample" and values["temperature"] == 0
-    got = _plain(read_settings(text).fields["chain"])
+    greedy = values["temperature"] == 0 or not values.get("do_sample", True)
+    got = _plain(read_settings(text, engine).fields["chain"])
+    if len(split := [stage for stage in got if stage["type"] == "penalties"]) == 2 and not all(
+        stage in wanted for stage in split
+    ):
+        got.remove(split[1])  # vLLM's second half, which counts the output only
+        split[0].update(frequency=split[1]["frequency"], presence=split[1]["presence"])
+        lost.append("The frequency and presence penalties would count the output only.")
     missing = [
         stage
         for stage in wanted

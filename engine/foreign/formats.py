@@ -12,6 +12,8 @@ from engine.foreign.engines import ENGINES, RUN, SAMPLERS, Values, flags_of
 from engine.limits import bounded_text
 
 _LISTS = ("stop", "logit_bias", "dry_sequence_breakers")
+_ROUTES = {"ollama": r"/api/(generate|chat)\b", "llama.cpp": r"(?<!v1)(?<!chat)/completions?\b"}
+_PROGRAM = re.compile(r"(.*[/\\])?llama([-_](cli|server|completion|run)(\.exe)?|\.cpp:.*)")
 _TYPOGRAPHY = str.maketrans({"\u00a0": " ", "\r": "\n"})
 _SIGNS = {
     "transformers": {
@@ -48,6 +50,7 @@ class Given:
     engine: str
     values: Values = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
+    guessed: bool = False
 
     def take(self, name: str, value: Any) -> None:
         """A value under the engine's own name for it."""
@@ -59,12 +62,12 @@ class Given:
             self.ignored.append(name)
 
 
-def parse(pasted: str) -> Given:
+def parse(pasted: str, engine: str | None = None) -> Given:
     text = unwrapped(bounded_text(pasted)).translate(_TYPOGRAPHY).strip()
     if not text:
         raise DecodingError("Paste some settings first.")
     if text.startswith(("{", "[")):
-        return _body(parse_json(text, "The pasted text"))
+        return _body(parse_json(text, "The pasted text"), engine)
     if re.search(
         r"^\s*(PARAMETER\s|FROM\s+\S+\s*$)", text, re.IGNORECASE | re.MULTILINE
     ) and not re.match(r"\S*llama|-", text):
@@ -76,7 +79,14 @@ def parse(pasted: str) -> Given:
         ]
         if not bodies:
             raise DecodingError("This curl command has no JSON body.")
-        return _body(parse_json(bodies[0], "The request's body"))
+        address = " ".join(word for word in words if "{" not in word)
+        routed = (name for name, route in _ROUTES.items() if re.search(route, address))
+        return _body(parse_json(bodies[0], "The request's body"), engine or next(routed, None))
+    if other := {"vllm", "ollama"} & {*words[:2]}:
+        raise DecodingError(
+            f"A {other.pop()} command does not hold its samplers. Paste a request body or a "
+            "Modelfile."
+        )
     if not any(word.startswith("-") or "llama" in word for word in words):
         raise DecodingError(
             "This is not a llama.cpp command, a Modelfile or JSON: it has no flag, PARAMETER "
@@ -90,8 +100,21 @@ def _words(text: str) -> list[str]:
     if re.search(r"(^|\s)[–—]\w", text):
         raise DecodingError("A flag starts with a typographic dash. Write it with two hyphens.")
     text = re.sub(r"(?:\\|(?<=\s)[\^`])[ \t]*(?:\n|\Z)", " ", text)
+
+    def plain(found: re.Match[str]) -> str:
+        """Quoted text stays, a comment goes, and a Windows path keeps its backslashes."""
+        word = found[0]
+        if word[0] in "#\"'":
+            return "" if word[0] == "#" else word
+        return shlex.quote(word[1:-1] if word[0] == "“" else word)
+
+    text = re.sub(
+        r""""(?:\\.|[^"\\])*"|'[^']*'|“[^”]*”|(?<!\S)#.*|(?<!\S)(?:[A-Za-z]:|\.{1,2})\\\S*""",
+        plain,
+        text,
+    )
     try:
-        return shlex.split(re.sub(r"^\s*#.*$", "", text, flags=re.MULTILINE))
+        return shlex.split(text)
     except ValueError as error:
         raise DecodingError(f"The command cannot be read: {str(error).lower()}.") from None
 
@@ -102,7 +125,9 @@ def _command(words: list[str]) -> Given:
         flag: key for key in (*foreign.defaults, *foreign.others, *RUN) for flag in flags_of(key)
     }
     known |= {"--sampling-seq": "letters", "--sampler-seq": "letters"}
-    rest = words[::-1]
+    # What stands before the program, such as docker's own flags, is not for it.
+    program = next((index for index, word in enumerate(words) if _PROGRAM.fullmatch(word)), 0)
+    rest = words[program:][::-1]
     while rest:
         flag, equals, value = rest.pop().partition("=")
         setting = known.get(flag.replace("_", "-"))
@@ -160,10 +185,15 @@ def _modelfile(text: str) -> Given:
     return given
 
 
-def _body(body: Any) -> Given:
+def _body(body: Any, engine: str | None) -> Given:
     if not isinstance(body, dict):
         raise DecodingError(f"Expected a JSON object of settings; got {quoted(body)}.")
-    given = Given(next((name for name, signs in _SIGNS.items() if signs & body.keys()), "vllm"))
+    signed = (name for name, signs in _SIGNS.items() if signs & body.keys())
+    given = Given(engine or next(signed, "vllm"), guessed=engine is None)
+    if given.engine == "ollama":  # it reads samplers only under "options"
+        outside = [key for key in body if key not in ("options", "prompt", "system", "messages")]
+        given.ignored += outside
+        body = {key: value for key, value in body.items() if key not in outside}
     nested = {
         key: body.pop(key) for key in ("options", "extra_body") if isinstance(body.get(key), dict)
     }
@@ -173,11 +203,7 @@ def _body(body: Any) -> Given:
         **nested.get("extra_body", {}),
     }.items():
         if name == "messages" and isinstance(value, list):
-            said = {
-                m.get("role"): m.get("content")
-                for m in value
-                if isinstance(m, dict) and isinstance(m.get("content"), str)
-            }
+            said = {m.get("role"): _content(m) for m in value if isinstance(m, dict)}
             found = {
                 "prompt": said.get("user"),
                 "system": said.get("system", said.get("developer")),
@@ -194,3 +220,10 @@ def _body(body: Any) -> Given:
         elif name == "top_k" and given.engine == "transformers":
             given.values[name] = 0
     return given
+
+
+def _content(message: dict[str, Any]) -> str:
+    content = message.get("content")
+    if isinstance(content, list):
+        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+    return content if isinstance(content, str) else ""

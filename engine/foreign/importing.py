@@ -33,6 +33,7 @@ class Imported(Frozen):
     """`fields` are a recipe's: always `chain` and `strategy`, and others where they were given."""
 
     engine: str
+    guessed: bool  # whether the engine was told from the fields alone
     fields: dict[str, Any]
     added: dict[str, Any]  # defaults that take effect, though nobody gave them
     ignored: tuple[str, ...]
@@ -40,15 +41,20 @@ class Imported(Frozen):
     values: Values  # as given, for running under another engine's order
 
 
-def read_settings(text: str) -> Imported:
-    """A llama.cpp command, an Ollama Modelfile, a generation_config.json or a request body."""
-    return _Import(parse(text)).result()
+def read_settings(text: str, engine: str | None = None) -> Imported:
+    """A llama.cpp command, an Ollama Modelfile, a generation_config.json or a request body.
+
+    JSON does not name its engine, so that is guessed from its fields unless `engine` says.
+    """
+    return _Import(parse(text, engine)).result()
 
 
 def under(engine: str, values: Mapping[str, Any]) -> Imported:
     """`values`, as `engine` would run them if it is asked to sample."""
     foreign = ENGINES[engine]
-    own = {key: value for key, value in {"do_sample": True, **values}.items() if foreign.knows(key)}
+    searches = _number("num_beams", values.get("num_beams", 1)) > 1 or "penalty_alpha" in values
+    asked = {"do_sample": not searches, **values}
+    own = {key: value for key, value in asked.items() if foreign.knows(key)}
     if not values.get("do_sample", True) and engine != "transformers":
         own["temperature"] = 0
     ignored = [key for key in values if not foreign.knows(key) and key != "do_sample"]
@@ -134,6 +140,7 @@ class _Import:
         name = self.foreign.name
         return Imported(
             engine=self.given.engine,
+            guessed=self.given.guessed,
             fields=checked,
             added={
                 name(key): value

@@ -1,7 +1,7 @@
 """Stages in a row: what they make of one step's logits, and the state that they carry on."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -13,7 +13,7 @@ from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS, at_most
 from engine.models.vocabulary import Vocabulary
 from engine.samplers.luck import MAX_SEED, draw
-from engine.samplers.maths import Array, Row, bounded, softmax
+from engine.samplers.maths import Array, Row, Weights, bounded
 from engine.samplers.stage import Context, Stage
 
 
@@ -47,8 +47,8 @@ class Chain:
                 if stage.enabled:
                     stage.check(context, width)
             except DecodingError as error:
-                field = f"chain.{index}.{error.field}".rstrip(".")
-                raise DecodingError(f"{stage.title()}: {error}", field) from None
+                place = f"chain.{index}.{error.field}".rstrip(".")
+                raise DecodingError(f"{stage.title()}: {error}", place) from None
         enabled = tuple(stage for stage in (mask, *stages) if stage is not None and stage.enabled)
         return cls(enabled, tuple(stage.start() for stage in enabled), context)
 
@@ -83,9 +83,9 @@ class Chain:
 
 
 def _checked(logits: Array, what: str) -> Array:
-    if not logits.max() < np.inf:
+    if not (top := logits.max()) < np.inf:
         raise DecodingError(f"{what} hold NaN or +inf.")
-    logits = bounded(logits)
+    logits = bounded(logits, top)
     logits.flags.writeable = False
     return logits
 
@@ -96,6 +96,7 @@ class Outcome:
 
     chain: Chain
     columns: tuple[Array, ...]
+    _weights: dict[int, Weights] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def logits(self) -> Array:
@@ -104,7 +105,18 @@ class Outcome:
     @cached_property
     def probs(self) -> Array:
         """The distribution that is drawn from; all zero at a dead end."""
-        return softmax(self.logits)
+        probs = np.zeros_like(self.logits)
+        if self.kept[-1]:
+            own = self.weights(-1)
+            probs[slice(None) if own.ids is None else own.ids] = own.values / own.total
+        return probs
+
+    def weights(self, column: int) -> Weights:
+        """Of a column that has a token left."""
+        column %= len(self.columns)
+        if column not in self._weights:
+            self._weights[column] = Weights(self.columns[column], self.kept[column])
+        return self._weights[column]
 
     @cached_property
     def kept(self) -> list[int]:

@@ -1,12 +1,14 @@
 """Randomness that belongs to a position: Philox, keyed by seed and stream, counted by position."""
 
 from enum import IntEnum
+from typing import cast
 
 import numpy as np
 
 from engine.samplers.maths import Array, Ids, alive
 
 MAX_SEED = 2**53 - 1  # the largest integer that survives JSON in a browser
+_FEW = 32
 
 
 class Luck(IntEnum):
@@ -23,9 +25,19 @@ def generator(seed: int, position: int, stream: Luck) -> np.random.Generator:
     return np.random.Generator(np.random.Philox(key=[seed, stream], counter=[0, 0, 0, position]))
 
 
+def _skipping(source: np.random.Generator, ids: Ids) -> Array:
+    """The same values, without making those between: each step of Philox's counter gives four."""
+    bits, blocks, at = cast(np.random.Philox, source.bit_generator), {}, 0
+    for block in sorted({id // 4 for id in ids.tolist()}):
+        bits.advance(block - at)
+        blocks[block], at = source.random(4), block + 1
+    return np.array([blocks[id // 4][id % 4] for id in ids.tolist()])
+
+
 def gumbel(seed: int, position: int, ids: Ids, stream: Luck = Luck.DRAW) -> Array:
     """Gumbel noise for `ids`. A token's value does not depend on which others are asked for."""
-    uniform = generator(seed, position, stream).random(int(ids.max()) + 1)[ids]
+    source = generator(seed, position, stream)
+    uniform = _skipping(source, ids) if len(ids) <= _FEW else source.random(int(ids.max()) + 1)[ids]
     noise: Array = -np.log(-np.log(np.maximum(uniform, np.finfo(np.float64).tiny)))
     return noise
 

@@ -15,9 +15,8 @@ _GROUPS = 512
 _HUGE = 1e100  # its square, summed over a vocabulary, is still finite
 
 
-def bounded(logits: Array) -> Array:
-    """The same distribution, in numbers small enough for any stage to compute with."""
-    top = logits.max()
+def bounded(logits: Array, top: float) -> Array:
+    """The same distribution, in numbers small enough for any stage. `top` is the highest logit."""
     if top <= _HUGE and logits.min() >= -_HUGE:
         return logits
     if top <= _HUGE and np.count_nonzero(logits < -_HUGE) == np.count_nonzero(logits == -np.inf):
@@ -47,6 +46,20 @@ def softmax(logits: Array) -> Array:
     np.exp(weights, out=weights)
     weights /= weights.sum()
     return weights
+
+
+class Weights:
+    """exp(logit − top) of the tokens that are left. It is the dearest part of a step, so it is
+    shared.
+    """
+
+    def __init__(self, logits: Array, kept: int) -> None:
+        self.ids = alive(logits) if kept < len(logits) else None  # None: all of them
+        left = logits if self.ids is None else logits[self.ids]
+        self.top = float(left.max())
+        self.shifted = left - self.top
+        self.values = np.exp(self.shifted)
+        self.total = float(self.values.sum())
 
 
 def entropy(probs: Array) -> float:

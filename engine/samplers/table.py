@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.options import Frozen
 from engine.samplers.chain import Outcome
-from engine.samplers.maths import Array, Ids, alive, best, rank_of
+from engine.samplers.maths import Ids, best, rank_of
 
 ROWS = 11
 
@@ -50,34 +50,30 @@ def tabulate(
     order = sorted([*top, *extra], key=lambda token: (-model[token], token))
     ranks = [*range(1, len(top) + 1), *(rank_of(model, token) for token in order[len(top) :])]
     tokens = np.array(order, dtype=np.intp)
-    columns = [_column(source, model, outcome.kept[0], tokens, {})]
+    columns = [_column(source, outcome, 0, tokens, {})]
     for index, stage in enumerate(chain.stages):
-        before, after = outcome.columns[index : index + 2]
+        before = outcome.columns[index]
         readings = stage.readings(before, chain.context_of(index)) if outcome.kept[index] else {}
         finite = {name: value for name, value in readings.items() if math.isfinite(value)}
-        columns.append(_column(stage.label, after, outcome.kept[index + 1], tokens, finite))
+        columns.append(_column(stage.label, outcome, index + 1, tokens, finite))
     return Table(tokens=tuple(order), ranks=tuple(ranks), columns=tuple(columns))
 
 
 def _column(
-    label: str, logits: Array, kept: int, tokens: Ids, readings: dict[str, float]
+    label: str, outcome: Outcome, index: int, tokens: Ids, readings: dict[str, float]
 ) -> Column:
-    shown, probs, tail, nats = logits[tokens], np.zeros(len(tokens)), 0.0, 0.0
+    shown, kept = outcome.columns[index][tokens], outcome.kept[index]
+    probs, tail, nats = np.zeros(len(tokens)), 0.0, 0.0
     if kept:
-        left, rows = logits, tokens
-        if kept < len(logits):
-            ids = alive(logits)
-            left, rows = logits[ids], np.searchsorted(ids, tokens[shown > -np.inf])
-        top = left.max()
-        shifted = left - top
-        weights = np.exp(shifted)
-        total = weights.sum()
-        probs = np.exp(shown - top) / total
+        own = outcome.weights(index)
+        rows = tokens if own.ids is None else np.searchsorted(own.ids, tokens[shown > -np.inf])
+        probs = np.exp(shown - own.top) / own.total
         # einsum, since `@` would wake BLAS's threads beside the model's.
-        nats = math.log(total) - float(np.einsum("i,i", weights, shifted) / total)
+        nats = math.log(own.total) - float(np.einsum("i,i", own.values, own.shifted)) / own.total
         # Summed, not subtracted from 1, so that a tiny or an empty tail is exact.
-        weights[rows] = 0
-        tail = float(weights.sum() / total)
+        others = own.values.copy()
+        others[rows] = 0
+        tail = float(others.sum()) / own.total
     return Column(
         label=label,
         probs=tuple(probs.tolist()),

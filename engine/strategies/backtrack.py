@@ -47,38 +47,39 @@ class Backtrack(Strategy):
 
     def rounds(self, run: Run) -> Rounds[None]:
         path, logits = yield from run.begin(self.pick)
-        base, patience = run.tip, _REWINDS * path.room
+        base, patience, phrase = run.tip, _REWINDS * path.room, ""
         trail = [(path, base)]  # each text so far, and the node that ends it
         tried: dict[tuple[int, ...], list[int]] = defaultdict(list)
         while not path.finish:
             banned = tuple(tried.get(path.tokens, ()))
             outcome = path.chain.apply(without(logits, banned))
             after, choice = run.write(path, logits, outcome, self.pick(outcome))
-            choice = (
-                choice.instead_of("Model, rewound", logits, without=banned) if banned else choice
-            )
-            if (found := self._found(path, after)) is None:
-                yield Move(
-                    after, Step(position=len(path.tokens), choices=(choice,)), provisional=True
-                )
+            if banned:
+                choice = choice.instead_of("Model, rewound", logits, without=banned)
+            exhausted = bool(banned and outcome.dead_end)
+            if found := self._found(path, after):
+                start, phrase = found
+                while len(trail) > 1 and len(trail[-1][0].data) > start:
+                    trail.pop()
+            elif exhausted and len(trail) > 1:  # all that can follow the last token leads to one
+                trail.pop()
+            else:
+                if exhausted:
+                    after = after.ended("dead_end", f"Every way on leads to {phrase!r}.")
+                yield Move(after, Step(position=len(path.tokens), choices=(choice,)), True)
                 if not (path := after).finish:
                     logits = yield from run.score_next(path.tokens[-1])
                     trail.append((path, run.tip))
                 continue
-            while len(trail) > 1 and len(trail[-1][0].data) > found[0]:
-                trail.pop()
+
             path, node = trail[-1]
             abandoned = after.tokens[len(path.tokens) :]
             tried[path.tokens].append(abandoned[0])
             if not (patience := patience - 1):
-                path = path.ended("dead_end", "It gave up: the phrases kept coming back.")
-            step = Step(
-                position=len(path.tokens),
-                choices=(),
-                rewind=Rewind(tokens=abandoned, phrase=found[1]),
-            )
-            yield Move(path, step, provisional=True)
-            if len(abandoned) > 1 and node and base:  # a twin of the node brings its logits back
+                path = path.ended("dead_end", f"It gave up: {phrase!r} kept coming back.")
+            rewind = Rewind(tokens=abandoned, phrase=phrase)
+            yield Move(path, Step(position=len(path.tokens), choices=(), rewind=rewind), True)
+            if node and base and node is not run.tip:  # a twin of the node brings its logits back
                 run.tip = run.tree.add(node.token, node.parent)
                 run.tree.keep(base, run.tip)
                 trail[-1] = (path, run.tip)

@@ -25,6 +25,10 @@ class Strategy(Option):
         return (self.title or self.type).lower()
 
     @property
+    def warnings(self) -> tuple[str, ...]:
+        return ()
+
+    @property
     def helpers(self) -> tuple[str, ...]:
         """The other models that it runs."""
         return ()

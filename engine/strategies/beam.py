@@ -84,6 +84,11 @@ class Beam(Strategy):
     def label(self) -> str:
         return f"beam search, width {self.beams}" + f" in {self.groups} groups" * (self.groups > 1)
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        alike = self.groups > 1 and not self.diversity_penalty
+        return ("With no diversity penalty, every group finds the same texts.",) * alike
+
     def pick(self, outcome: Outcome) -> int | None:
         return outcome.argmax
 
@@ -158,7 +163,7 @@ class Beam(Strategy):
                 (group.pool if path.finish else group.live).append(beam)
                 kept.append(beam)
         group.pool = sorted(group.pool, key=_merit, reverse=True)[:width]
-        taken.update(beam.path.tokens[-1] for beam in group.live)
+        taken.update(beam.path.tokens[-1] for beam in kept if beam.path.finish != "stop")
         _record_choices(kept, outcomes)
         return [
             Hypothesis(
@@ -182,7 +187,8 @@ class Beam(Strategy):
 
     def _ending(self, group: _Group, length: int, longest: int) -> str:
         if not group.live:
-            return "No beam could go on."
+            cut = any(beam.path.finish == "length" for beam in group.pool)
+            return "It reached the length limit." if cut else "No beam could go on."
         if len(group.pool) < self.beams // self.groups:
             return ""
         if self.early_stopping is True:

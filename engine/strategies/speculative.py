@@ -157,11 +157,17 @@ class Verification:
             return max(runs, key=_merit)
         return runs[0] if runs else [Turn(node, outcome, verdict.instead)]
 
+    def _log_total(self, node: int) -> float:
+        if node not in self.judged:
+            return log_total(self.logits[node + 1])
+        weights = self.judged[node][1].weights(0)
+        return weights.top + math.log(weights.total)
+
     def record(self, root: int, draft: Draft, turns: Sequence[Turn]) -> Round:
         written = {turn.node: turn for turn in turns}
         nodes = []
         parents = {guess.parent for guess in self.guesses}
-        totals = {parent: log_total(self.logits[parent + 1]) for parent in parents}
+        totals = {parent: self._log_total(parent) for parent in parents}
         for index, guess in enumerate(self.guesses):
             status, p, reason = "unreached", None, "its parent was not accepted"
             if guess.parent in self.judged:

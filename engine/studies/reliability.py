@@ -43,13 +43,18 @@ def reliability(engine: Engine, recipe: Recipe, seeds: int = SEEDS) -> Study[Rel
         return tuple(
             Attempt(
                 text=trace.text,
-                valid=found.status == "valid" and trace.finish == "stop",
+                valid=trace.finish == "stop"
+                and (
+                    engine.check(rule, text).accepted
+                    if found.status == "unchecked"
+                    else found.status == "valid"
+                ),
                 detail=found.detail if trace.finish == "stop" else "it did not finish",
             )
-            for trace, found in zip(traces, rule.validity(texts), strict=True)
+            for trace, text, found in zip(traces, texts, rule.validity(texts), strict=True)
         )
 
-    asked = judged((yield from together(engine, free, 0)))
+    asked = judged((yield from together(engine, free, 0, 0.3)))
     retries = [
         each.replace(
             prompt=(
@@ -60,14 +65,14 @@ def reliability(engine: Engine, recipe: Recipe, seeds: int = SEEDS) -> Study[Rel
         for each, one in zip(free, asked, strict=True)
         if not one.valid
     ]
-    second = iter(judged((yield from together(engine, retries, 0.3))))
+    second = iter(judged((yield from together(engine, retries, 0.3, 0.6))))
     ways = {
         "Prompt only": asked,
         "With one retry": tuple(one if one.valid else next(second) for one in asked),
     }
     if rule.type == "json_schema":
         any_json = [each.replace(constraint={"type": "json"}) for each in told]
-        ways["JSON mode"] = judged((yield from together(engine, any_json, 0.6)))
+        ways["JSON mode"] = judged((yield from together(engine, any_json, 0.6, 0.8)))
     ways["The constraint"] = judged((yield from together(engine, told, 0.8)))
     return Reliability(ways=ways)
 

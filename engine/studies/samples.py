@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from engine.api import Engine
+from engine.constraints.language import split
 from engine.models.prefixes import common_length
 from engine.options import Frozen
 from engine.recipe import Recipe
@@ -55,8 +56,12 @@ def samples(engine: Engine, recipe: Recipe, count: int) -> Study[Samples]:
     def grow(parent: int, members: list[int], start: int) -> None:
         own = outputs[members[0]]
         end = min(common_length(own, outputs[other]) for other in members)
-        data = b"".join(map(vocabulary.bytes_of, own[start:end]))
-        branches.append(Branch(parent=parent, text=data.decode(errors="replace"), samples=members))
+        # A character that the samples part inside goes to the branch that completes it.
+        before, through = (
+            split(b"".join(map(vocabulary.bytes_of, own[:n])))[0] for n in (start, end)
+        )
+        text = through[len(before) :].decode(errors="replace")
+        branches.append(Branch(parent=parent, text=text, samples=members))
         number, ways = len(branches) - 1, dict[int, list[int]]()
         for member in (each for each in members if len(outputs[each]) > end):
             ways.setdefault(outputs[member][end], []).append(member)

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def race(engine: Engine, recipe: Recipe) -> Study[Race]:
     plain = recipe.replace(strategy=speculation_of(recipe).plain)
     traces: list[Trace] = []
     for turn, each in enumerate((plain, recipe, recipe, plain)):
-        traces += yield from together(engine, [each], turn / 4)
+        traces += yield from together(engine, [each], turn / 4, (turn + 1) / 4)
     return Race(
         plain=statistics.harmonic_mean(map(_rate, ([traces[0]], [traces[3]]))),
         speculative=statistics.harmonic_mean(map(_rate, ([traces[1]], [traces[2]]))),
@@ -114,9 +115,9 @@ def budget_curve(
     settings = [(budget, batch) for budget in allowed for batch in (1, BATCH)]
     work = np.cumsum([0, *(12 + budget * batch for budget, batch in settings)])
     points = []
-    for (budget, batch), done in zip(settings, work / work[-1], strict=False):
+    for (budget, batch), shares in zip(settings, pairwise(work / work[-1]), strict=True):
         own = strategy.model_copy(update={"nodes": budget}) if budget else strategy.plain
-        traces = yield from together(engine, [recipe.replace(strategy=own)] * batch, done)
+        traces = yield from together(engine, [recipe.replace(strategy=own)] * batch, *shares)
         rate, trace = _rate(traces), traces[0]
         passes = [each for each in trace.timeline if each.kind == "decode"]
         points.append(

@@ -5,6 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from engine.samplers.maths import Array
 from engine.samplers.stage import Stage
 from engine.studies.base import Study, together
 from engine.studies.metrics import DEFINITIONS, metrics, ngrams, words
+from engine.trace import Trace
 
 DIVERSITY = "The share of a text's word pairs that no other seed wrote for the same prompt."
-_RESAMPLES, _AT_ONCE = 1000, 12
+_RESAMPLES, _AT_ONCE = 1000, 8
 
 
 class Estimate(Frozen):
@@ -105,15 +107,16 @@ class Sweep:
         for *_, seed, recipe in todo:
             if seed == self.seeds[0]:
                 engine.plan(recipe)
-        for start in range(0, len(todo), _AT_ONCE):
-            batch = todo[start : start + _AT_ONCE]
-            traces = yield from together(
-                engine, [recipe for *_, recipe in batch], start / len(todo)
+
+        def keep(first: int, offset: int, trace: Trace) -> None:
+            self.rows.append(
+                Sampled(*todo[first + offset][:3], trace.text, str(trace.finish), metrics(trace))
             )
-            self.rows += [
-                Sampled(name, number, seed, trace.text, str(trace.finish), metrics(trace))
-                for (name, number, seed, _), trace in zip(batch, traces, strict=True)
-            ]
+
+        for start in range(0, len(todo), _AT_ONCE):
+            batch = [recipe for *_, recipe in todo[start : start + _AT_ONCE]]
+            shares = (start / len(todo), (start + len(batch)) / len(todo))
+            yield from together(engine, batch, *shares, partial(keep, start))
         return self
 
     def diversities(self) -> list[float | None]:

@@ -11,7 +11,6 @@ from engine.drafters.model import DraftModel, resized
 from engine.errors import DecodingError
 from engine.options import Frozen
 from engine.replay import Replay
-from engine.samplers.chain import Outcome
 from engine.samplers.luck import Luck, draw
 from engine.samplers.maths import Row, ranked
 from engine.steps import Step
@@ -61,7 +60,7 @@ def tally(engine: Engine, trace: Trace, step: Step, draws: int = 2000) -> Study[
     counts: dict[RuleName, Counter[int | None]] = {name: Counter() for name in RULES}
     for seed in range(draws):
         chain = replace(target.chain, context=replace(target.chain.context, seed=seed))
-        outcome = Outcome(chain, target.columns)
+        outcome = replace(target, chain=chain)
         for name, rule in RULES.items():
             if draft is not None and not draft.dead_end:
                 token = draw(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from engine.api import Engine
+from engine.assets import ASSETS
 from engine.drafters import store
 from engine.errors import DecodingError
 from engine.files import read_prompts
@@ -86,6 +88,18 @@ def medusa(
         "base_model_revision": data.pop("revision"),
         "medusa_num_heads": heads,
         "medusa_num_layers": 1,
+        "command": _command(
+            model,
+            prompts,
+            tokens=tokens,
+            length=length,
+            temperature=temperature,
+            heads=heads,
+            vocabulary=vocabulary,
+            epochs=epochs,
+            seed=seed,
+        )
+        + " --no-sees-token" * (not sees_token),
         "data": {
             **data,
             "tokens": len(corpus.tokens),
@@ -100,5 +114,14 @@ def medusa(
     typer.echo(f"Held-out accuracy, on {len(trainer.held_out):,} tokens:")
     for number, shares in enumerate(accuracy, 1):
         typer.echo(f"  head {number}: top-1 {shares['top1']:.1%}, top-5 {shares['top5']:.1%}")
+    if out == usual and (ASSETS / "heads" / out.name).exists():
+        typer.echo("They take the place of the bundled heads. Delete their folder to go back.")
     use = "The app finds them there." if out == usual else f"Use them with --heads {out}."
     typer.echo(f"The heads are in {out}. {use} The data in {work} may be deleted.")
+
+
+def _command(model: str, prompts: Path | None, **options: float) -> str:
+    given = {**({"prompts": shlex.quote(prompts.name)} if prompts else {}), **options}
+    return " ".join(
+        [store.train_command(model), *(f"--{name} {value}" for name, value in given.items())]
+    )

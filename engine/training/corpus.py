@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from engine.errors import DecodingError
+from engine.files import parse_json, read_text
 from engine.models.hub import Progress
 from engine.training.writer import Answer, Writer
 
@@ -83,8 +84,9 @@ def _claim(folder: Path, identity: dict[str, Any]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     record = folder / "corpus.json"
     if not record.exists():
-        record.write_text(json.dumps(identity, indent=2))
-    earlier = json.loads(record.read_text())
+        record.with_suffix(".part").write_text(json.dumps(identity, indent=2))
+        record.with_suffix(".part").replace(record)
+    earlier = parse_json(read_text(record), str(record))
     if other := [key for key in identity if earlier.get(key) != identity[key]]:
         raise DecodingError(
             f"{folder} holds data made with another {other[0]} ({earlier.get(other[0])}). "

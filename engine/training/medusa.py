@@ -20,6 +20,7 @@ from engine.training import muon
 from engine.training.corpus import Corpus, save_whole
 
 _CHECKPOINT_SECONDS = 60
+_FEWEST_STEPS = 3  # the gradient reaches the heads only once the block before them has moved
 _SHARE = 0.6  # each head trains on this share of the rows of the one before, as it counts for less
 _CHUNK = 256  # rows of logits at a time, so that they stay in the processor's cache
 
@@ -58,10 +59,10 @@ class Trainer:
         self.output = model.output_rows(self.token_map).to(self.device, torch.float32)
         self.weights = {n: w.to(self.device).requires_grad_() for n, w in self._initial().items()}
         self.momenta = {name: torch.zeros_like(weight) for name, weight in self.weights.items()}
-        self.steps = max(1, round(settings.epochs * len(self.rows) / settings.batch))
+        self.steps = max(_FEWEST_STEPS, round(settings.epochs * len(self.rows) / settings.batch))
 
     def _initial(self) -> dict[str, Tensor]:
-        """Each block starts as the identity."""
+        """The heads start as the identity, and the block before them as zero."""
         size, random = self.output.shape[1], torch.Generator().manual_seed(self.settings.seed)
         weights = {}
         for head in range(self.settings.heads):

@@ -13,6 +13,11 @@ from playground.components.cards import card, note
 from playground.markup import Child, job, join, problem, slot, tag
 
 _AROUND = 24  # characters shown either side of a rejected one
+_STRICTER = {
+    "json_schema": "keys come in the schema's order, and white space and escapes are limited",
+    "json": "white space and escapes are limited",
+    "grammar": "a terminal takes all that it can, and never gives any back",
+}
 
 
 class Form(Frozen):
@@ -35,6 +40,8 @@ class Form(Frozen):
         own = {
             name: value for name, value in self if name in (kind.model_fields if kind else ["type"])
         }
+        if "words" in own:
+            own["words"] = [word for line in self.words for word in line.split(",") if word.strip()]
         return own | ({"schema": self.json_schema} if self.type == "json_schema" else {})
 
 
@@ -108,7 +115,11 @@ def layout() -> Markup:
             choose("backend", "Backend", "auto", "outlines", "llguidance"),
         ),
         only("grammar", code("text", "Grammar"), choose("syntax", "Syntax", "lark", "gbnf")),
-        only("ban", code("words", "Banned words", "lines"), hint("One word or phrase a line.")),
+        only(
+            "ban",
+            code("words", "Banned words", "lines"),
+            hint("Words or phrases, parted by commas or lines."),
+        ),
         only(
             "format",
             choose("unit", "Unit", "words", "sentences", "bullets", "paragraphs"),
@@ -184,23 +195,14 @@ def verdict(engine: Engine, rule: Constraint, text: str) -> Markup:
         visible(text[at + 1 : at + 9].encode()),
         cls="excerpt",
     )
-    remark = {
-        "invalid": f"{second.detail[:1].upper()}{second.detail[1:]}."
-        if rule.type == "json_schema"
-        else ""
-    }.get(second.status, "")
+    remark = ""
     if second.status == "valid":
         remark = (
-            (
-                "It is valid, but not as the mask writes it: keys come in the schema's order, "
-                "and white space and escapes are limited."
-            )
-            if rule.type.startswith("json")
-            else (
-                "It is valid, but the mask is stricter: a terminal never gives characters back, "
-                "and white space is limited."
-            )
+            "It is valid, but not as the mask writes it: "
+            f"{_STRICTER.get(rule.type, 'white space is limited')}."
         )
+    elif second.status == "invalid" and rule.type == "json_schema":
+        remark = f"{second.detail[:1].upper()}{second.detail[1:]}."
     return join(
         excerpt, tag("p", f"✕ {result.message}", cls="bad help"), note(remark) if remark else None
     )

@@ -44,18 +44,8 @@ def layout(models: Sequence[str]) -> Markup:
             slot("advice", "advice"),
             problem("strategy"),
             controls.slider("ui.nodes", "Draft nodes", span, "Draft nodes", field="strategy.nodes"),
-            tag(
-                "div",
-                controls.slider(
-                    "ui.confidence",
-                    "Least confidence",
-                    (0, 1, 0.01),
-                    "Least confidence",
-                    "A path less likely than this gets no node.",
-                    "strategy.drafter.confidence",
-                ),
-                data_show="facts.confidence",
-            ),
+            tag("div", _confidence("medusa"), data_show="facts.medusa"),
+            tag("div", _confidence("model"), data_show="facts.draft_model"),
             tag("div", "The model", pick, cls="spread"),
             cls="fields",
         ),
@@ -70,6 +60,13 @@ def layout(models: Sequence[str]) -> Markup:
             ),
             cls="fields",
         ),
+    )
+
+
+def _confidence(drafter: str) -> Markup:
+    name, help = "Least confidence", "A path less likely than this gets no node."
+    return controls.slider(
+        f"ui.confidence.{drafter}", name, (0, 1, 0.01), name, help, "strategy.drafter.confidence"
     )
 
 
@@ -91,7 +88,7 @@ def advice(engine: Engine, models: Sequence[str], model: str, drafter: str, draf
         )
         larger = [name for name in later if name.startswith(family)][:1]
         return join(
-            note("A model that drafts for itself is always right, and never quicker."),
+            note("A model that drafts for itself is never quicker."),
             [
                 controls.button(
                     f"Draft for {short_name(name)}",

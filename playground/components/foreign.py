@@ -54,6 +54,14 @@ def layout() -> Markup:
     return card(
         heading(
             "Other engines' settings",
+            controls.select(
+                "ui.read_as",
+                "Read JSON as",
+                {
+                    None: "JSON is for: guess",
+                    **{key: f"JSON is for: {name}" for key, name in names.items()},
+                },
+            ),
             controls.button("Try an example", {"set": {"ui.pasted": _EXAMPLE}}, cls="link"),
         ),
         box,
@@ -79,11 +87,11 @@ def _listed(values: dict[str, Any]) -> str:
     return ", ".join(f"{name} {json.dumps(value)}" for name, value in values.items())
 
 
-def pasted(text: str) -> Markup:
+def pasted(text: str, read_as: str | None) -> Markup:
     if not text.strip():
         return join()
     try:
-        found = read_settings(text)
+        found = read_settings(text, read_as)
     except DecodingError as error:
         return tag("p", str(error), cls="problem", role="alert")
     engine, recipe = ENGINES[found.engine], Recipe.model_validate({"prompt": "-", **found.fields})
@@ -101,7 +109,7 @@ def pasted(text: str) -> Markup:
     others, skipped = [], []
     for key, each in ENGINES.items():
         try:
-            there = under(key, found.values)
+            there = found if key == found.engine else under(key, found.values)
             others.append(lanes.lane_of(there.fields, each.title))
             skipped += [f"{each.title} has no {', '.join(there.ignored)}."] * bool(there.ignored)
         except DecodingError as error:
@@ -130,7 +138,16 @@ def pasted(text: str) -> Markup:
         tag("p", f"{engine.title} ({engine.version}) would run: ", tag("b", " → ".join(steps))),
         [tag("p", f"{name}: {said}") for name, said in findings.items() if said],
         tag("div", buttons, cls="tools"),
-        note(" ".join([engine.remark, ids, *skipped])),
+        note(
+            " ".join(
+                [
+                    "The engine is a guess from the fields; choose it above." * found.guessed,
+                    engine.remark,
+                    ids,
+                    *skipped,
+                ]
+            )
+        ),
     )
 
 

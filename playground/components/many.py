@@ -71,7 +71,7 @@ def layout() -> Markup:
 
 
 def samples_figure(canvas: Canvas, found: Samples) -> Figure:
-    colours, boxes = canvas.colours, []
+    colours, boxes = canvas.colours, list[Box]()
     for branch in found.branches:
         share = len(branch.samples) / len(found.texts)
         look = Look(
@@ -87,7 +87,7 @@ def samples_figure(canvas: Canvas, found: Samples) -> Figure:
         boxes.append(
             Box(
                 branch.parent,
-                visible(branch.text.encode()) or "prompt",
+                visible(branch.text.encode()) or ("…" if boxes else "prompt"),
                 count,
                 count,
                 look,

@@ -112,7 +112,9 @@ def fill_position(
     diagram, canvas = Diagram.of(language), request.canvas("automaton")
     progress = Progress(diagram.walk(before), diagram.walk(after))
     nodes = neighbourhood(canvas, diagram, progress, whole)
-    size = f"{count(diagram.states, 'state')}, folded to {len(diagram):,}"
+    size = count(diagram.states, "state") + f", folded to {len(diagram):,}" * (
+        len(diagram) < diagram.states
+    )
     size += f"; the {len(nodes)} nearest are shown" * (len(nodes) < len(diagram))
     can = len(diagram) <= MOST_NODES and (whole or len(nodes) < len(diagram))
     panels["automaton-head"] = heading(

@@ -81,24 +81,26 @@ def tiles(run: Run, race: Race | None, recorded: bool) -> Markup:
         same = tile("✓ identical", "to the text of plain decoding")
     else:
         same = tile(f"parts at token {race.parting.position + 1:,}", _parted(run, race.parting))
-    return join(map(card, [*first, speed, same]))
+    slower = (
+        "Slower, because on that machine a node costs more time than it saves. Try fewer nodes, "
+        "or more confidence."
+    )
+    return join(
+        map(card, [*first, speed, same]), note(slower) if race.speculative < race.plain else None
+    )
 
 
 def _parted(run: Run, parting: Parting) -> Markup:
     strategy = run.trace.recipe.strategy
     assert isinstance(strategy, Speculative)
-    gap = "" if parting.gap is None else f"; logit gap {parting.gap:.3g}"
-    if parting.margin != parting.gap:
-        gap += f", {parting.margin:.3g} with the draw's noise"
-    rounding = strategy.greedy or strategy.accept == "exact"
-    cause = (
-        "Passes of other sizes round differently."
-        if rounding
-        else "This rule does not keep the text."
-    )
-    return join(
-        tag("bdi", parting.speculative), " for ", tag("bdi", parting.plain), f"{gap}. {cause}"
-    )
+    gap, cause = "", "This rule does not keep the text."
+    if parting.gap is not None:
+        gap = f", whose logit is {abs(parting.gap):.3g} {'higher' if parting.gap > 0 else 'lower'}"
+    if strategy.greedy or strategy.accept == "exact":
+        margin = "" if parting.margin is None else f" It won by {parting.margin:.2g}."
+        cause = f"Passes of other sizes round differently.{margin}"
+    wrote = ("It wrote ", tag("bdi", parting.speculative), "; plain decoding wrote ")
+    return join(wrote, tag("bdi", parting.plain), f"{gap}. {cause}")
 
 
 def by_depth(steps: Sequence[Step]) -> Markup:
@@ -121,7 +123,7 @@ def by_depth(steps: Sequence[Step]) -> Markup:
         for depth, total in sorted(offered.items())[:_DEEPEST]
     ]
     deeper = sum(number for depth, number in taken.items() if depth > _DEEPEST)
-    more = f" {count(deeper, 'token')} were accepted deeper still." if deeper > 1 else ""
+    more = f" Accepted deeper still: {count(deeper, 'token')}." if deeper else ""
     return join(rows, note(f"Of the rounds that drafted that deep.{more}"))
 
 

@@ -247,7 +247,10 @@ class RoundView:
             else f"q = {percent(node.q)} from {node.source}"
         ]
         if self.phase != DRAFT:
-            alone = f"{percent(node.model_p)} from the model"
+            alone = (
+                f"{percent(node.model_p) if node.model_p >= 1e-5 else 'under 0.001%'} from the "
+                "model"
+            )
             same = node.p is None or percent(node.p) == percent(node.model_p)
             parts.append(
                 f"p = {alone}"

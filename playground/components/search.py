@@ -51,11 +51,15 @@ class SearchView:
         return found[::-1]
 
     def chosen(self, step: int, clicked: int | None) -> Hypothesis | None:
-        """The one that was clicked, while it is in the tree; or else the step's best."""
+        """The one that was clicked, while it is in the tree; or else the result, or the best so
+        far.
+        """
         own = self.searches[step].hypotheses
         if clicked in self.by_id and len(self.path(clicked)) <= step + 1:
             return self.by_id[clicked]
-        return own[0] if own else None
+        if ranking := self.searches[step].ranking:
+            return self.by_id[ranking[0].id]
+        return max(own, key=lambda each: each.running, default=None)
 
     def text(self, end: Hypothesis | None) -> Markup:
         path = self.path(end.id) if end else []
@@ -163,12 +167,12 @@ class SearchView:
         search, rows = self.searches[step], []
         grouped = any(each.group for each in search.hypotheses)
         for each in search.hypotheses:
-            tail = "".join(self.run.piece(one.token).label for one in self.path(each.id)[-2:])
+            tail = "".join(self.run.piece(one.token).label for one in self.path(each.id)[-4:])
             name = join(
                 f"{each.group + 1}: " * grouped,
                 _MARKS[each.status],
                 " ",
-                tag("bdi", tail[-16:], cls="token"),
+                tag("bdi", tail[-15:], cls="token", data_action=put(node=each.id)),
             )
             cls = {"pruned": "bad", "finished": "good"}.get(each.status)
             rows.append(

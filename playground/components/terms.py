@@ -57,6 +57,6 @@ def abandoned(run: Run) -> dict[int, list[Markup]]:
         if rewind := step.rewind:
             inner = [each for at in sorted(found) if at > step.position for each in found.pop(at)]
             text = b"".join(run.piece(id).data for id in rewind.tokens).decode(errors="replace")
-            title = f"Taken back: it wrote “{rewind.phrase}”"
+            title = f"Taken back: it led to “{rewind.phrase}”"
             found.setdefault(step.position, []).extend([*inner, tag("del", text, title=title)])
     return found

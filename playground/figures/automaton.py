@@ -260,6 +260,9 @@ def automaton_figure(
         notes.trace,
     ]
     width, height = max(canvas.width, layout.width + 2 * _MARGIN), pixel((0, max(rows)))[1] + 34
+    for node in looped:
+        reach = sum(_width(edge) for _, edge in edges if edge.source == edge.target == node) / 2
+        width = max(width, pixel(layout.nodes[node])[0] + reach)
     focus = pixel(
         layout.nodes[diagram.edges[here.along[0]].source if here.along else here.node or 0]
     )

@@ -18,7 +18,8 @@ from playground.figures.canvas import (
 )
 
 _ROWS, _PITCH, _HEAD, _LETTERS = 7, 22, 40, 10
-_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "star")
+_SYMBOLS = ("circle", "square-open", "diamond", "triangle-up-open", "cross", "star")
+_SIDES = ("top right", "bottom right", "top left", "bottom left")
 
 
 def lanes_figure(
@@ -116,8 +117,13 @@ def sweep_figure(canvas: Canvas, summaries: Sequence[Summary]) -> Figure:
         data.append(
             {
                 "type": "scatter",
-                "mode": "markers",
-                "name": fitted(each.setting, 40),
+                "mode": "markers+text",
+                "text": [str(number + 1)],
+                "textposition": _SIDES[number % len(_SIDES)],
+                "name": fitted(
+                    each.setting if each.setting[0].isdigit() else f"{number + 1} {each.setting}",
+                    40,
+                ),
                 **errors,
                 "x": [each.diversity.mean],
                 "y": [each.likelihood.mean],

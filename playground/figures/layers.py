@@ -8,7 +8,7 @@ from fast_sugiyama import from_edges
 
 Point = tuple[float, float]
 Link = tuple[int, int, float]  # source, target and the width of its label
-NODE, _GAP = 30, 13  # pixels across a node, and between layers
+NODE, _GAP = 30, 10  # pixels across a node, and between layers
 
 
 @dataclass(frozen=True)

@@ -38,13 +38,17 @@ class _Grid:
     width: float  # of a box
     height: float
     pitch: float  # from row to row
-    gap: float  # between columns
+    bands: list[float]  # the clear height over each band
 
 
 def _grid(canvas: Canvas, cells: Sequence[tuple[int, float]], widest: int) -> _Grid:
     depths, rows = zip(*cells, strict=True)
     room = max(canvas.width, 3 * _NARROWEST) - 2 * _EDGE
     columns = min(max(depths) + 1, max(3, room // _NARROWEST))
+    if max(map(depths.count, range(columns, max(depths) + 1, columns)), default=0) > 2:
+        # Many edges into a band could not be told apart, so such a tree scrolls instead.
+        columns = max(depths) + 1
+        room = columns * _NARROWEST
     spans: dict[int, list[float]] = {}
     for depth, row in zip(depths, rows, strict=True):
         spans.setdefault(depth // columns, []).append(row)
@@ -62,14 +66,15 @@ def _grid(canvas: Canvas, cells: Sequence[tuple[int, float]], widest: int) -> _G
         )
         for depth, row in zip(depths, rows, strict=True)
     ]
-    return _Grid(centres, step - gap, height, pitch, gap)
+    bands = [_EDGE + height / 2 + (shifts[b] + min(spans[b]) - 0.7) * pitch for b in spans]
+    return _Grid(centres, step - gap, height, pitch, bands)
 
 
 def _edge(grid: _Grid, parent: int, child: int) -> list[tuple[float, float]]:
     (x0, y0), (x1, y1) = grid.centres[parent], grid.centres[child]
     start, end = x0 + grid.width / 2, x1 - grid.width / 2
     if end < start:  # on to the next band, as a line of text wraps
-        between, out, back = y1 - 0.7 * grid.pitch, start + _EDGE, end - _EDGE
+        between, out, back = max(top for top in grid.bands if top < y1), start + _EDGE, end - _EDGE
         return [(start, y0), (out, y0), (out, between), (back, between), (back, y1), (end, y1)]
     shares = [n / 10 for n in range(11)]
     return [(start + (end - start) * t, y0 + (y1 - y0) * t * t * (3 - 2 * t)) for t in shares]

@@ -60,7 +60,8 @@ class BeamTab(Tab):
             tag(
                 "p",
                 (
-                    "A box gives its running score, the sum of ln p after the samplers, and "
+                    "A box gives its running score, the sum of ln p after the samplers less "
+                    "any diversity penalty, and "
                     "where there is room its normalised one."
                 ),
                 cls="caption",

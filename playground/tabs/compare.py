@@ -32,6 +32,8 @@ from playground.protocol import Lazy, State, View, ViewRequest
 from playground.runs import Run, Runs, same_settings
 from playground.tabs.base import Tab, is_outdated
 
+EngineName = Literal["transformers", "llama.cpp", "vllm", "ollama"]
+
 
 class Kept(Frozen):
     """A result that the server holds."""
@@ -49,7 +51,8 @@ class CompareState(Frozen):
     cursor: int = Field(0, ge=0)
     pasting: bool = False
     pasted: str = ""
-    export: Literal["transformers", "llama.cpp", "vllm", "ollama"] = "llama.cpp"
+    read_as: EngineName | None = None
+    export: EngineName = "llama.cpp"
     count: Literal[4, 8, 16] = 8
     answer: str = "last number"
     vary: str = many.LANES
@@ -152,7 +155,9 @@ class CompareTab(Tab):
         )
         if ui.pasting:
             chosen = recipes[ui.selected]
-            panels["pasted"] = Lazy(ui.pasted, lambda: foreign.pasted(ui.pasted))
+            panels["pasted"] = Lazy(
+                (ui.pasted, ui.read_as), lambda: foreign.pasted(ui.pasted, ui.read_as)
+            )
             panels["exported"] = foreign.exported(chosen, ui.export) if chosen else join()
         self._fill_results(view, request, ui)
         runs = [run for id in ui.runs if (run := self.runs.get(id))]

@@ -13,6 +13,7 @@ from engine import (
     Point,
     Race,
     RuleName,
+    Speculative,
     Tally,
     budget_curve,
     race,
@@ -53,7 +54,7 @@ class SpeculateState(TabState):
     draft: str
     sampled: bool = True
     nodes: Any = 7  # as typed: the recipe judges it
-    confidence: Any = 0
+    confidence: dict[str, Any] = Field(default_factory=lambda: {"medusa": 0, "model": 0.1})
     accept: RuleName = "exact"
     pick: Literal["sample", "greedy"] = "sample"
     stage: int = Field(-1, ge=-1)
@@ -81,13 +82,15 @@ class SpeculateTab(Tab):
             draft=self.draft,
             race=Raced(run=self.name, result=studies["race"], recorded=True),
             curve=Curve(about="Recorded with the example.", points=studies["curve"]),
-            tally=Tallied(about="Recorded with the example, at round 1.", result=studies["tally"]),
+            tally=Tallied(
+                about="Recorded with the example, at its second token.", result=studies["tally"]
+            ),
         ).model_dump(mode="json")
 
     def own_fields(self, state: State) -> dict[str, Any]:
         ui = SpeculateState.model_validate(state.ui)
         own = {"model": ui.draft, "sampled": ui.sampled} if ui.drafter == "model" else {}
-        own |= {"confidence": ui.confidence} if ui.drafter in ("model", "medusa") else {}
+        own |= {"confidence": ui.confidence[ui.drafter]} if ui.drafter in ui.confidence else {}
         settings = {"nodes": ui.nodes, "accept": ui.accept, "greedy": ui.pick == "greedy"}
         return {
             "strategy": {"type": "speculative", "drafter": {"type": ui.drafter, **own}, **settings},
@@ -109,7 +112,7 @@ class SpeculateTab(Tab):
         }
         return {
             "drafter": guesser["type"],
-            "confidence": guesser.get("confidence", 0),
+            f"confidence.{guesser['type']}": guesser.get("confidence"),
             **model,
             **settings,
             "constraint": given["constraint"],
@@ -149,7 +152,7 @@ class SpeculateTab(Tab):
         view.facts.update(
             draft_model=ui.drafter == "model",
             greedy=ui.pick == "greedy",
-            confidence=ui.drafter in ("model", "medusa"),
+            medusa=ui.drafter == "medusa",
         )
         view.panels["chain"] = chain.cards(request.recipe.get("chain"))
         view.panels["constraint"] = strategy.constraint_picker("ui.constraint", ui.constraint)
@@ -264,6 +267,8 @@ class SpeculateTab(Tab):
         about = (
             f"Drawn here at round {number + 1}, after “{before.decode(errors='replace').strip()}”."
         )
+        if isinstance(recipe.strategy, Speculative) and recipe.strategy.greedy:
+            about += " This is as if the model drew: with Greedy the rules agree."
         task.changes = {"tally": Tallied(about=about, result=counted).model_dump()}
 
 
@@ -283,7 +288,8 @@ def _fill_studies(view: View, request: ViewRequest, ui: SpeculateState) -> None:
             tag("b", curve.about),
             " While a pass waits for the weights to arrive from memory, more nodes are nearly "
             "free. Once the arithmetic takes longer than that, each node costs its share, and a "
-            "batch gets there sooner. Every point is a real run of up to 32 tokens.",
+            "batch gets there sooner. Every point is a real run of up to 32 tokens, without "
+            "the prompt's pass.",
         )
     if tallied:
         canvas = request.canvas("tally")

@@ -1,4 +1,5 @@
 import json
+import re
 
 import plotly.graph_objects as go
 import pytest
@@ -96,3 +97,12 @@ def test_a_fault_is_put_in_its_lane(page):
     assert "limit of 6" in guest.job("generate")[0][1]
     guest.ui.update(vary="top_p.p", values="0.5, 2")
     assert guest.job("sweep")[0][0] == "sweep"
+
+
+def test_the_last_step_shows_the_result_even_if_it_finished_earlier(page):
+    guest = visit(page, "beam")
+    guest.recipe.update(max_tokens=12, stop=["$"])
+    guest.job("generate")
+    trace = page.runs.get(guest.ui["run"]).trace
+    assert len(trace.tokens) < len(trace.steps)
+    assert re.findall(r"\nid (\d+)", drawn(guest)["strip"]) == list(map(str, trace.tokens))

@@ -81,9 +81,7 @@ def test_no_boxes_overlap_in_a_tree_of_64_nodes(reach, width):
     boxes = [Box(parent, "token", "", "", Look("red", "red")) for parent in parents]
     layout = tree_figure(Canvas(width, LIGHT), boxes, 0)["layout"]
     places = [own[-1] for own in layout["meta"]["lights"].values()]
-    assert all(
-        x + w <= layout["width"] <= width + 10 and y + h <= layout["height"]
-        for x, y, w, h in places
-    )
+    assert all(x + w <= layout["width"] and y + h <= layout["height"] for x, y, w, h in places)
+    assert reach > 1 or layout["width"] <= width + 10  # a chain folds; a bushy tree may scroll
     for (x, y, w, h), (a, b, _, _) in itertools.combinations(places, 2):
         assert abs(x - a) >= w >= 80 or abs(y - b) >= h

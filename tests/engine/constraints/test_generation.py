@@ -136,6 +136,21 @@ def test_forced_text_allows_every_way_to_spell_it(engine, recipe, vocabulary):
             ["Londoner", "a newyork", ""],
             ["LONDON", "in london.", "New\n York", "小猫咪", "C++11"],
         ),
+        ({"type": "ban", "words": ["don't", "vi"]}, ["việt"], ["I don’t"]),
+        (
+            {"type": "format", "unit": "sentences", "max": 1},
+            ['He said "hi."', "你好。"],
+            ['He said "Go." She left.'],
+        ),
+        (
+            {
+                "type": "grammar",
+                "syntax": "gbnf",
+                "text": 'root ::= ws "A" ws root?\nws ::= [ \\t]*',
+            },
+            [" A\tA"],
+            ["a"],
+        ),
         ({"type": "ban", "words": ["café"]}, ["cafés", "écafé"], ["un CAFÉ!"]),
         (
             {"type": "format", "unit": "sentences", "min": 2, "max": 2},

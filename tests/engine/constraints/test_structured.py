@@ -175,6 +175,8 @@ OWNER = Owner.model_json_schema()
             "response_format": {"type": "json_schema", "json_schema": {"schema": OWNER}},
         },
         {"name": "owner", "schema": OWNER},
+        {"text": {"format": {"type": "json_schema", "schema": OWNER}}},
+        {"tools": [{"type": "function", "function": {"parameters": OWNER}}]},
     ],
 )
 def test_schemas_work_as_they_are_handed_over(given):
@@ -224,3 +226,27 @@ def test_real_schemas():
     found = coverage(SHARED, lambda *_: None)
     assert found["invalid_accepted"] == 0
     assert found["right"] >= 0.9 * found["schemas"]
+
+
+@pytest.mark.parametrize(
+    ("schema", "valid", "invalid"),
+    [
+        (TEXT | {"format": "date-time"}, '"2000-02-29T00:00:00Z"', '"2023-02-29T00:00:00Z"'),
+        (TEXT | {"format": "date"}, '"2024-02-29"', '"1900-02-29"'),
+        (TEXT | {"format": "date"}, '"0001-12-31"', '"0000-01-01"'),
+        (TEXT | {"format": "uri"}, '"https://a.example/b"', '"not a uri"'),
+        (TEXT | {"format": "duration"}, '"P1D"', '"x"'),
+        (TEXT | {"format": "hostname"}, '"a.example"', '"a b"'),
+        (TEXT | {"maxLength": 2.0}, '"ab"', '"abc"'),
+        ({"type": "number"}, "1e5", "1e"),
+    ],
+)
+def test_the_mask_and_the_checker_both_know_these(engine, schema, valid, invalid):
+    assert [engine.check(rule(schema), text).accepted for text in (valid, invalid)] == [True, False]
+    assert [each.status for each in rule(schema).validity([valid, invalid])] == ["valid", "invalid"]
+
+
+def test_what_is_not_enforced_is_said():
+    assert "any JSON passes" in rule({"name": "string"}).compiled().warnings[0]
+    ahead = TEXT | {"pattern": "^(?=.*a).+$"}
+    assert "pattern" in rule(ahead, "llguidance").compiled().warnings[0]

@@ -1,5 +1,9 @@
+import json
+from pathlib import Path
+
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch.nn.functional import silu
 
 from engine import DEFAULT_MODEL, DecodingError, Engine
@@ -84,6 +88,15 @@ def test_damaged_and_newer_files_are_refused(engine, recipe, tmp_path):
     (tmp_path / "medusa_lm_head.safetensors").write_bytes(b"version https://git-lfs")
     with pytest.raises(DecodingError, match="is damaged"):
         run(engine, recipe, str(tmp_path))
+
+
+@pytest.mark.parametrize("lost", ["fuse.", "token_map", "2."])
+def test_our_own_heads_must_be_whole(engine, recipe, tiny_heads, tmp_path, lost):
+    stored = load_file(f"{tiny_heads}/medusa_lm_head.safetensors")
+    config = json.loads(Path(tiny_heads, "config.json").read_text())
+    left = {name: tensor for name, tensor in stored.items() if not name.startswith(lost)}
+    with pytest.raises(DecodingError, match="is missing"):
+        run(engine, recipe, heads.save(tmp_path, left, **config))
 
 
 def test_a_model_without_heads_is_told_how_to_get_some(recipe, tiny_model):

@@ -200,3 +200,44 @@ def test_an_export_says_what_is_lost():
 def test_bad_text_names_its_cause(text, said):
     with pytest.raises(DecodingError, match=said):
         read_settings(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--temp 0.7 # don't --top-k 5",
+        r"-m C:\models\ --temp 0.7",
+        "docker run -p 80:80 ghcr.io/ggml-org/llama.cpp:server --temp 0.7",
+        "-m “my model.gguf --top-k 5” --temp 0.7",
+    ],
+)
+def test_what_surrounds_the_flags_is_not_read_as_one(text):
+    found = read_settings(text)
+    assert (labels(found)[0], labels(found)[-1], "prompt" in found.fields) == (
+        "Top-k 40",
+        "Temperature 0.7",
+        False,
+    )
+
+
+def test_a_route_or_the_caller_names_the_engine():
+    for route, engine in {
+        "api/chat": "ollama",
+        "completion": "llama.cpp",
+        "v1/completions": "vllm",
+    }.items():
+        assert read_settings(f"curl localhost/{route} -d '{{}}'").engine == engine
+    found = read_settings(
+        '{"top_k": 5, "messages": [{"role": "user", "content": [{"text": "Hi"}]}]}', "ollama"
+    )
+    assert (found.guessed, found.ignored, found.fields["prompt"]) == (False, ("top_k",), "Hi")
+    assert under("transformers", {"num_beams": 4}).fields["strategy"]["type"] == "beam"
+
+
+def test_an_export_claims_no_loss_that_is_not_one():
+    cold = Recipe(prompt="x", chain=[{"type": "temperature", "value": 0}])
+    assert {export_settings(cold, engine).lost for engine in ENGINES} == {()}
+    both = cold.replace(chain=[{"type": "penalties", "repetition": 1.2, "frequency": 0.5}])
+    assert export_settings(both, "vllm").lost == (
+        "The frequency and presence penalties would count the output only.",
+    )

@@ -66,3 +66,8 @@ def test_global_generators_are_neither_read_nor_moved():
         drawn.append([apply_chain([{"type": "xtc"}], LOGITS, seed=n).token for n in range(30)])
         assert next_numbers() == expected
     assert drawn[0] == drawn[1]
+
+
+def test_a_few_tokens_get_the_noise_that_they_get_among_all():
+    every, few = gumbel(3, 5, np.arange(50_000)), np.array([49_999, 0, 7, 4, 3, 12_345])
+    assert gumbel(3, 5, few).tolist() == every[few].tolist()

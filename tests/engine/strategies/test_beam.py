@@ -159,3 +159,9 @@ def test_a_stage_that_needs_a_draw_is_refused(engine, recipe, kind):
 def test_bad_settings_are_named(engine, recipe, settings, said):
     with pytest.raises(ValidationError, match=said):
         engine.plan(recipe(strategy=beam(**settings)))
+
+
+def test_groups_differ_at_the_last_token_too_and_warn_with_no_penalty(engine, recipe):
+    trace = engine.run(recipe(max_tokens=1, strategy=beam(groups=4, diversity_penalty=50)))
+    assert (len({each.tokens for each in trace.beams}), trace.warnings) == (4, [])
+    assert "same texts" in engine.run(recipe(strategy=beam(groups=2))).warnings[0]

@@ -117,3 +117,12 @@ def test_compare_gives_each_recipe_what_it_gets_alone(engine, recipe, tiny_draft
     traces = engine.compare(recipes)
     assert [t.tokens for t in traces] == [engine.run(each).tokens for each in recipes]
     assert all(t.finish in ("stop", "length") for t in traces)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_it_goes_further_back_when_every_way_on_is_a_phrase(engine, recipe, seed):
+    given = recipe(seed=seed, constraint={"type": "regex", "pattern": "one cat|two dog"})
+    assert (
+        engine.run(given | {"strategy": {"type": "backtrack", "phrases": ["cat"]}}).text
+        == "two dog"
+    )

@@ -76,3 +76,12 @@ def test_the_command_adds_bleu_and_rouge_where_there_are_references(
         len(list(csv.DictReader((tmp_path / "runs.csv").open(encoding="utf-8-sig", newline=""))))
         == 16
     )
+
+
+def test_a_stopped_sweep_keeps_the_runs_that_ended(engine, recipe):
+    long = Recipe.model_validate(recipe(max_tokens=40))
+    sweep = Sweep({"short": long.replace(max_tokens=2), "long": long}, ["The cat"], range(2))
+    study = sweep.run(engine)
+    assert 0.2 < next(share for share in study if share > 0.2) < 0.3
+    study.close()
+    assert [row.setting for row in sweep.rows] == ["short"] * 2

@@ -100,6 +100,12 @@ def test_more_data_repeats_no_answer(model, tmp_path):
     assert found.number.unique(return_counts=True)[1].max() <= 6
 
 
+def test_the_shortest_training_gives_heads_that_load(train, recipe, tmp_path):
+    assert train("--out", tmp_path, "--epochs", 0.01).exit_code == 0
+    trace = Engine("cpu", heads=[str(tmp_path)]).run(recipe(strategy={"type": "speculative"}))
+    assert "added on this machine" in trace.drafter
+
+
 def test_bad_input_ends_with_a_sentence(train, tmp_path):
     assert "too little data" in train("--out", tmp_path, "--tokens", 1, "--rows", 1).stderr
     assert "another temperature (0.5)" in train("--out", tmp_path, "--temperature", 1).stderr

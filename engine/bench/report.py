@@ -1,0 +1,65 @@
+"""The speed benchmark's timings as figures, and as a table."""
+
+import os
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+from rich.table import Table
+
+from engine.bench.speed import Timings
+from engine.models.card import ModelInfo
+from engine.trace import library_versions
+
+PEER, PLAIN = "generate", "plain"
+
+
+def figures(info: ModelInfo, settings: str, timings: Mapping[str, Timings]) -> dict[str, Any]:
+    plain, peer = timings[PLAIN], timings.get(PEER)
+    return {
+        "model": info.model_dump(),
+        "machine": f"{platform.machine()}, {os.cpu_count()} cores",
+        "libraries": library_versions(),
+        "settings": settings,
+        "prompts": len(plain.outputs),
+        "methods": {name: _figures(own, plain, peer) for name, own in timings.items()},
+    }
+
+
+def _figures(own: Timings, plain: Timings, peer: Timings | None) -> dict[str, Any]:
+    pairs = zip(own.outputs, plain.outputs, strict=True)
+    return {
+        "tokens": own.tokens,
+        "tokens_a_second": own.rate,
+        "tokens_a_pass": own.tokens_a_pass,
+        "same_as_plain": sum(a.tokens == b.tokens for a, b in pairs),
+        "against_plain": own.rate / plain.rate,
+        "quartiles_against_plain": own.spread_against(plain),
+        "against_generate": peer and own.rate / peer.rate,
+        "quartiles": peer and own.spread_against(peer),
+    }
+
+
+def _ratio(value: float | None, quartiles: tuple[float, float]) -> str:
+    return "" if value is None else f"{value:.2f} ({quartiles[0]:.2f}–{quartiles[1]:.2f})"
+
+
+def table(report: dict[str, Any]) -> Table:
+    model = report["model"]
+    shown = Table(
+        *("Method", "Tokens", "Tokens/s", "Tokens/pass", "× plain", "× generate", "Same"),
+        title=f"{model['name']}: {report['prompts']} prompts, {report['settings']}",
+        caption=f"{model['device']}, {model['dtype']}, {model['path']} path; {report['machine']}. "
+        "In brackets: quartiles over the prompts. Same: outputs equal to plain decoding's.",
+    )
+    for name, row in report["methods"].items():
+        shown.add_row(
+            name,
+            f"{row['tokens']:,}",
+            f"{row['tokens_a_second']:.1f}",
+            f"{row['tokens_a_pass']:.2f}",
+            _ratio(row["against_plain"], row["quartiles_against_plain"]),
+            _ratio(row["against_generate"], row["quartiles"]),
+            str(row["same_as_plain"]),
+        )
+    return shown
