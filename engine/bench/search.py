@@ -25,8 +25,16 @@ def branches(engine: Engine, given: list[Recipe], progress: Progress) -> dict[st
         return Output([token for trace in traces for token in trace.tokens], traces[0].passes)
 
     sampling = race(
-        {"one": ours(engine), "lanes": lanes}, [lasting(r, _LENGTH) for r in given], progress
+        {"one": ours(engine), "lanes": lanes},
+        [r.replace(max_tokens=_LENGTH) for r in given],
+        progress,
     )
+    # A lane that ends early would flatter the ratio, so only prompts where none did count.
+    whole = [
+        n for n, each in enumerate(sampling["lanes"].outputs) if len(each.tokens) == LANES * _LENGTH
+    ]
+    whole = [n for n in whole if len(sampling["one"].outputs[n].tokens) == _LENGTH]
+    one, four = (sum(sampling[name].seconds[n] for n in whole) for name in ("one", "lanes"))
     searches = [
         r.replace(max_tokens=_LENGTH, chain=[], strategy={"type": "beam", "beams": BEAMS})
         for r in given
@@ -41,7 +49,8 @@ def branches(engine: Engine, given: list[Recipe], progress: Progress) -> dict[st
     beams = race({"ours": ours(engine), "theirs": theirs}, searches, progress)
     report: dict[str, Any] = {
         "prompts": len(given),
-        "four_lanes_against_one": sum(sampling["lanes"].seconds) / sum(sampling["one"].seconds),
+        "prompts_with_whole_lanes": len(whole),
+        "four_lanes_against_one": four / one if whole else None,
         "beam_speed_against_generate": sum(beams["theirs"].seconds) / sum(beams["ours"].seconds),
         "beam_outputs_equal": sum(
             a.tokens == b.tokens

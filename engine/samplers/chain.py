@@ -1,7 +1,7 @@
 """Stages in a row: what they make of one step's logits, and the state that they carry on."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -13,7 +13,7 @@ from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS, at_most
 from engine.models.vocabulary import Vocabulary
 from engine.samplers.luck import MAX_SEED, draw
-from engine.samplers.maths import Array, Row, Weights, bounded
+from engine.samplers.maths import Array, Row, bounded, softmax, weights
 from engine.samplers.stage import Context, Stage
 
 
@@ -70,24 +70,26 @@ class Chain:
         return replace(self, context=replace(self.context, output=output))
 
     def apply(self, logits: Row) -> "Outcome":
-        columns = [_checked(np.array(logits, dtype=np.float64), "The logits")]
+        last, left = _checked(np.array(logits, dtype=np.float64), "The logits")
+        columns = [last]
         for index, stage in enumerate(self.stages):
-            last = columns[-1]
-            if last.max() > -np.inf:
+            if left:
                 result = np.asarray(stage.apply(last, self.context_of(index)), dtype=np.float64)
                 if result.shape != last.shape:
                     raise DecodingError(f"{stage.title()} must return {len(last):,} logits.")
-                last = _checked(result, f"The logits after {stage.title()}")
+                if result is not last:
+                    last, left = _checked(result, f"The logits after {stage.title()}")
             columns.append(last)
         return Outcome(self, tuple(columns))
 
 
-def _checked(logits: Array, what: str) -> Array:
+def _checked(logits: Array, what: str) -> tuple[Array, bool]:
+    """`logits` as a column, and whether a token is left in it."""
     if not (top := logits.max()) < np.inf:
         raise DecodingError(f"{what} hold NaN or +inf.")
     logits = bounded(logits, top)
     logits.flags.writeable = False
-    return logits
+    return logits, bool(top > -np.inf)
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,6 @@ class Outcome:
 
     chain: Chain
     columns: tuple[Array, ...]
-    _weights: dict[int, Weights] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def logits(self) -> Array:
@@ -105,18 +106,7 @@ class Outcome:
     @cached_property
     def probs(self) -> Array:
         """The distribution that is drawn from; all zero at a dead end."""
-        probs = np.zeros_like(self.logits)
-        if self.kept[-1]:
-            own = self.weights(-1)
-            probs[slice(None) if own.ids is None else own.ids] = own.values / own.total
-        return probs
-
-    def weights(self, column: int) -> Weights:
-        """Of a column that has a token left."""
-        column %= len(self.columns)
-        if column not in self._weights:
-            self._weights[column] = Weights(self.columns[column], self.kept[column])
-        return self._weights[column]
+        return softmax(self.logits)
 
     @cached_property
     def kept(self) -> list[int]:
@@ -140,11 +130,11 @@ class Outcome:
     def token(self) -> int | None:
         """The draw for this seed and position; None at a dead end."""
         at = self.chain.context
-        return draw(self.logits, at.seed, at.position) if self.kept[-1] else None
+        return draw(self.logits, at.seed, at.position) if weights(self.logits).kept else None
 
     @property
     def argmax(self) -> int | None:
-        return int(self.logits.argmax()) if self.kept[-1] else None
+        return int(self.logits.argmax()) if weights(self.logits).kept else None
 
     def after(self, token: int) -> Chain:
         """The chain once `token` is written. A stage that gave it nothing learns nothing."""

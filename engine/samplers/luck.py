@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from engine.samplers.maths import Array, Ids, alive
+from engine.samplers.maths import Array, Ids, weights
 
 MAX_SEED = 2**53 - 1  # the largest integer that survives JSON in a browser
 _FEW = 32
@@ -44,8 +44,9 @@ def gumbel(seed: int, position: int, ids: Ids, stream: Luck = Luck.DRAW) -> Arra
 
 def draw(logits: Array, seed: int, position: int, stream: Luck = Luck.DRAW) -> int:
     """Gumbel-max: argmax(logits + noise) is a draw from softmax(logits)."""
-    ids = alive(logits)
+    own = weights(logits)
+    ids = np.arange(len(logits)) if own.ids is None else own.ids
     if len(ids) == 1:
         return int(ids[0])
-    scores = logits[ids] - logits.max() + gumbel(seed, position, ids, stream)
+    scores = own.shifted + gumbel(seed, position, ids, stream)
     return int(ids[scores.argmax()])

@@ -1,5 +1,7 @@
 """Distributions over the whole vocabulary, in float64. A removed token has logit -inf."""
 
+import weakref
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,29 +39,41 @@ def log_softmax(logits: Array) -> Array:
     return shifted - float(np.log(np.exp(shifted).sum()))
 
 
-def softmax(logits: Array) -> Array:
-    """Probabilities; all zero when every token has been removed."""
-    best = logits.max()
-    if best == -np.inf:
-        return np.zeros_like(logits)
-    weights: Array = logits - best
-    np.exp(weights, out=weights)
-    weights /= weights.sum()
-    return weights
-
-
 class Weights:
-    """exp(logit − top) of the tokens that are left. It is the dearest part of a step, so it is
-    shared.
-    """
+    """exp(logit − top) of the tokens that are left: the dearest part of a step."""
 
-    def __init__(self, logits: Array, kept: int) -> None:
-        self.ids = alive(logits) if kept < len(logits) else None  # None: all of them
-        left = logits if self.ids is None else logits[self.ids]
-        self.top = float(left.max())
-        self.shifted = left - self.top
+    def __init__(self, logits: Array) -> None:
+        left = logits > -np.inf
+        self.kept = int(np.count_nonzero(left))
+        self.ids = np.flatnonzero(left) if self.kept < len(logits) else None  # None: all of them
+        own = logits if self.ids is None else logits[self.ids]
+        self.top = float(own.max(initial=-np.inf))
+        self.shifted = own - self.top
         self.values = np.exp(self.shifted)
         self.total = float(self.values.sum())
+
+
+_SHARED: dict[int, Weights] = {}
+
+
+def weights(logits: Array) -> Weights:
+    """A chain's columns are read-only, so its stages, its draw and its record share one each."""
+    if logits.flags.writeable or logits.base is not None:
+        return Weights(logits)
+    if id(logits) not in _SHARED:
+        _SHARED[id(logits)] = Weights(logits)
+        weakref.finalize(logits, _SHARED.pop, id(logits), None)
+    return _SHARED[id(logits)]
+
+
+def softmax(logits: Array) -> Array:
+    """Probabilities; all zero when every token has been removed."""
+    own = weights(logits)
+    if own.ids is None:
+        return own.values / own.total
+    probs = np.zeros_like(logits)
+    probs[own.ids] = own.values / own.total
+    return probs
 
 
 def entropy(probs: Array) -> float:

@@ -17,6 +17,7 @@ from engine.samplers.maths import (
     rank_of,
     ranked,
     softmax,
+    weights,
 )
 from engine.samplers.stage import Context, Criterion, Stage
 
@@ -61,9 +62,9 @@ class TopP(Stage):
     def count(self, logits: Array) -> int:
         if self.p == 1:
             return len(alive(logits))
-        probs = softmax(logits)
+        own = weights(logits)
         # The tokens under this floor hold less than 1 - p together, so they need no sorting.
-        likely = probs[probs >= (1 - self.p) / (2 * len(probs))]
+        likely = own.values[own.values >= own.total * (1 - self.p) / (2 * own.kept)] / own.total
         return count_reaching(np.sort(likely)[::-1], self.p)
 
     def apply(self, logits: Array, at: Context) -> Array:

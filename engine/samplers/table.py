@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.options import Frozen
 from engine.samplers.chain import Outcome
-from engine.samplers.maths import Ids, best, rank_of
+from engine.samplers.maths import Array, Ids, best, rank_of, weights
 
 ROWS = 11
 
@@ -44,28 +44,32 @@ def tabulate(
     """The model's best `rows` tokens, the best few of the last column, and the tokens in `also`."""
     model, chain = outcome.columns[0], outcome.chain
     top = best(model, rows).tolist()
-    extra = {*best(outcome.logits, 3).tolist(), *(t for t in also if t is not None)} - {*top}
+    extra = {*_best_left(outcome.logits, 3), *(t for t in also if t is not None)} - {*top}
     if chain.masked:
-        extra |= {*best(outcome.columns[1], 5).tolist()} - {*top}
+        extra |= {*_best_left(outcome.columns[1], 5)} - {*top}
     order = sorted([*top, *extra], key=lambda token: (-model[token], token))
     ranks = [*range(1, len(top) + 1), *(rank_of(model, token) for token in order[len(top) :])]
     tokens = np.array(order, dtype=np.intp)
     columns = [_column(source, outcome, 0, tokens, {})]
     for index, stage in enumerate(chain.stages):
         before = outcome.columns[index]
-        readings = stage.readings(before, chain.context_of(index)) if outcome.kept[index] else {}
+        readings = stage.readings(before, chain.context_of(index)) if weights(before).kept else {}
         finite = {name: value for name, value in readings.items() if math.isfinite(value)}
         columns.append(_column(stage.label, outcome, index + 1, tokens, finite))
     return Table(tokens=tuple(order), ranks=tuple(ranks), columns=tuple(columns))
 
 
+def _best_left(logits: Array, count: int) -> list[int]:
+    ids = weights(logits).ids
+    return list((best(logits, count) if ids is None else ids[best(logits[ids], count)]).tolist())
+
+
 def _column(
     label: str, outcome: Outcome, index: int, tokens: Ids, readings: dict[str, float]
 ) -> Column:
-    shown, kept = outcome.columns[index][tokens], outcome.kept[index]
-    probs, tail, nats = np.zeros(len(tokens)), 0.0, 0.0
+    own, shown = weights(outcome.columns[index]), outcome.columns[index][tokens]
+    probs, tail, nats, kept = np.zeros(len(tokens)), 0.0, 0.0, own.kept
     if kept:
-        own = outcome.weights(index)
         rows = tokens if own.ids is None else np.searchsorted(own.ids, tokens[shown > -np.inf])
         probs = np.exp(shown - own.top) / own.total
         # einsum, since `@` would wake BLAS's threads beside the model's.

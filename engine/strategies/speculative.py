@@ -16,7 +16,7 @@ from engine.models.tree import Request, Scores
 from engine.options import parameter
 from engine.samplers.chain import Outcome
 from engine.samplers.luck import Luck
-from engine.samplers.maths import Row, log_total
+from engine.samplers.maths import Row, log_total, weights
 from engine.steps import DraftNode, Round, Step
 from engine.strategies import acceptance
 from engine.strategies.acceptance import RULES, Rule, RuleName, Verdict
@@ -160,8 +160,8 @@ class Verification:
     def _log_total(self, node: int) -> float:
         if node not in self.judged:
             return log_total(self.logits[node + 1])
-        weights = self.judged[node][1].weights(0)
-        return weights.top + math.log(weights.total)
+        own = weights(self.judged[node][1].columns[0])
+        return own.top + math.log(own.total)
 
     def record(self, root: int, draft: Draft, turns: Sequence[Turn]) -> Round:
         written = {turn.node: turn for turn in turns}
