@@ -111,7 +111,9 @@ def pasted(text: str, read_as: str | None) -> Markup:
         try:
             there = found if key == found.engine else under(key, found.values)
             others.append(lanes.lane_of(there.fields, each.title))
-            skipped += [f"{each.title} has no {', '.join(there.ignored)}."] * bool(there.ignored)
+            skipped += [f"{each.title} has no {', '.join(there.ignored)}."] * (
+                there is not found and bool(there.ignored)
+            )
         except DecodingError as error:
             skipped.append(f"{each.title} is left out: {error}")
     buttons = [

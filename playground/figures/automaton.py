@@ -191,7 +191,7 @@ def automaton_figure(
                 notes.add(
                     x + CHARACTER * (done - sum(columns_of(t) for _, t in window) / 2),
                     y + 16,
-                    "▲<br>you are here",
+                    "▲<br>here",
                     colours.kept,
                 )
         styles[style].add(*points)
@@ -240,7 +240,7 @@ def automaton_figure(
             _mark(rings, (x, y), colours.card if current else line)
         hidden = sum(edge.target not in nodes for edge in leaving)
         said = (
-            "you are here"
+            "here"
             if current
             else "may stop"
             if node in diagram.finals

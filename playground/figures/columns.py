@@ -63,7 +63,7 @@ def columns_figure(
             )
             words.add(x, 29, f"{column.kept:,} kept · {column.entropy:.1f} bits", colours.muted)
         else:
-            words.add(x, 8, f"<b>{fitted(column.label, room)}</b>", colours.ink)
+            words.add(x, 8, f"<b>{fitted(column.label, room - 1)}</b>", colours.ink)
             words.add(x, 22, f"{column.kept:,} kept", colours.muted)
             words.add(x, 36, f"{column.entropy:.1f} bits", colours.muted)
         about = f"{plain(column.label)}<br>{column.kept:,} kept, {column.entropy:.3f} bits"

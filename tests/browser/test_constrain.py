@@ -11,7 +11,7 @@ def constrain(screen, kind, label, text):
 
 def test_the_recorded_example_follows_a_slider_with_no_tokenizer(screen):
     screen.tab("Constrain")
-    expect(screen.panel("automaton")).to_contain_text("you are here")
+    expect(screen.panel("automaton")).to_contain_text("here")
     expect(screen.panel("compiled")).to_contain_text("Enforced by outlines-core")
     screen.type("Temperature value", 2)
     expect(screen.panel("stages")).to_contain_text("Temperature 2")
