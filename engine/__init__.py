@@ -11,7 +11,7 @@ from engine.constraints.regular import Automaton
 from engine.drafters.base import Drafter
 from engine.drafters.store import train_command
 from engine.errors import DecodingError, Problem, problems
-from engine.files import read_prompts
+from engine.files import decoded, parse_json, read_prompts
 from engine.foreign.engines import ENGINES
 from engine.foreign.exporting import Exported, export_settings
 from engine.foreign.importing import Imported, read_settings, under
@@ -22,7 +22,7 @@ from engine.models.prefixes import common_length
 from engine.models.vocabulary import Piece, Vocabulary, visible
 from engine.options import Frozen, Option, parameter
 from engine.plugins import load_plugin
-from engine.recipe import Recipe
+from engine.recipe import Recipe, known_version
 from engine.replay import MissingLogits, Replay, why_not
 from engine.samplers.chain import Outcome, apply_chain
 from engine.samplers.maths import Row, percent, softmax
@@ -49,7 +49,7 @@ from engine.studies.metrics import DEFINITIONS, metrics
 from engine.studies.reliability import Reliability, reliability, unconstrained
 from engine.studies.samples import EXTRACTORS, Samples, samples, vote
 from engine.studies.speedup import Parting, Point, Race, budget_curve, race
-from engine.studies.sweep import DIVERSITY, Summary, Sweep, varied
+from engine.studies.sweep import DIVERSITY, Summary, Sweep, as_text, varied
 from engine.studies.tally import Tally, tally
 from engine.trace import Trace
 
@@ -120,13 +120,17 @@ __all__ = [
     "Vocabulary",
     "Walk",
     "apply_chain",
+    "as_text",
     "budget_curve",
     "common_length",
     "complete",
+    "decoded",
     "export_settings",
+    "known_version",
     "load_plugin",
     "metrics",
     "parameter",
+    "parse_json",
     "percent",
     "problems",
     "race",

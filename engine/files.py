@@ -22,17 +22,21 @@ def read_text(path: Path) -> str:
             data = file.read(LIMITS.file_bytes + 1)
     except OSError as error:
         raise DecodingError(f"{path} cannot be read: {error.strerror}.") from None
+    return decoded(data, str(path))
+
+
+def decoded(data: bytes, name: str) -> str:
     if len(data) > LIMITS.file_bytes:
-        raise DecodingError(f"{path} is over the limit of {LIMITS.file_bytes:,} bytes.")
+        raise DecodingError(f"{name} is over the limit of {LIMITS.file_bytes:,} bytes.")
     encoding = next((name for name, marks in _MARKS.items() if data.startswith(marks)), "utf-8-sig")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         raise DecodingError(
-            f"{path} is not UTF-8 (byte {error.start + 1}). Save it as UTF-8."
+            f"{name} is not UTF-8 (byte {error.start + 1}). Save it as UTF-8."
         ) from None
     if "\0" in text:  # as UTF-16 with no mark does
-        raise DecodingError(f"{path} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
+        raise DecodingError(f"{name} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

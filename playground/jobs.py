@@ -59,6 +59,7 @@ class Task:
     message: str = ""
     share: float | None = None
     changes: dict[str, Any] = field(default_factory=dict)  # to the tab's state, made once
+    action: dict[str, Any] | None = None  # for the browser to take at the end
     problems: list[Problem] = field(default_factory=list)
     stopped: bool = False
     working: bool = False  # False while it only waits for a model, which nothing can interrupt
@@ -218,6 +219,7 @@ class Task:
             "share": self.share,
             "tokens": self.tokens,
             "changes": self.changes,
+            "action": self.action,
             "problems": [list(problem) for problem in self.problems],
             "done": done,
         }

@@ -48,7 +48,17 @@ def slot(name: str, cls: str = "", **attributes: Any) -> Markup:
 def chart(name: str, label: str) -> Markup:
     """A place that a view fills with a figure."""
     plot = tag("div", data_panel=name, cls="plot")
-    return tag("div", plot, cls="chart", role="group", aria_label=label, tabindex=0)
+    frame = tag("div", plot, cls="chart", role="group", aria_label=label, tabindex=0)
+    saves = [
+        tag("button", kind.upper(), type="button", data_action={"image": [name, kind]})
+        for kind in ("svg", "png")
+    ]
+    return tag(
+        "div",
+        frame,
+        tag("div", saves, cls="saves", role="group", aria_label=f"Save: {label}"),
+        cls="figure",
+    )
 
 
 def problem(*fields: str) -> Markup:

@@ -1,7 +1,7 @@
-"""The Gradio app: one component that holds the page, and the three calls behind it.
+"""The Gradio app: one component that holds the page, and the calls behind it.
 
 `view` redraws from stored runs and never calls a model, so it skips the queue. `job` is queued
-and streams its progress. `stop` ends a job.
+and streams its progress. `stop` ends a job. `export` and `open_file` pass files out and in.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,6 +20,7 @@ from playground.markup import join, tag
 from playground.palette import DARK, LIGHT
 from playground.protocol import JobRequest, State, View, ViewRequest
 from playground.runs import Runs
+from playground.sharing import desk
 from playground.tabs.base import Tab
 from playground.tabs.beam import BeamTab
 from playground.tabs.compare import CompareTab
@@ -28,6 +29,7 @@ from playground.tabs.sample import SampleTab
 from playground.tabs.speculate import SpeculateTab
 
 _PLOTLY = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
+_WAITING = 64  # jobs in the queue
 # Gradio finds the custom event by its quoted name in this text.
 _ON_LOAD = """
 import(new URL(props.script, document.baseURI)).then((page) =>
@@ -57,6 +59,7 @@ class Page:
             speculate,
         ]
         self.tabs: dict[str, Tab] = {tab.name: tab for tab in tabs}
+        self.desk = desk.Desk(self.runs, self.tabs)
 
     def _tab(self, state: State) -> Tab:
         if state.tab not in self.tabs:
@@ -79,6 +82,19 @@ class Page:
             view.problems += explain(error)
         return view.reply(shown, explain)
 
+    def export(self, payload: Any) -> dict[str, Any]:
+        try:
+            request = desk.ExportRequest.model_validate(payload)
+            return self.desk.export(request, self._tab(request))
+        except Exception as error:
+            return {"problems": explain(error)}
+
+    def open_file(self, encoded: Any) -> dict[str, Any]:
+        try:
+            return {"action": self.desk.open_file(str(encoded))}
+        except Exception as error:
+            return {"problems": explain(error)}
+
     def job(self, payload: Any) -> Iterator[dict[str, Any]]:
         yield from self.jobs.run(JobRequest.model_validate(payload), self._work)
 
@@ -86,6 +102,8 @@ class Page:
         request = task.request
         if request.name == "load":
             task.load(str(request.recipe.get("model")))
+        elif request.name == "link":
+            self.desk.open_link(task)
         else:
             self._tab(request).work(task)
 
@@ -109,12 +127,29 @@ class Page:
             for name, tab in self.tabs.items()
         ]
         titles = {name: tab.title for name, tab in self.tabs.items()}
-        return str(join(header.layout(self.models, titles), bodies))
+        return str(join(header.layout(self.models, titles, desk.layout()), bodies))
 
     def blocks(self) -> gr.Blocks:
         # Gradio marks server functions with an attribute, which a bound method cannot take.
         def view(payload: Any) -> dict[str, Any]:
             return self.view(payload)
+
+        def export(payload: Any) -> dict[str, Any]:
+            return self.export(payload)
+
+        def open_file(encoded: Any) -> dict[str, Any]:
+            return self.open_file(encoded)
+
+        def run(recipe: dict[str, Any]) -> str:
+            """Run a recipe, and return its trace as JSON text."""
+            try:
+                # As text, because gradio_client takes any object with a "path" for a file.
+                return self.engine.run(recipe).model_dump_json()
+            except Exception as error:
+                said = " ".join(
+                    f"{field}: {text}" if field else text for field, text in explain(error)
+                )
+                raise gr.Error(said, print_exception=False) from None
 
         def stop(id: Any) -> bool:
             self.jobs.stop(str(id))
@@ -129,7 +164,7 @@ class Page:
                 html_template='<div class="playground"></div>',
                 js_on_load=_ON_LOAD,
                 apply_default_css=False,
-                server_functions=[view, stop],
+                server_functions=[view, stop, export, open_file],
                 script=_url(ASSETS / "js" / "main.js"),
                 plotly=_url(_PLOTLY),
                 layout=self.layout(),
@@ -143,7 +178,8 @@ class Page:
                 concurrency_limit=16,
                 api_visibility="private",
             ).failure(None, js="() => window.dispatchEvent(new Event('playground-failed'))")
-        return blocks
+            gr.api(run, api_name="run", concurrency_limit=4)
+        return blocks.queue(max_size=_WAITING, api_open=False)
 
     def launch(self, **options: Any) -> gr.Blocks:
         gr.set_static_paths([ASSETS / "js", _PLOTLY])

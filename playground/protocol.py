@@ -42,6 +42,7 @@ class JobRequest(State):
     name: str
     position: int = Field(0, ge=0)
     token: int = Field(0, ge=0)
+    text: str = ""
 
 
 @dataclass(frozen=True)

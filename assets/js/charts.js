@@ -64,3 +64,10 @@ export async function draw(element, figure, act) {
   element.on("plotly_hover", (event) => hover(actionOf(event)));
   element.on("plotly_unhover", () => hover(null));
 }
+
+/** From the whole figure, so plotly draws its labels too. */
+export async function save(element, filename, format) {
+  const { width, height } = element.figure.layout;
+  const options = { filename, format, width, height, scale: format === "png" ? 2 : 1 };
+  await (await library).downloadImage(structuredClone(element.figure), options);
+}

@@ -67,7 +67,8 @@ export class Jobs {
       else if (job.name !== "rebuild") this.rebuilt = null;
       if (this.waiting.length) this.start(this.waiting.shift());
     }
-    if (report.done || arrived || grew) this.views.refresh();
+    if (report.done && report.action) this.views.act(JSON.parse(JSON.stringify(report.action)));
+    else if (report.done || arrived || grew) this.views.refresh();
     else this.views.sync();
   }
 }

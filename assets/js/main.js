@@ -2,8 +2,9 @@
 // server wrote into a data attribute: see playground/markup.py.
 
 import { read } from "./bindings.js";
-import { loadPlotly } from "./charts.js";
+import { loadPlotly, save } from "./charts.js";
 import { Jobs } from "./jobs.js";
+import { Sharing } from "./sharing.js";
 import { get, recall, remember, set, state } from "./state.js";
 import { Views } from "./views.js";
 
@@ -15,7 +16,7 @@ const KEYS = {
   End: { walk: Infinity },
   " ": { play: true },
 };
-let views, jobs, player;
+let views, jobs, sharing, player;
 
 function walk(by) {
   const last = Math.max(0, (get("facts.count") ?? 1) - 1);
@@ -58,6 +59,9 @@ function act(action) {
   if (action.play) play(!state.playing);
   else if (action.walk || action.job) play(false);
   if (action.theme) document.body.classList.toggle("dark");
+  if (action.export) sharing.export(action.export);
+  if (action.open) sharing.picker.click();
+  if (action.image) save(views.panels()[action.image[0]], ...action.image);
   if (action.stop) jobs.stop();
   if (action.job) jobs.start(action.job);
   remember();
@@ -124,8 +128,9 @@ export function start({ element, props, server, watch, submit }) {
   recall();
   views = new Views(root, server, { act, rebuild: () => jobs.rebuild() });
   jobs = new Jobs(server, submit, views);
+  sharing = new Sharing(root, server, views, jobs, act);
   watch("value", () => jobs.receive(props.value));
   listen(root);
   // The example is drawn first: loading a model keeps the server busy for a while.
-  views.refresh().then(() => jobs.start({ name: "load" }));
+  views.refresh().then(() => sharing.follow() || jobs.start({ name: "load" }));
 }

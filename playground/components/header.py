@@ -27,7 +27,7 @@ def model_names(models: Sequence[str]) -> dict[str, str]:
     return {m: s if shorts.count(s) == 1 else m for m, s in zip(models, shorts, strict=True)}
 
 
-def layout(models: Sequence[str], tabs: Mapping[str, str]) -> Markup:
+def layout(models: Sequence[str], tabs: Mapping[str, str], sharing: Markup) -> Markup:
     top = tag(
         "header",
         tag("h1", "Decoding Playground"),
@@ -41,6 +41,7 @@ def layout(models: Sequence[str], tabs: Mapping[str, str]) -> Markup:
         ),
         slot("status", "status"),
         controls.select("recipe.model", "Model", model_names(models), data_then=job("load")),
+        sharing,
         controls.button("◐", {"theme": True}, aria_label="Light or dark", title="Light or dark"),
     )
     presets = {

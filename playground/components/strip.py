@@ -9,6 +9,7 @@ from markupsafe import Markup
 from engine import Choice, common_length, percent, visible
 from playground.components import controls, terms
 from playground.components.cards import card, note
+from playground.examples import RECORDINGS
 from playground.figures.canvas import describe
 from playground.markup import job, join, put, slot, tag
 from playground.protocol import Lazy, View
@@ -60,7 +61,7 @@ def fill_around(
     trace = run.trace
     more = controls.button("Write more", job("more"), cls="link")
     view.panels["ending"] = join(
-        tag("span", "recorded example", cls="badge") if run.recorded else None,
+        badge(run),
         _ending(run),
         more if trace.finish in ("length", "cancelled") else None,
     )
@@ -78,6 +79,11 @@ def fill_around(
         return join(tag("span", "Branches"), buttons, reuse) if len(buttons) > 1 else join()
 
     view.panels["branches"] = Lazy((run.id, [branch.edition for branch in branches]), chips)
+
+
+def badge(run: Run) -> Markup | None:
+    origin = "recorded example" if run.id in RECORDINGS else "opened file"
+    return tag("span", origin, cls="badge") if run.recorded else None
 
 
 def remarks(run: Run, outdated: bool, warnings: Sequence[str]) -> Markup:

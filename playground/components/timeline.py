@@ -41,9 +41,7 @@ def fill(view: View, request: ViewRequest, run: Run) -> None:
     cache = trace.timeline[-1].cache_bytes if trace.timeline else 0
     known = len(trace.prompt_tokens) + len(trace.recipe.prefix)
     what = "prompt and forced tokens" if trace.recipe.prefix else "prompt tokens"
-    view.panels["passes-source"] = join(
-        "as recorded with the example" if run.recorded else "measured here"
-    )
+    view.panels["passes-source"] = join("as recorded" if run.recorded else "measured here")
     view.panels["passes-tiles"] = join(
         tile(milliseconds(trace.first_token_seconds), "to the first token"),
         tile(

@@ -1,7 +1,7 @@
 """What a tab is, and the jobs that every tab with a run offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 from engine import DecodingError, Engine, Frozen, Recipe, Vocabulary, problems
 from playground.components import controls
 from playground.jobs import Order, Task
-from playground.markup import job
+from playground.markup import Action, job
 from playground.protocol import State, View, ViewRequest
 from playground.runs import Run, Runs, same_settings
 
@@ -52,6 +52,21 @@ class Tab(ABC):
     def adopt(self, run: Run) -> dict[str, Any] | None:
         """The changes to this tab's state that show `run`, if it can show it."""
         return None
+
+    def on_show(self, state: State) -> list[Run]:
+        return [self.shown(state)]
+
+    def showing(self, runs: Sequence[Run], own: Mapping[str, object]) -> Action | None:
+        """The action that shows `runs` in this tab, with `own` state, if it can show them."""
+        if len(runs) != 1 or (adopted := self.adopt(run := runs[0])) is None:
+            return None
+        changes = {"run": run.id, "cursor": 0, **adopted, **own}
+        values = {f"tabs.{self.name}.{key}": value for key, value in changes.items()}
+        chain = run.trace.recipe.model_dump(mode="json")["chain"]
+        return {
+            "set": {**values, "recipe.chain": chain, "tab": self.name},
+            "push": [f"tabs.{self.name}.branches", run.id],
+        }
 
     def rerun_button(self, view: View, state: State, run: Run) -> Markup | None:
         """For a tab in which a changed setting needs a new run."""

@@ -3,6 +3,8 @@
 import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain as chained
+from itertools import repeat
 from typing import Any, Literal
 
 from markupsafe import Markup
@@ -160,9 +162,7 @@ class CompareTab(Tab):
             )
             panels["exported"] = foreign.exported(chosen, ui.export) if chosen else join()
         self._fill_results(view, request, ui)
-        runs = [run for id in ui.runs if (run := self.runs.get(id))]
-        if not runs or len(runs) < len(ui.runs):
-            raise DecodingError("The server no longer holds these runs. Generate makes them again.")
+        runs = self.on_show(request)
         same = len(runs) == len(recipes) and all(
             r is None
             or (same_settings(run.trace.recipe, r) and run.trace.recipe.constraint == r.constraint)
@@ -193,9 +193,7 @@ class CompareTab(Tab):
         panels["remarks"] = strip.remarks(
             runs[0], is_outdated(runs[0], request), [w for run in runs for w in run.trace.warnings]
         )
-        panels["ending"] = join(
-            tag("span", "recorded example", cls="badge") if runs[0].recorded else None
-        )
+        panels["ending"] = join(strip.badge(runs[0]))
         choices = [run.trace.choices for run in runs]
         view.facts["count"] = count = max(1, *map(len, choices))
         at, canvas = min(ui.cursor, count - 1), request.canvas("distributions")
@@ -225,17 +223,29 @@ class CompareTab(Tab):
         )
 
     def _opener(self, run: Run) -> Action:
-        name, own = next(
-            (tab.name, own) for tab in self.homes if (own := tab.adopt(run)) is not None
-        )
-        values = {
-            f"tabs.{name}.{key}": value
-            for key, value in {"run": run.id, "cursor": 0, **own}.items()
+        return next(action for tab in self.homes if (action := tab.showing([run], {})))
+
+    def on_show(self, state: State) -> list[Run]:
+        ids = CompareState.model_validate(state.ui).runs
+        runs = [run for id in ids if (run := self.runs.get(id))]
+        if not runs or len(runs) < len(ids):
+            raise DecodingError("The server no longer holds these runs. Generate makes them again.")
+        return runs
+
+    def showing(self, runs: Sequence[Run], own: Mapping[str, Any]) -> Action:
+        names = chained(own.get("names", ()), repeat(""))
+        given = [
+            lanes.lane_of(run.trace.recipe.model_dump(mode="json"), next(names)) for run in runs
+        ]
+        changes = {
+            "lanes": given,
+            "runs": [run.id for run in runs],
+            "names": (),
+            "cursor": 0,
+            **own,
         }
-        chain = run.trace.recipe.model_dump(mode="json")["chain"]
         return {
-            "set": {**values, "recipe.chain": chain, "tab": name},
-            "push": [f"tabs.{name}.branches", run.id],
+            "set": {**{f"tabs.{self.name}.{k}": v for k, v in changes.items()}, "tab": self.name}
         }
 
     def _fill_results(self, view: View, request: ViewRequest, ui: CompareState) -> None:

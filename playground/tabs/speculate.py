@@ -171,9 +171,7 @@ class SpeculateTab(Tab):
             run, raced.result if raced else None, bool(raced and raced.recorded)
         )
         view.panels["depths"] = payoff.by_depth(steps)
-        view.panels["split-source"] = join(
-            "as recorded with the example" if run.recorded else "measured here"
-        )
+        view.panels["split-source"] = join("as recorded" if run.recorded else "measured here")
         view.facts["count"] = len(PHASES) * len(steps)
         if not steps:
             view.panels["split"] = join()

@@ -58,7 +58,7 @@ class Screen:
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", lambda m: m.type == "error" and self.errors.append(m.text))
         page.goto(url)
-        expect(self.panel("stages")).to_contain_text("the rest")
+        expect(page.locator('[data-panel="stages"]').first).to_contain_text("the rest")
 
     def find(self, selector):
         return self.page.locator(f":is({selector}):not(.tab[hidden] *)")
