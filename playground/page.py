@@ -178,8 +178,9 @@ class Page:
                 concurrency_limit=16,
                 api_visibility="private",
             ).failure(None, js="() => window.dispatchEvent(new Event('playground-failed'))")
-            gr.api(run, api_name="run", concurrency_limit=4)
-        return blocks.queue(max_size=_WAITING, api_open=False)
+            gr.api(run, api_name="run", concurrency_limit=4)  # type: ignore[attr-defined]
+        blocks.queue(max_size=_WAITING, api_open=False)
+        return blocks
 
     def launch(self, **options: Any) -> gr.Blocks:
         gr.set_static_paths([ASSETS / "js", _PLOTLY])

@@ -28,6 +28,11 @@ def table(titles: Sequence[str], rows: Sequence[Sequence[Child]]) -> Markup:
     )
 
 
+def bar(share: float, cls: str) -> Markup:
+    """A track, filled to `share` in the colour of `cls`."""
+    return tag("i", tag("i", cls=cls, style=f"width:{share:.1%}"), cls="track")
+
+
 def note(*children: Child) -> Markup:
     return tag("p", children, cls="note")
 

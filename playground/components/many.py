@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from engine import DIVERSITY, EXTRACTORS, Option, Samples, Stage, Strategy, Sweep, visible, vote
 from playground.components import controls, fields
-from playground.components.cards import card, heading, note
+from playground.components.cards import bar, card, heading, note
 from playground.figures.canvas import Canvas, Figure, fitted
 from playground.figures.tree import Box, Look, tree_figure
 from playground.markup import chart, job, join, problem, slot, tag
@@ -103,11 +103,7 @@ def votes(about: str, found: Samples, extractor: str) -> Markup:
         tag(
             "div",
             tag("bdi", answer[:40], cls="token"),
-            tag(
-                "i",
-                tag("i", cls="verify", style=f"width:{number / len(found.texts):.0%}"),
-                cls="track",
-            ),
+            bar(number / len(found.texts), "verify"),
             tag("span", f"{number} of {len(found.texts)}"),
             cls="meter vote",
         )

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from engine import Automaton, Choice, Diagram, Language, Reliability, Validity, percent
 from playground.components import controls
-from playground.components.cards import card, count, heading, note, tile
+from playground.components.cards import bar, card, count, heading, note, tile
 from playground.components.strip import token_span
 from playground.figures.automaton import MOST_NODES, Progress, automaton_figure, neighbourhood
 from playground.figures.canvas import blank
@@ -140,11 +140,7 @@ def attempts(about: str, found: Reliability) -> Markup:
         meter = tag(
             "summary",
             tag("span", way),
-            tag(
-                "i",
-                tag("i", cls="drafted", style=f"width:{good / max(1, len(own)):.0%}"),
-                cls="track",
-            ),
+            bar(good / max(1, len(own)), "drafted"),
             tag("span", f"{good} of {len(own)} valid"),
             cls="meter",
         )

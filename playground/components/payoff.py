@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from engine import Parting, Race, Speculative, Split, Step
 from playground.components import controls
-from playground.components.cards import card, count, note, tile
+from playground.components.cards import bar, card, count, note, tile
 from playground.components.rounds import ACCEPT, PHASES
 from playground.components.strip import token_span
 from playground.components.timeline import milliseconds
@@ -114,9 +114,7 @@ def by_depth(steps: Sequence[Step]) -> Markup:
         tag(
             "div",
             tag("span", f"depth {depth}"),
-            tag(
-                "i", tag("i", cls="drafted", style=f"width:{taken[depth] / total:.1%}"), cls="track"
-            ),
+            bar(taken[depth] / total, "drafted"),
             tag("span", f"{taken[depth] / total:.0%} of {total:,}"),
             cls="meter",
         )

@@ -5,7 +5,7 @@ back.
 from markupsafe import Markup
 
 from engine import Choice, percent
-from playground.components.cards import heading, note, table, token
+from playground.components.cards import bar, heading, note, table, token
 from playground.markup import join, tag
 from playground.runs import Run
 
@@ -15,18 +15,10 @@ def _cell(name: str, value: float | None) -> Markup:
         return tag("span", "✕ implausible", cls="bad")
     if name == "score":
         return join(f"{value:.3f}")
-    bar = tag(
-        "i",
-        tag(
-            "i",
-            cls="verify" if name in ("confidence", "expert") else "rest",
-            style=f"width:{max(0, value):.1%}",
-        ),
-        cls="track",
-    )
+    filled = bar(max(0, value), "verify" if name in ("confidence", "expert") else "rest")
     return tag(
         "div",
-        bar,
+        filled,
         tag("span", f"{value:.3f}" if name == "similarity" else percent(value)),
         cls="meter",
     )

@@ -92,8 +92,8 @@ def criterion_figure(
     y = canvas.axis()
     if criterion.log_scale and drawable.any():
         # A long tail would squeeze the cut into a corner, so stop a few decades under it.
-        powers, stays = np.log10(values[drawable]), kept[drawable]
-        lowest = powers[stays].min() if stays.any() else powers.min()
+        powers, staying = np.log10(values[drawable]), kept[drawable]
+        lowest = powers[staying].min() if staying.any() else powers.min()
         lowest = min(lowest, math.log10(criterion.cut or math.inf))
         span = [max(min(powers.min(), lowest), lowest - 3) - 0.2, powers.max() + 0.3]
         y = canvas.axis(type="log", exponentformat="power", nticks=6, range=span)

@@ -35,7 +35,7 @@ def layout() -> Markup:
         "csv": "The steps, as CSV",
         "python": "The recipe, as Python",
     }
-    entries = {
+    entries: dict[str, Action] = {
         **{name: {"export": kind} for kind, name in names.items()},
         "Open a trace…": {"open": True},
     }
