@@ -26,6 +26,7 @@
 #define BLOCK (8 * TILE) /* rows that stay in the cache while the weights stream past */
 #define HEADS 4          /* query heads that attend at once */
 #define STRETCH 64       /* keys that they take at once */
+#define AHEAD 12         /* keys that are on their way from memory */
 #define INLINE static inline __attribute__((always_inline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
@@ -80,6 +81,13 @@ INLINE void tile(const int rows, const Matrix *m, count panel, const float *x, f
     const words *w = m->weights + panel * m->inputs;
     floats sum[TILE][2] = {0};
     count k = 0;
+    if (TILE == 6 && rows == TILE) { /* unrolled, a full tile spills out of 16 registers */
+#pragma GCC unroll 1
+        for (; k < m->inputs; k++, ahead += stride) {
+            __builtin_prefetch(ahead, 0, 2);
+            accumulate(rows, sum, w[k], x + k * rows);
+        }
+    }
     for (; k + LINE <= m->inputs; k += LINE, ahead += LINE * stride) {
         __builtin_prefetch(ahead, 0, 2);
 #pragma GCC unroll 4
@@ -213,7 +221,11 @@ INLINE void attend(const count size, const int heads, const Pass *p, count layer
         count length = MIN(STRETCH, end - start);
         float sums[HEADS][STRETCH][4], scores[HEADS][STRETCH], shrink[HEADS];
         for (count t = 0; t < length; t++) {
-            for (count i = 0; i < size; i += 16) __builtin_prefetch(values + slots[t] * size + i);
+            count soon = node->path[MIN(start + t + AHEAD, end - 1)];
+            for (count i = 0; i < size; i += 16) {
+                __builtin_prefetch(keys + soon * size + i);
+                __builtin_prefetch(values + slots[t] * size + i, 0, 2);
+            }
             for (int h = 0; h < heads; h++)
                 *(four *)sums[h][t] = partial_dot(q + h * size, keys + slots[t] * size, size);
         }

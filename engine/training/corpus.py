@@ -35,10 +35,19 @@ class Corpus:
     def held_out(self) -> Tensor:
         return self.number % _HELD_OUT == 0
 
+    @property
+    def written(self) -> Tensor:
+        """Whether a row is of an answer, and not of its prompt."""
+        return _written(self.top_logits)
+
     def ahead(self, rows: Tensor, distance: int) -> tuple[Tensor, Tensor]:
         """The rows that lie `distance` later, and whether each is still in the same answer."""
         later = (rows + distance).clamp(max=len(self.tokens) - 1)
         return later, (self.number[later] == self.number[rows]) & (later == rows + distance)
+
+
+def _written(top_logits: Tensor) -> Tensor:
+    return top_logits[:, 0].isfinite()
 
 
 def gather(
@@ -54,9 +63,8 @@ def gather(
     shards, done, count = sorted(folder.glob("shard-*.safetensors")), set(), 0
     for shard in shards:
         with safe_open(shard, "pt") as file:
-            numbers = file.get_tensor("number")
-        done.update(numbers.unique().tolist())
-        count += len(numbers)
+            done.update(file.get_tensor("number").unique().tolist())
+            count += int(_written(file.get_tensor("top_logits")).sum())
 
     pending: list[Answer] = []
 
@@ -69,7 +77,7 @@ def gather(
     wanted = itertools.takewhile(lambda _: count < tokens, todo)
     for answer in writer.answers(wanted, rows):
         pending.append(answer)
-        count += len(answer.tokens)
+        count += int(_written(answer.top_logits).sum())
         progress(f"Writing: {count:,} of {tokens:,} tokens", min(1, count / tokens))
         if sum(len(each.tokens) for each in pending) >= _SHARD_TOKENS:
             save()

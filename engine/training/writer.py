@@ -21,11 +21,14 @@ _MARK = "PROMPT-GOES-HERE"
 
 @dataclass(frozen=True)
 class Answer:
-    """Row t holds the state from which the model chose `tokens[t]`, and its best logits there."""
+    """Row t holds the state from which the model chose `tokens[t]`, and its best logits there.
+
+    Where the prompt's rows are kept too, they come first, and their logits are -inf.
+    """
 
     number: int
     tokens: Tensor  # [length]
-    hidden: Tensor  # [length, hidden]
+    hidden: Tensor  # [length, layers × hidden]
     top_tokens: Tensor  # [length, TOP]
     top_logits: Tensor  # [length, TOP]
 
@@ -34,11 +37,16 @@ Writing = Generator[Request, Scores, Answer]
 
 
 class Writer:
-    """Answer n is to prompt n. Past the last prompt the model writes its own (Xu et al., 2024)."""
+    """Answer n is to prompt n. Past the last prompt the model writes its own (Xu et al., 2024).
+
+    It keeps the states of `layers`, side by side; with `whole`, those of the prompt too.
+    """
 
     def __init__(
-        self, model: Model, prompts: Sequence[str], length: int, temperature: float, seed: int
+        self, model: Model, prompts: Sequence[str], length: int, temperature: float, seed: int,
+        layers: tuple[int, ...] = (-1,), whole: bool = False,
     ) -> None:
+        self.layers, self.whole = layers, whole
         self.model, self.prompts, self.length = model, prompts, length
         self.temperature, self.seed = temperature, seed
         card = model.card
@@ -54,7 +62,7 @@ class Writer:
             self.after = card.vocabulary.encode(after)
         self.prefixes, tree = Prefixes(), Tree(model)
         nodes = tree.extend(self.before, None)
-        model.grow([Request(tree, nodes, logits=0)])
+        self.opening = _states(model.grow([Request(tree, nodes, 0, layers)])[0])
         self.prefixes.remember(tree, nodes[-1])
 
     def answers(self, numbers: Iterator[int], rows: int) -> Iterator[Answer]:
@@ -81,12 +89,15 @@ class Writer:
         start = start[-(self.room // 2) :]
         tree, known = self.prefixes.open(self.model, start[:-1])
         tip: Node | None = known[-1] if known else None
+        states = [self.opening[: len(known)]]
 
         def read(tokens: Sequence[int]) -> Generator[Request, Scores, Scores]:
             nonlocal tip
             nodes = tree.extend(tokens, tip)
             tip = nodes[-1]
-            return (yield Request(tree, nodes, logits=1, layers=(-1,)))
+            scores = yield Request(tree, nodes, logits=1, layers=self.layers)
+            states.append(_states(scores))
+            return scores
 
         def sample(top: Any, logits: Any, temperature: float) -> int:
             return int(rng.choice(top, p=softmax(logits[top].astype(np.float64) / temperature)))
@@ -102,19 +113,26 @@ class Writer:
             if self.after:
                 scores = yield from read(self.after)
 
-        tokens, hidden, tops, logits = [], [], [], []
+        tokens = [node.token for node in tip.path()[1:]] if self.whole and tip else []
+        tops = [np.zeros(min(TOP, card.width), np.intp)] * len(tokens)
+        logits = [np.full(min(TOP, card.width), -np.inf, np.float32)] * len(tokens)
+        end = len(tokens) + self.length
         while True:
             top = ranked(scores.logits[0], TOP)
             tokens.append(sample(top, scores.logits[0], self.temperature))
-            hidden.append(scores.hidden[0][-1].to("cpu", torch.float16, copy=True))
             tops.append(top)
             logits.append(scores.logits[0][top])
             if (
                 tokens[-1] in card.end_tokens
-                or len(tokens) == self.length
+                or len(tokens) == end
                 or len(tree) >= self.room
             ):
                 break
             scores = yield from read(tokens[-1:])
         arrays = (torch.from_numpy(np.stack(rows)) for rows in (tops, logits))
-        return Answer(number, torch.tensor(tokens), torch.stack(hidden), *arrays)
+        return Answer(number, torch.tensor(tokens), torch.cat(states)[-len(tokens) :], *arrays)
+
+
+def _states(scores: Scores) -> Tensor:
+    """In half precision. Only the outliers of a text's first token come near its limit."""
+    return torch.cat(scores.hidden, 1).float().clamp(-6e4, 6e4).to("cpu", torch.float16)
