@@ -19,6 +19,7 @@ from engine.limits import LIMITS
 from engine.loop import Stream
 from engine.models.card import DEFAULT_MODEL, Card, ModelInfo
 from engine.models.prefixes import common_length
+from engine.models.server import Server
 from engine.models.vocabulary import Piece, Vocabulary, visible
 from engine.options import Frozen, Option, parameter
 from engine.plugins import load_plugin
@@ -52,6 +53,9 @@ from engine.studies.speedup import Parting, Point, Race, budget_curve, race
 from engine.studies.sweep import DIVERSITY, Summary, Sweep, as_text, varied
 from engine.studies.tally import Tally, tally
 from engine.trace import Trace
+from engine.workers.front import Front
+from engine.workers.replicas import on_ray
+from engine.workers.worker import serve
 
 __all__ = [
     "ASSETS",
@@ -79,6 +83,7 @@ __all__ = [
     "Engine",
     "Exported",
     "Finalist",
+    "Front",
     "Frozen",
     "Hypothesis",
     "Imported",
@@ -103,6 +108,7 @@ __all__ = [
     "RuleName",
     "Samples",
     "Search",
+    "Server",
     "Speculative",
     "Split",
     "Stage",
@@ -129,6 +135,7 @@ __all__ = [
     "known_version",
     "load_plugin",
     "metrics",
+    "on_ray",
     "parameter",
     "parse_json",
     "percent",
@@ -138,6 +145,7 @@ __all__ = [
     "read_settings",
     "reliability",
     "samples",
+    "serve",
     "softmax",
     "tabulate",
     "tally",

@@ -14,9 +14,10 @@ from engine.limits import LIMITS, at_most, bounded_text
 from engine.loop import Loop, Stream
 from engine.models.card import DEFAULT_MODEL, Card, ModelInfo
 from engine.models.hub import Progress, silent
+from engine.models.server import Server
 from engine.models.shelf import Shelf
 from engine.models.tree import Model
-from engine.plan import Plan
+from engine.plan import Plan, refuse_for_servers
 from engine.recipe import Recipe
 from engine.samplers.chain import token_ids
 from engine.samplers.maths import Row
@@ -31,8 +32,10 @@ class Engine:
 
     `models` lists the only names that recipes may use; by default any name or folder is allowed.
     `fast=False` keeps every model on transformers' own forward pass. `heads` lists trained
-    heads, each as a place or as `MODEL=place`.
+    heads, each as a place or as `MODEL=place`. `servers` are models that run elsewhere.
     """
+
+    metered = False  # whether each run costs its user some of a quota
 
     def __init__(
         self,
@@ -42,9 +45,13 @@ class Engine:
         models: Sequence[str] | None = None,
         fast: bool = True,
         heads: Sequence[str] = (),
+        servers: Sequence[Server | str] = (),
     ) -> None:
         self._loop = Loop()
-        self.shelf = Shelf(device, dtype, fast, models, self._loop.uses)
+        listed = [Server.parse(each) for each in servers]
+        # A slow server must not hold up anybody else's passes.
+        self._server_loops = {server.label: Loop() for server in listed}
+        self.shelf = Shelf(device, dtype, fast, models, self._loop.uses, listed)
         self.supplies = Supplies(self.shelf, HeadStore(heads))
         if device or dtype:
             _ = self.shelf.loader  # refuse a wrong one now, not at the first run
@@ -62,12 +69,16 @@ class Engine:
         """The tokenizer, the context and the end tokens. It needs no weights."""
         return self.shelf.card(model)
 
-    def plan(self, recipe: RecipeLike) -> Plan:
-        """Check `recipe` against its model, and tokenise its prompt. It needs no weights."""
+    def plan(self, recipe: RecipeLike, prompt: Sequence[int] = ()) -> Plan:
+        """Check `recipe` against its model, and tokenise its prompt. It needs no weights.
+
+        `prompt`, where given, stands in for the recipe's text.
+        """
         checked = Recipe.model_validate(recipe)
         card = self.card(checked.model)
+        refuse_for_servers(checked, card, self.shelf.servers)
         checked.strategy.check(card, self.supplies)
-        return Plan.of(checked, card)
+        return Plan.of(checked, card, token_ids(prompt, card.width, "tokens"))
 
     def stream(self, recipe: RecipeLike, logits: LogitRows | None = None) -> Stream:
         """Start a run; iterate over the result for its steps.
@@ -75,9 +86,15 @@ class Engine:
         `logits` receives the model's full logits by output position. Rows that it already holds
         for forced tokens are used as they are, which spares scoring those tokens again.
         """
-        job = self._job(self.plan(recipe), logits)
-        self._loop.submit(job)
-        return Stream(self._loop, job)
+        return self.start([(self.plan(recipe), logits)])[0]
+
+    def start(self, runs: Sequence[tuple[Plan, LogitRows | None]]) -> list[Stream]:
+        """Start planned runs together, each with the place for its logits."""
+        jobs = [self._job(plan, logits) for plan, logits in runs]
+        loops = [self._server_loops.get(plan.recipe.model, self._loop) for plan, _ in runs]
+        for loop in set(loops):
+            loop.submit(*(job for job, own in zip(jobs, loops, strict=True) if own is loop))
+        return list(map(Stream, loops, jobs))
 
     def run(self, recipe: RecipeLike, logits: LogitRows | None = None) -> Trace:
         return self.stream(recipe, logits).finish()
@@ -85,11 +102,10 @@ class Engine:
     def compare(self, recipes: Sequence[RecipeLike]) -> list[Trace]:
         """Run `recipes` in shared passes. Each gets the tokens that it would get alone."""
         at_most(len(recipes), LIMITS.lanes, "lanes", "recipes")
-        plans = [self.plan(recipe) for recipe in recipes]
-        jobs = [self._job(plan, None) for plan in plans]
-        self._loop.submit(*jobs)
+        streams = self.start([(self.plan(recipe), None) for recipe in recipes])
         with ExitStack() as lanes:  # if one fails, the others are cancelled
-            streams = [lanes.enter_context(Stream(self._loop, job)) for job in jobs]
+            for stream in streams:
+                lanes.enter_context(stream)
             return [stream.finish() for stream in streams]
 
     def check(self, constraint: Constraint | Mapping[str, Any], text: str) -> Check:
@@ -102,12 +118,9 @@ class Engine:
 
     def logits_after(self, model: str, tokens: Sequence[int]) -> Row:
         """The logits that follow `tokens`, to which no template is added."""
-        card, logits = self.card(model), dict[int, Row]()
-        recipe = Recipe(model=model, prompt="-", max_tokens=1)
-        plan = Plan.of(recipe, card, token_ids(tokens, card.width, "tokens"))
-        job = self._job(plan, logits)
-        self._loop.submit(job)
-        Stream(self._loop, job).finish()
+        logits = dict[int, Row]()
+        plan = self.plan(Recipe(model=model, prompt="-", max_tokens=1), tokens)
+        self.start([(plan, logits)])[0].finish()
         return logits[0]
 
     def _model(self, name: str, progress: Progress = silent) -> Model:

@@ -8,11 +8,9 @@ import numpy as np
 from engine.constraints.base import Validity
 from engine.models.tree import Prefill, Request, Scores
 from engine.plan import Plan
-from engine.recipe import Recipe
 from engine.steps import Pass, Split, Step
-from engine.strategies.path import Path
 from engine.strategies.run import Move, Run
-from engine.trace import Trace, library_versions
+from engine.trace import Trace, count_passes, judged, library_versions, validity_of
 
 
 class Job:
@@ -125,10 +123,16 @@ class Job:
         self.request, self._chunks, self.run = None, [], None
 
     def trace(self) -> Trace:
+        trace = self.news(0, 0)
+        if trace.constraint and trace.finish:
+            self._validity = self._validity or validity_of(trace)
+        return judged(trace, self._validity)
+
+    def news(self, first_step: int, first_pass: int) -> Trace:
+        """The trace without the steps and passes before these, and with its output unjudged."""
         path, count, seconds = self._now
         recipe, context = self.plan.recipe, path.chain.context
-        steps, timeline = self.steps[:count], self.timeline[:]
-        kinds = [each.kind for each in timeline]
+        steps, timeline = self.steps[first_step:count], self.timeline[first_pass:]
         warnings = [*self.info.notes, *self.plan.warnings, *self._drafter[1]]
         if path.finish == "dead_end":
             warnings.append(path.why)
@@ -141,13 +145,7 @@ class Job:
             warnings.append(
                 f"The output ends inside a character; the text leaves out bytes {left}."
             )
-        enforcement = self.plan.enforcement
-        if enforcement is not None and path.finish:
-            self._validity = self._validity or _validity(recipe, path)
-            enforcement = enforcement.model_copy(update={"validity": self._validity})
-            if self._validity.status in ("incomplete", "invalid"):
-                warnings.append(f"The output is {self._validity.status}: {self._validity.detail}.")
-        named = {*context.prompt, *context.end_tokens}
+        named = set() if first_step else {*context.prompt, *context.end_tokens}
         named.update(token for step in steps for token in step.named)
         return Trace(
             recipe=recipe,
@@ -157,32 +155,18 @@ class Job:
             tokens=list(path.tokens),
             finish=path.finish,
             finish_detail=path.why,
-            passes=kinds.count("decode") + ("prefill" in kinds),
+            passes=count_passes(timeline),
             warnings=warnings,
             prompt_tokens=list(context.prompt),
             reused_tokens=self._reused,
             end_tokens=list(context.end_tokens),
-            constraint=enforcement,
+            constraint=self.plan.enforcement,
             drafter=self._drafter[0],
             steps=steps,
             timeline=timeline,
             seconds=seconds,
             pieces={token: path.rules.vocabulary.piece(token) for token in sorted(named)},
         )
-
-
-def _validity(recipe: Recipe, path: Path) -> Validity:
-    """Worked out for whoever asks for the trace, since a checker may hold up the loop."""
-    assert recipe.constraint is not None
-    if path.finish != "stop":
-        cause = {"length": "the length limit cut it", "cancelled": "it was stopped"}
-        return Validity(
-            status="incomplete", detail=cause.get(str(path.finish), "no token could follow")
-        )
-    (found,) = recipe.constraint.validity([path.text])
-    if found.status == "invalid" and path.tokens[-1] not in path.rules.end_tokens:
-        return Validity(status="incomplete", detail="a stop string cut it")
-    return found
 
 
 def _joined(chunks: list[Scores]) -> Scores:

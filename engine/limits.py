@@ -24,6 +24,8 @@ class Limits:
     beams: int = 16
     sweep_runs: int | None = None
     draft_nodes: int = 64
+    running_jobs: int = 8
+    waiting_jobs: int = 64
     schema_depth: int = 64
     compile_seconds: int = 5
     compile_bytes: int = 1000 * MB

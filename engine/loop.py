@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Protocol
 from weakref import WeakSet
 
 from engine.errors import DecodingError
@@ -120,10 +121,29 @@ def _failing(*jobs: Job) -> Iterator[None]:
                 job.end(failure)
 
 
+class Driver(Protocol):
+    def drive(self, until: Callable[[], bool]) -> None: ...
+
+
+class Work(Protocol):
+    """A `Job`, or what stands for one that runs in another process."""
+
+    steps: list[Step]
+    cancelled: bool
+    error: BaseException | None
+
+    @property
+    def done(self) -> bool: ...
+
+    def trace(self) -> Trace: ...
+
+    def news(self, first_step: int, first_pass: int) -> Trace: ...
+
+
 class Stream:
     """A run's steps as they are taken. Leaving a `with` block, or dropping it, cancels the run."""
 
-    def __init__(self, loop: Loop, job: Job) -> None:
+    def __init__(self, loop: Driver, job: Work) -> None:
         self._loop = loop
         self._job = job
         self._taken = 0
@@ -166,3 +186,7 @@ class Stream:
     def trace(self) -> Trace:
         """What has happened so far."""
         return self._job.trace()
+
+    def news(self, first_step: int, first_pass: int) -> Trace:
+        """`trace` without the steps and passes before these, and with its output unjudged."""
+        return self._job.news(first_step, first_pass)

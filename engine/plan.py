@@ -1,6 +1,7 @@
 """Checking a recipe against its model's card, before any model work."""
 
 import secrets
+from collections.abc import Container
 from dataclasses import dataclass
 
 from engine.constraints.base import Enforcement
@@ -11,6 +12,7 @@ from engine.limits import LIMITS, at_most
 from engine.models.card import Card
 from engine.recipe import Recipe
 from engine.samplers.chain import Chain, token_ids
+from engine.samplers.known import Known
 from engine.samplers.stage import Context
 from engine.strategies.path import Path, StopRules
 
@@ -57,7 +59,9 @@ class Plan:
         stops = tuple(stop.encode() for stop in recipe.stop)
         rules = StopRules(card.vocabulary, card.end_tokens, stops, length)
         mask, enforcement = Mask.of(recipe.constraint), None
-        start = Path(rules, Chain.start(recipe.chain, context, card.width, mask))
+        start = Path(
+            rules, Chain.start(recipe.chain, context, card.width, mask or Known.of(card.top))
+        )
         if mask is not None and recipe.constraint is not None:
             _check_forced(forced, mask.language, card)
             compiled = recipe.constraint.compiled()
@@ -67,6 +71,34 @@ class Plan:
                 context, card.width
             )  # indexes the vocabulary, which the loop cannot wait for
         return cls(recipe.model_copy(update={"seed": seed}), start, tuple(warnings), enforcement)
+
+
+def refuse_for_servers(recipe: Recipe, card: Card, servers: Container[str]) -> None:
+    """Refuse by name what needs more than a server's likeliest tokens."""
+    for helper in recipe.strategy.helpers:
+        if helper in servers:
+            message = f"{helper} gives only its likeliest tokens, so it cannot help another model."
+            raise DecodingError(message, "strategy")
+    refuse_whole_vocabulary(recipe, card.name, card.top)
+
+
+def refuse_whole_vocabulary(recipe: Recipe, model: str, top: int | None) -> None:
+    if top is None:
+        return
+    whole = "the whole vocabulary"
+    wants = [("constraint", "A constraint", whole)] * (recipe.constraint is not None)
+    wants += [
+        (f"chain.{index}", stage.title(), whole)
+        for index, stage in enumerate(recipe.chain)
+        if stage.enabled and stage.reads == "all"
+    ]
+    wants += [("strategy", recipe.strategy.title, recipe.strategy.needs)]
+    for field, name, what in wants:
+        if what:
+            raise DecodingError(
+                f"{name} needs {what}, and {model} gives only its {top} likeliest tokens.",
+                field,
+            )
 
 
 def _check_forced(forced: tuple[int, ...], language: Language, card: Card) -> None:

@@ -9,8 +9,10 @@ import numpy as np
 
 from engine.constraints.mask import Mask
 from engine.models.vocabulary import Vocabulary
+from engine.plan import refuse_whole_vocabulary
 from engine.recipe import Recipe
 from engine.samplers.chain import Chain, Outcome
+from engine.samplers.known import Known
 from engine.samplers.luck import gumbel
 from engine.samplers.maths import Row, percent, rank_of, softmax, without
 from engine.samplers.stage import Context
@@ -49,9 +51,9 @@ class Replay:
         seed = trace.recipe.seed if self.settings.seed is None else self.settings.seed
         prompt, ends = tuple(trace.prompt_tokens), tuple(trace.end_tokens)
         context = Context(prompt, (), seed or 0, ends, self.vocabulary)
-        return Chain.start(
-            self.settings.chain, context, width, Mask.of(self.settings.constraint, self.masks)
-        )
+        refuse_whole_vocabulary(self.settings, trace.model.name, trace.model.top)
+        first = Mask.of(self.settings.constraint, self.masks) or Known.of(trace.model.top)
+        return Chain.start(self.settings.chain, context, width, first)
 
     def at(self, position: int) -> Outcome:
         row = self._row(position)
@@ -91,14 +93,19 @@ def why_not(outcome: Outcome, token: int, picked: int | None) -> str:
     """Which stage removed `token`, or else why `picked` was taken over it."""
     chain, columns = outcome.chain, outcome.columns
     if columns[0][token] == -np.inf:
-        return "The model gives it no probability."
+        unlisted = (
+            f"The server lists only its {outcome.kept[0]} likeliest tokens, and not this one."
+        )
+        return unlisted if chain.partial else "The model gives it no probability."
     for index, stage in enumerate(chain.stages):
         if columns[index + 1][token] == -np.inf:
             reason = stage.reason(token, columns[index], chain.context_of(index))
             return f"{stage.title()} removed it: {reason}."
-    standing = f"{percent(outcome.probs[token])}, at rank {rank_of(outcome.logits, token):,}"
+    standing = "about " * (outcome.exact_from == len(columns))
+    standing += f"{percent(outcome.probs[token])}, at rank {rank_of(outcome.logits, token):,}"
     if chain.stages:
-        standing += f" (the model gave it {percent(softmax(columns[0])[token])})"
+        own = np.exp(columns[0]) if chain.partial else softmax(columns[0])
+        standing += f" (the model gave it {percent(own[token])})"
     if picked is None or token == picked:
         return f"These settings do take it: it has {standing}."
     kept = f"No stage removed it: it has {standing}."
@@ -111,8 +118,9 @@ def why_not(outcome: Outcome, token: int, picked: int | None) -> str:
     pair = np.array([token, picked])
     logprobs = outcome.logits[pair] - outcome.logits[picked] + np.log(outcome.probs[picked])
     noise = gumbel(chain.context.seed, chain.context.position, pair)
-    own, winner = logprobs + noise
+    score, winner = logprobs + noise
     return (
-        f"{kept} With this seed its ln p + noise is {logprobs[0]:.2f} {noise[0]:+.2f} = {own:.2f}, "
+        f"{kept} With this seed its ln p + noise is {logprobs[0]:.2f} {noise[0]:+.2f} = "
+        f"{score:.2f}, "
         f"under the winner's {winner:.2f}."
     )

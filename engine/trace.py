@@ -1,12 +1,13 @@
 """A trace: what happened in a run, as plain data."""
 
 import functools
+from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
 
 from pydantic import field_validator
 
-from engine.constraints.base import Enforcement
+from engine.constraints.base import Enforcement, Validity
 from engine.models.card import ModelInfo
 from engine.models.vocabulary import Piece
 from engine.options import Frozen
@@ -64,6 +65,34 @@ class Trace(Frozen):
         """The rate after the first chosen token, so without the prompt."""
         first, count = self.first_token_seconds, len(self.tokens) - len(self.recipe.prefix) - 1
         return count / (self.steps[-1].seconds - first) if first is not None and count > 0 else None
+
+
+def count_passes(timeline: Sequence[Pass]) -> int:
+    kinds = [each.kind for each in timeline]
+    return kinds.count("decode") + ("prefill" in kinds)
+
+
+def validity_of(trace: Trace) -> Validity:
+    """Worked out for whoever asks for a finished trace, since a checker may hold up the loop."""
+    assert trace.recipe.constraint is not None
+    if trace.finish != "stop":
+        cause = {"length": "the length limit cut it", "cancelled": "it was stopped"}
+        return Validity(
+            status="incomplete", detail=cause.get(str(trace.finish), "no token could follow")
+        )
+    (found,) = trace.recipe.constraint.validity([trace.text])
+    if found.status == "invalid" and trace.tokens[-1] not in trace.end_tokens:
+        return Validity(status="incomplete", detail="a stop string cut it")
+    return found
+
+
+def judged(trace: Trace, validity: Validity | None) -> Trace:
+    if validity is None or trace.constraint is None or not trace.finish:
+        return trace
+    doubt = [f"The output is {validity.status}: {validity.detail}."]
+    doubt *= validity.status in ("incomplete", "invalid")
+    constraint = trace.constraint.model_copy(update={"validity": validity})
+    return trace.model_copy(update={"constraint": constraint, "warnings": trace.warnings + doubt})
 
 
 @functools.cache

@@ -4,18 +4,22 @@
 and streams its progress. `stop` ends a job. `export` and `open_file` pass files out and in.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import gradio as gr
 import plotly
+from pydantic import ValidationError
+from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from engine import ASSETS, DEFAULT_MODEL, LIMITS, DecodingError, Engine
+from engine import ASSETS, DEFAULT_MODEL, LIMITS, DecodingError, Engine, Recipe
 from playground import examples
 from playground.components import header, lanes
-from playground.jobs import Jobs, Task, explain
+from playground.jobs import Jobs, explain
 from playground.markup import join, tag
 from playground.palette import DARK, LIGHT
 from playground.protocol import JobRequest, State, View, ViewRequest
@@ -27,9 +31,10 @@ from playground.tabs.compare import CompareTab
 from playground.tabs.constrain import ConstrainTab
 from playground.tabs.sample import SampleTab
 from playground.tabs.speculate import SpeculateTab
+from playground.tasks import Task
 
 _PLOTLY = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
-_WAITING = 64  # jobs in the queue
+_OPENING = 64  # pages that wait for a model to load, beside the jobs in line
 # Gradio finds the custom event by its quoted name in this text.
 _ON_LOAD = """
 import(new URL(props.script, document.baseURI)).then((page) =>
@@ -140,24 +145,34 @@ class Page:
         def open_file(encoded: Any) -> dict[str, Any]:
             return self.open_file(encoded)
 
-        def run(recipe: dict[str, Any]) -> str:
+        async def run(recipe: dict[str, Any]) -> str:
             """Run a recipe, and return its trace as JSON text."""
-            try:
+            traces: list[str] = []
+
+            def work(task: Task) -> None:
                 # As text, because gradio_client takes any object with a "path" for a file.
-                return self.engine.run(recipe).model_dump_json()
-            except Exception as error:
-                said = " ".join(
-                    f"{field}: {text}" if field else text for field, text in explain(error)
-                )
-                raise gr.Error(said, print_exception=False) from None
+                traces.append(task.start(Recipe.model_validate(recipe)).finish().model_dump_json())
+
+            request = JobRequest(tab="", recipe={}, ui={}, id=self.runs.new_id(), name="run")
+            async for report in self.jobs.reports(request, work):
+                if said := [f"{at}: {text}" if at else text for at, text in report["problems"]]:
+                    raise gr.Error(" ".join(said), print_exception=False)
+            return traces[0]
 
         def stop(id: Any) -> bool:
             self.jobs.stop(str(id))
             return True
 
-        def job(event: gr.EventData) -> Iterator[dict[str, Any]]:
-            yield from self.job(event._data)
+        async def job(event: gr.EventData) -> AsyncIterator[dict[str, Any]]:
+            try:
+                request = JobRequest.model_validate(event._data)
+            except ValidationError as error:
+                raise gr.Error(explain(error)[0].message, print_exception=False) from None
+            async with aclosing(self.jobs.reports(request, self._work)) as reports:
+                async for report in reports:
+                    yield report
 
+        at_once = LIMITS.running_jobs + LIMITS.waiting_jobs + _OPENING  # our own line orders them
         blocks = gr.Blocks(title="Decoding Playground", fill_width=True, analytics_enabled=False)
         with blocks:
             page = gr.HTML(
@@ -175,17 +190,17 @@ class Page:
                 outputs=page,
                 show_progress="hidden",
                 trigger_mode="multiple",
-                concurrency_limit=16,
+                concurrency_limit=at_once,
                 api_visibility="private",
             ).failure(None, js="() => window.dispatchEvent(new Event('playground-failed'))")
-            gr.api(run, api_name="run", concurrency_limit=4)  # type: ignore[attr-defined]
-        blocks.queue(max_size=_WAITING, api_open=False)
+            gr.api(run, api_name="run", concurrency_limit=at_once)  # type: ignore[attr-defined]
+        blocks.queue(max_size=_OPENING, api_open=False)
         return blocks
 
     def launch(self, **options: Any) -> gr.Blocks:
         gr.set_static_paths([ASSETS / "js", _PLOTLY])
         sheets = "".join(path.read_text("utf-8") for path in sorted((ASSETS / "css").glob("*.css")))
-        blocks = self.blocks()
+        blocks, largest = self.blocks(), LIMITS.file_bytes * 3 // 2  # a file, in base64
         blocks.launch(
             # In the head, because Gradio rewrites the selectors of the CSS that it is given.
             head=f"<style>body{{{LIGHT.css()}}}body.dark{{{DARK.css()}}}{sheets}</style>",
@@ -193,7 +208,9 @@ class Page:
             footer_links=[],
             run_history=False,
             ssr_mode=False,
-            max_file_size=LIMITS.file_bytes,
+            max_file_size=1,  # files come through `open_file`, so the upload route keeps nothing
+            max_threads=2 * (LIMITS.running_jobs + LIMITS.waiting_jobs + _OPENING),
+            app_kwargs={"middleware": [Middleware(RequestBodyLimitMiddleware, largest)]},
             **options,
         )
         return blocks

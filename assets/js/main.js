@@ -46,6 +46,12 @@ function editList({ push, move, remove }) {
 }
 
 function act(action) {
+  action.first?.forEach(change);
+  change(action);
+  perform(action);
+}
+
+function change(action) {
   for (const [path, value] of Object.entries(action.set ?? {})) set(path, structuredClone(value));
   if (action.toggle) set(action.toggle, !get(action.toggle));
   if (action.shuffle) set(action.shuffle, Math.floor(Math.random() * 100_000));
@@ -56,6 +62,9 @@ function act(action) {
     views.problems.job = [];
   }
   if (action.walk) walk(action.walk);
+}
+
+function perform(action) {
   if (action.play) play(!state.playing);
   else if (action.walk || action.job) play(false);
   if (action.theme) document.body.classList.toggle("dark");

@@ -1,8 +1,9 @@
 """What a constraint is: it compiles to a language, and has an independent checker."""
 
+import os
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from cachetools import LRUCache, TTLCache
@@ -22,6 +23,11 @@ class Compiled:
     backend: Backend
     why: str  # this backend, or what else there is to know about how it is read
     warnings: tuple[str, ...] = ()
+    replies: tuple[bytes, ...] = ()  # of the child process; a worker builds it again from them
+
+    @property
+    def nbytes(self) -> int:
+        return self.language.nbytes + sum(map(len, self.replies))
 
 
 class Validity(Frozen):
@@ -54,14 +60,15 @@ class Constraint(Option):
         """The same rule in words, for a prompt."""
         raise NotImplementedError
 
-    def compiled(self) -> Compiled:
+    def compiled(self, replies: Sequence[bytes] | None = None) -> Compiled:
         """Built once and kept, within a budget of bytes. A failure is kept for a minute."""
         key = self.model_dump_json()
         with _LOCK:
             found = _COMPILED.get(key) or _FAILED.get(key)
         if found is None:
             try:
-                found = self.build(Sandbox())
+                sandbox = Sandbox(replies)
+                found = replace(self.build(sandbox), replies=tuple(sandbox.replies))
             except DecodingError as error:
                 found = (str(error), f"constraint.{error.field or self.source}".rstrip("."))
             with _LOCK:
@@ -90,13 +97,17 @@ class Constraint(Option):
 
 
 def forget_compiled() -> None:
-    with _LOCK:
-        _COMPILED.clear()
-        _FAILED.clear()
+    """Start anew. A forked worker must: any thread may have held a lock in what it inherits."""
+    global _LOCK, _FAILED, _COMPILED
+    _LOCK, _FAILED = threading.Lock(), TTLCache(32, 60)
+    _COMPILED = LRUCache(
+        LIMITS.constraint_bytes, lambda found: min(found.nbytes, LIMITS.constraint_bytes)
+    )
 
 
-_LOCK = threading.Lock()
-_FAILED: TTLCache[str, Any] = TTLCache(32, 60)
-_COMPILED: LRUCache[str, Any] = LRUCache(
-    LIMITS.constraint_bytes, lambda found: min(found.language.nbytes, LIMITS.constraint_bytes)
-)
+_LOCK: "threading.Lock"
+_FAILED: TTLCache[str, Any]
+_COMPILED: LRUCache[str, Any]
+forget_compiled()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=forget_compiled)

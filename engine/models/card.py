@@ -18,9 +18,10 @@ class ModelInfo(Frozen):
     revision: str | None
     device: str
     dtype: str
-    path: Literal["fast", "reference", "path by path"]
+    path: Literal["fast", "reference", "path by path", "server"]
     weights: str
     notes: tuple[str, ...] = ()
+    top: int | None = None  # a server gives only this many of the likeliest tokens
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Card:
     config: Any
     vocabulary: Vocabulary
     end_tokens: tuple[int, ...]
+    top: int | None = None  # as in `ModelInfo`
 
     @classmethod
     def load(cls, name: str) -> "Card":

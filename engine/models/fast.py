@@ -71,12 +71,13 @@ class FastModel(Model):
         self.norm = self._vector(body.norm.weight)
         self.layers: list[Layer] = []
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            head = pool.submit(linear, source.lm_head.weight, None)
-            converted = pool.map(partial(self._layer, linear), body.layers, windows(config))
+            # ZeroGPU's stand-in for CUDA works only in the thread that imported it.
+            each: Any = pool.map if self.device.type == "cpu" else map
+            converted = each(partial(self._layer, linear), body.layers, windows(config))
+            self.head = linear(source.lm_head.weight, None)
             for layer in converted:
                 self.layers.append(layer)
                 progress("Preparing the weights", len(self.layers) / len(body.layers))
-            self.head = head.result()
 
     def _vector(self, weight: Tensor) -> Tensor:
         return weight.to(self.device, self.dtype, copy=True)

@@ -13,6 +13,7 @@ from engine.limits import LIMITS
 from engine.models.card import Card
 from engine.models.hub import Progress, out_of_memory, silent
 from engine.models.prefixes import Prefixes
+from engine.models.server import Server, ServerModel
 from engine.models.tree import Model
 
 if TYPE_CHECKING:
@@ -29,8 +30,12 @@ class Shelf:
         fast: bool,
         offered: Sequence[str] | None,
         in_use: Callable[[Model], bool],
+        servers: Sequence[Server] = (),
     ) -> None:
-        self.offered = None if offered is None else tuple(offered)
+        self.servers = {server.label: server for server in servers}
+        if len(self.servers) < len(servers):
+            raise DecodingError("Two servers have the same name. Give each its own.", "server")
+        self.offered = None if offered is None else tuple(dict.fromkeys([*offered, *self.servers]))
         self.prefixes = Prefixes()
         self._settings = (device, dtype, fast)
         self._in_use = in_use
@@ -54,7 +59,8 @@ class Shelf:
         if name not in self._cards:
             with self._card_lock:
                 if name not in self._cards:
-                    self._cards[name] = Card.load(name)
+                    server = self.servers.get(name)
+                    self._cards[name] = server.card() if server else Card.load(name)
         return self._cards[name]
 
     def card_at_hand(self, name: str) -> Card | None:
@@ -71,6 +77,11 @@ class Shelf:
                 return self._models[name][0]
         progress("Reading the tokenizer", None)
         card = self.card(name)
+        if server := self.servers.get(name):
+            progress("Asking the server", None)
+            connected = ServerModel(card, server)
+            with self._lock:
+                return self._models.setdefault(name, (connected, 0))[0]
         with self._load_lock:
             return self.model_at_hand(name) or self._load(card, progress)
 
@@ -97,7 +108,9 @@ class Shelf:
                 room = min(
                     room, LIMITS.model_bytes - sum(held for _, held in self._models.values())
                 )
-            idle = {key: held for key, (m, held) in self._models.items() if not self._in_use(m)}
+            idle = {
+                key: held for key, (m, held) in self._models.items() if held and not self._in_use(m)
+            }
             if size > room + sum(idle.values()):
                 raise DecodingError(
                     f"{name} needs {size / 1e6:,.0f} MB of memory, and there is room for "

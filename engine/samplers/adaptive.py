@@ -26,6 +26,7 @@ class Mirostat(Stage):
     name = "Mirostat"
     family = "Adapt"
     needs_draw = True
+    reads = "all"
     type: str = "mirostat"
     version: Literal[1, 2] = parameter(2, "1 fits a Zipf law; 2 cuts at mu directly.")
     tau: float = parameter(5.0, "The target surprise, in bits.", (0, 10, 0.05), ge=0, le=100)

@@ -57,6 +57,11 @@ class Chain:
         return bool(self.stages) and self.stages[0].type == "mask"
 
     @property
+    def partial(self) -> bool:
+        """Whether the logits are a server's log-probabilities, of its likeliest tokens only."""
+        return bool(self.stages) and self.stages[0].type == "known"
+
+    @property
     def stateful(self) -> bool:
         return any(state is not None for state in self.states)
 
@@ -111,6 +116,21 @@ class Outcome:
     @cached_property
     def kept(self) -> list[int]:
         return [int(np.count_nonzero(column > -np.inf)) for column in self.columns]
+
+    @property
+    def exact_from(self) -> int:
+        """The first column from which on the unknown tokens of partial scores change nothing.
+
+        That is after a cut among the known ones, if nothing up to it looked past order and ratios.
+        """
+        if not self.chain.partial:
+            return 0
+        for index, stage in enumerate(self.chain.stages[1:], 2):
+            if stage.reads != "ratio":
+                break
+            if self.kept[index] < self.kept[0]:
+                return index
+        return len(self.columns)
 
     @property
     def dead_end(self) -> str | None:

@@ -30,6 +30,7 @@ class TopK(Stage):
 
     name = "Top-k"
     family = "Truncate"
+    reads = "ratio"
     type: str = "top_k"
     k: int = parameter(40, "How many tokens stay; 0 is off.", (1, 200, 1), ge=0, le=10**7)
 
@@ -94,6 +95,7 @@ class Typical(Stage):
 
     name = "Typical"
     family = "Truncate"
+    reads = "all"
     type: str = "typical"
     p: float = parameter(0.9, "The probability to reach; 1 is off.", (0, 1, 0.01), ge=0, le=1)
 
@@ -135,6 +137,7 @@ class TopH(Stage):
 
     name = "Top-h"
     family = "Truncate"
+    reads = "all"
     type: str = "top_h"
     h: float = parameter(0.4, "The share of the entropy to keep.", (0.01, 1, 0.01), gt=0, le=1)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -62,6 +62,9 @@ class Stage(Option):
     family: ClassVar[str] = "Your own"
     suggested: ClassVar[dict[str, Any]] = {}  # where a new card starts, if the defaults do nothing
     needs_draw: ClassVar[bool] = False  # it has no meaning without a random draw
+    # What it must know of the other tokens to judge one: their "ratio" to the best or their order,
+    # the mass of the "likelier" ones, or "all" of them. It matters on a server's partial scores.
+    reads: ClassVar[Literal["ratio", "likelier", "all"]] = "likelier"
 
     enabled: bool = True
 

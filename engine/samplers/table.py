@@ -22,6 +22,8 @@ class Column(Frozen):
     kept: int
     entropy: float  # in bits
     readings: dict[str, float]
+    unknown: float = 0.0  # the part of `tail` that a server did not list
+    approximate: bool = False  # it leaves out those tokens; in the model's column, only `entropy`
 
 
 class Table(Frozen):
@@ -56,7 +58,17 @@ def tabulate(
         readings = stage.readings(before, chain.context_of(index)) if weights(before).kept else {}
         finite = {name: value for name, value in readings.items() if math.isfinite(value)}
         columns.append(_column(stage.label, outcome, index + 1, tokens, finite))
+    if chain.partial:
+        for index in range(outcome.exact_from):
+            columns[index] = columns[index].model_copy(update={"approximate": True})
+        columns[0] = _with_the_unknown(columns[0], model)
     return Table(tokens=tuple(order), ranks=tuple(ranks), columns=tuple(columns))
+
+
+def _with_the_unknown(column: Column, logprobs: Array) -> Column:
+    known = min(1.0, weights(logprobs).total * math.exp(weights(logprobs).top))
+    probs, tail = tuple(known * p for p in column.probs), known * column.tail + 1 - known
+    return column.model_copy(update={"probs": probs, "tail": tail, "unknown": 1 - known})
 
 
 def _best_left(logits: Array, count: int) -> list[int]:

@@ -34,6 +34,7 @@ class Temperature(Stage):
 
     name = "Temperature"
     family = "Reshape"
+    reads = "ratio"
     type: str = "temperature"
     value: float = parameter(0.8, "The divisor T of every logit.", (0, 3, 0.01), ge=0, le=100)
 
@@ -53,6 +54,7 @@ class DynamicTemperature(Stage):
 
     name = "Dynamic temperature"
     family = "Reshape"
+    reads = "all"
     type: str = "dynamic_temperature"
     value: float = parameter(1.0, "The middle temperature.", (0, 3, 0.01), ge=0, le=100)
     range: float = parameter(0.5, "How far T may move either way.", (0, 2, 0.01), ge=0, le=100)

@@ -43,6 +43,7 @@ class MinP(Floor):
     """
 
     name = "Min-p"
+    reads = "ratio"
     type: str = "min_p"
     p: float = parameter(0.05, "The share of the best; 0 is off.", (0, 1, 0.01), ge=0, le=1)
 
@@ -60,6 +61,7 @@ class TopQ(Floor):
     """
 
     name = "Top-q"
+    reads = "ratio"
     type: str = "top_q"
     q: float = parameter(3.0, "The margin in log-probability.", (0, 12, 0.05), ge=0)
 
@@ -94,6 +96,7 @@ class Eta(Floor):
     """
 
     name = "Eta"
+    reads = "all"
     type: str = "eta"
     cutoff: float = parameter(0.001, "The highest floor; 0 is off.", (0, 0.05, 0.0001), ge=0, lt=1)
 
@@ -115,6 +118,7 @@ class TopNSigma(Stage):
 
     name = "Top-n-sigma"
     family = "Truncate"
+    reads = "all"
     type: str = "top_n_sigma"
     n: float = parameter(1.0, "Standard deviations; 0 is off.", (0, 5, 0.05), ge=0, le=1000)
 

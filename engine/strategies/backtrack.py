@@ -22,6 +22,7 @@ class Backtrack(Strategy):
     """On writing a listed phrase, in any case, it rewinds to the phrase's start and draws again."""
 
     title = "Backtrack"
+    resumable = False
     type: str = "backtrack"
     phrases: tuple[str, ...] = parameter(("the",), "Found inside words too.", min_length=1)
 

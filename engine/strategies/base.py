@@ -19,6 +19,8 @@ class Strategy(Option):
         True  # `pick` alone decides, so stored logits can say what it takes
     )
     replaces_logits: ClassVar[bool] = False  # the logits that it stores are not the model's
+    needs: ClassVar[str] = ""  # of a model, beyond its likeliest tokens; a server cannot give it
+    resumable: ClassVar[bool] = True  # its output so far, as a prefix, holds all of its state
 
     @property
     def label(self) -> str:

@@ -47,6 +47,7 @@ class Beam(Strategy):
     """
 
     title, draws, replayable = "Beam search", False, False
+    resumable = False
     type: str = "beam"
     beams: int = parameter(4, "How many texts go on at each step.", (1, 16, 1), ge=1)
     length_penalty: float = parameter(

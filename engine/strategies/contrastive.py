@@ -30,6 +30,7 @@ class ContrastiveSearch(Strategy):
     """
 
     title, draws, replayable = "Contrastive search", False, False
+    needs = "hidden states"
     type: str = "contrastive_search"
     k: int = parameter(4, "How many tokens are tried.", (1, 16, 1), ge=1, le=64)
     alpha: float = parameter(
@@ -84,6 +85,7 @@ class ContrastiveDecoding(Strategy):
     """
 
     title, replaces_logits = "Contrastive decoding", True
+    needs = "the whole vocabulary"
     type: str = "contrastive_decoding"
     amateur: Text = parameter(DEFAULT_MODEL, "A smaller model with the same tokens.", min_length=1)
     alpha: float = parameter(

@@ -30,6 +30,8 @@ class Speculative(Strategy):
     """Several tokens a pass. With `greedy` the target takes its best token after the chain."""
 
     title = "Speculation"
+    needs = "hidden states, or a whole tree scored in one pass"
+    resumable = False  # a drafter has state of its own
     type: str = "speculative"
     drafter: Annotated[SerializeAsAny[Drafter], BeforeValidator(Drafter.parse)] = Medusa()
     nodes: int = parameter(7, "The most guesses in a round.", (1, 64, 1), ge=1)

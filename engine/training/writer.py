@@ -43,8 +43,14 @@ class Writer:
     """
 
     def __init__(
-        self, model: Model, prompts: Sequence[str], length: int, temperature: float, seed: int,
-        layers: tuple[int, ...] = (-1,), whole: bool = False,
+        self,
+        model: Model,
+        prompts: Sequence[str],
+        length: int,
+        temperature: float,
+        seed: int,
+        layers: tuple[int, ...] = (-1,),
+        whole: bool = False,
     ) -> None:
         self.layers, self.whole = layers, whole
         self.model, self.prompts, self.length = model, prompts, length
@@ -122,11 +128,7 @@ class Writer:
             tokens.append(sample(top, scores.logits[0], self.temperature))
             tops.append(top)
             logits.append(scores.logits[0][top])
-            if (
-                tokens[-1] in card.end_tokens
-                or len(tokens) == end
-                or len(tree) >= self.room
-            ):
+            if tokens[-1] in card.end_tokens or len(tokens) == end or len(tree) >= self.room:
                 break
             scores = yield from read(tokens[-1:])
         arrays = (torch.from_numpy(np.stack(rows)) for rows in (tops, logits))

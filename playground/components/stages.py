@@ -7,7 +7,17 @@ from functools import cached_property
 import numpy as np
 from markupsafe import Markup
 
-from engine import Criterion, DecodingError, MissingLogits, Outcome, Piece, Replay, Table, tabulate
+from engine import (
+    Criterion,
+    DecodingError,
+    MissingLogits,
+    Outcome,
+    Piece,
+    Replay,
+    Table,
+    percent,
+    tabulate,
+)
 from playground.components import controls, why
 from playground.components.cards import count, heading, note, token
 from playground.figures.canvas import blank
@@ -40,11 +50,16 @@ class StepView:
         chain = self.replay.settings.chain
         if not (0 <= self.card < len(chain) and chain[self.card].enabled):
             return None
-        return self.masked + sum(stage.enabled for stage in chain[: self.card])
+        return self.leading + sum(stage.enabled for stage in chain[: self.card])
 
     @property
     def masked(self) -> bool:
         return self.replay.settings.constraint is not None
+
+    @property
+    def leading(self) -> bool:
+        """Whether a stage that has no card comes first."""
+        return self.masked or self.run.trace.model.top is not None
 
     def piece(self, id: int) -> Piece:
         return self.run.piece(id, self.replay.vocabulary)
@@ -103,12 +118,15 @@ class StepView:
                 None if id in reasons else job("force", position=self.position, token=id)
             ),
             reasons=reasons,
-            on_column=[None] * self.masked + [put(stage=index) for index in enabled],
+            on_column=[None] * self.leading + [put(stage=index) for index in enabled],
         )
         first, last = table.columns[0], table.columns[-1]
         scale = "A bar shows how near a logit is to the best of its column. " if as_logits else ""
+        noun = "known token" if first.approximate else "token"
         self.view.panels["stages-caption"] = join(
-            tag("b", f"{last.kept:,} of {count(first.kept, 'token')} can be picked. "),
+            tag("b", f"{last.kept:,} of {count(first.kept, noun)} can be picked. "),
+            f"{percent(first.unknown)} of the probability is on tokens that the server does not "
+            "list; ≈ marks what they could change. " * first.approximate,
             f"{scale}Dashed is before a sampler and filled is after it. "
             f"Click {'an allowed token' if self.masked else 'a bar'} to force it and go on "
             "from there.",

@@ -133,6 +133,8 @@ def _token(run: Run, position: int, choice: Choice) -> Markup:
     logprob = -math.inf if choice.logprob is None else choice.logprob
     bits, forced = abs(logprob) / math.log(2), position in run.given
     title = "Forced. " * forced + f"{percent(math.exp(logprob))} from the model: {bits:.1f} bits"
+    if choice.logprob is None and run.trace.model.top:
+        title = "Forced. The server does not list its probability."
     shade = f"--shade:{min(1, bits / _DARKEST_BITS):.0%}"
     return token_span(run, choice.token, "forced" if forced else "", title, style=shade, **shared)
 

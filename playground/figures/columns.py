@@ -44,7 +44,9 @@ def columns_figure(
     roomy = (canvas.width - left - 78) / len(columns) >= _ROOMY
     margin = 78 if roomy else 12  # for the last column's mark
     span = max(_NARROWEST, (canvas.width - left - margin) / len(columns))
-    width, height = left + span * len(columns) + margin, _HEAD + _ROW * (len(table.tokens) + 1) + 4
+    partial = columns[0].approximate
+    width = left + span * len(columns) + margin
+    height = _HEAD + _ROW * (len(table.tokens) + 1 + partial) + 4
     length = _scale(table, as_logits, span - (62 if roomy else 56))
 
     washes, bars, targets = Boxes(), Boxes(), Boxes(live=True)
@@ -54,6 +56,7 @@ def columns_figure(
 
     for index, column in enumerate(columns):
         x, room = left + index * span, int(span / 7.6)
+        kept, bits = column_summary(column, first=not index)
         if roomy:
             words.add(
                 x,
@@ -61,12 +64,14 @@ def columns_figure(
                 f"<b>{'→ ' if index else ''}{fitted(column.label, room - 2)}</b>",
                 colours.ink,
             )
-            words.add(x, 29, f"{column.kept:,} kept · {column.entropy:.1f} bits", colours.muted)
+            words.add(x, 29, f"{kept} · {bits}", colours.muted)
         else:
             words.add(x, 8, f"<b>{fitted(column.label, room - 1)}</b>", colours.ink)
-            words.add(x, 22, f"{column.kept:,} kept", colours.muted)
-            words.add(x, 36, f"{column.entropy:.1f} bits", colours.muted)
-        about = f"{plain(column.label)}<br>{column.kept:,} kept, {column.entropy:.3f} bits"
+            words.add(x, 22, kept, colours.muted)
+            words.add(x, 36, bits, colours.muted)
+        about = (
+            f"{plain(column.label)}<br>{kept}, {'≈ ' * column.approximate}{column.entropy:.3f} bits"
+        )
         action = on_column[index - 1] if 0 < index <= len(on_column) else None
         targets.add(x, _HEAD / 2, span, _HEAD, _CLEAR, about, action)
 
@@ -74,10 +79,18 @@ def columns_figure(
     for row, token in enumerate(rows):
         y = _HEAD + _ROW * (row + 0.5)
         if token is None:
-            names.add(left - 12, y, "all the rest" if letters > 8 else "the rest", colours.muted)
+            names.add(
+                left - 12,
+                y,
+                "all the rest" if letters > 8 and not partial else "the rest",
+                colours.muted,
+            )
         else:
             names.add(left - 12, y, fitted(pieces[token].label, letters), colours.ink)
-            ranks.add(rank_width - 4, y, f"{table.ranks[row]:,}", colours.muted)
+            unlisted = partial and columns[0].logits[row] is None
+            ranks.add(
+                rank_width - 4, y, "?" if unlisted else f"{table.ranks[row]:,}", colours.muted
+            )
             if token == highlight:
                 washes.add(0, y, width, _ROW - 1, colours.kept_wash)
             if row and table.ranks[row] > table.ranks[row - 1] + 1:
@@ -91,6 +104,7 @@ def columns_figure(
                 was, now, text = None, None, f"{_others(column):,}{' tokens' * roomy}"
             elif now is not None:
                 new, text = length(now, column), _number(now, as_logits)
+                text = "≈" * bool(index and column.approximate and not as_logits) + text
                 bars.add(x, y, new, _BAR, colours.rest if token is None else colours.kept)
             if was is not None:
                 (gone if now is None else before).box(x, y, old, _BAR)
@@ -128,8 +142,27 @@ def columns_figure(
             )
             was, old = now, new
 
+    if partial:
+        y, unknown = _HEAD + _ROW * (len(rows) + 0.5), columns[0].unknown
+        reach = 0 if as_logits else length(unknown, columns[0])
+        names.add(left - 12, y, "unknown", colours.muted)
+        before.box(left, y, reach, _BAR)
+        words.add(
+            left + reach + 5,
+            y,
+            f"{_number(unknown, False)} not listed by the server",
+            colours.muted,
+        )
+
     parts = (washes, bars, targets, gaps, before, gone, names, ranks, words)
     return canvas.drawing([part.trace for part in parts], width, height)
+
+
+def column_summary(column: Column, first: bool = False) -> tuple[str, str]:
+    """How many tokens it keeps, and its entropy."""
+    about = "≈" * column.approximate
+    kept = f"{column.kept:,} known" if first and about else f"{about}{column.kept:,} kept"
+    return kept, f"{about}{column.entropy:.1f} bits"
 
 
 def _number(value: float, as_logits: bool) -> str:
@@ -145,7 +178,7 @@ def _others(column: Column) -> int:
 def _value(column: Column, row: int, as_logits: bool) -> float | None:
     """None where the row has been removed. The row after the last token is the tail."""
     if row == len(column.logits):
-        return column.tail if _others(column) else None
+        return max(0.0, column.tail - column.unknown) if _others(column) else None
     return column.logits[row] if as_logits or column.logits[row] is None else column.probs[row]
 
 
@@ -166,7 +199,10 @@ def _scale(table: Table, as_logits: bool, room: float) -> Callable[[float, Colum
 
 def _hover(column: Column, row: int, token: tuple[int, Piece] | None) -> str:
     if token is None:
-        return f"{_others(column):,} other tokens<br>{plain(column.label)}: p = {column.tail:.4g}"
+        return (
+            f"{_others(column):,} other tokens<br>{plain(column.label)}: p = "
+            f"{column.tail - column.unknown:.4g}"
+        )
     id, piece = token
     logit = column.logits[row]
     standing = "removed" if logit is None else f"p = {column.probs[row]:.4g}, logit {logit:.5g}"

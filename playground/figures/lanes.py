@@ -16,6 +16,7 @@ from playground.figures.canvas import (
     fitted,
     plain,
 )
+from playground.figures.columns import column_summary
 
 _ROWS, _PITCH, _HEAD, _LETTERS = 7, 22, 40, 10
 _SYMBOLS = ("circle", "square-open", "diamond", "triangle-up-open", "cross", "star")
@@ -44,7 +45,7 @@ def lanes_figure(
             words.add(x, top + 27, "It had ended.", colours.muted)
             continue
         tokens, first, last = choice.table.tokens, choice.table.columns[0], choice.table.columns[-1]
-        words.add(x, top + 27, f"{last.kept:,} kept · {last.entropy:.1f} bits", colours.muted)
+        words.add(x, top + 27, " · ".join(column_summary(last)), colours.muted)
         rows = sorted(
             sorted(
                 range(len(tokens)),

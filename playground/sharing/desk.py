@@ -10,13 +10,13 @@ from markupsafe import Markup
 
 from engine import LIMITS, DecodingError
 from playground.components import controls
-from playground.jobs import Task
 from playground.markup import Action, join, tag
 from playground.protocol import State
 from playground.runs import Run, Runs
 from playground.sharing import exports
 from playground.sharing.links import Link
 from playground.tabs.base import Tab
+from playground.tasks import Task
 
 _FILES = {
     "trace": ("trace.json", exports.traces_json),
@@ -89,7 +89,15 @@ class Desk:
         ]
         for run in runs:
             self.runs.put(run)
-        return self._showing(runs, ("beam", "speculate", "constrain", "sample", "compare"))
+        own = self._showing(runs, ("beam", "speculate", "constrain", "sample", "compare"))
+        # Every other tab that can show them gets them too; one that takes a single run, the first.
+        others = [
+            next(
+                filter(None, (tab.showing(part, {}) for part in (runs, *([r] for r in runs)))), None
+            )
+            for tab in self.tabs.values()
+        ]
+        return {**own, "first": list(filter(None, others))}
 
     def open_link(self, task: Task) -> None:
         link = Link.decoded(task.request.text)

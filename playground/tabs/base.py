@@ -10,10 +10,10 @@ from pydantic import Field, ValidationError
 
 from engine import DecodingError, Engine, Frozen, Recipe, Vocabulary, problems
 from playground.components import controls
-from playground.jobs import Order, Task
 from playground.markup import Action, job
 from playground.protocol import State, View, ViewRequest
 from playground.runs import Run, Runs, same_settings
+from playground.tasks import Order, Task
 
 _CONTEXT = ("model", "prompt", "chat", "system")  # the fields that decide the first logits
 

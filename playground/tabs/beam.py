@@ -12,11 +12,11 @@ from playground.components.cards import card, heading
 from playground.components.search import SearchView
 from playground.figures.beams import overview_figure
 from playground.figures.canvas import blank
-from playground.jobs import Task
 from playground.markup import chart, join, put, slot, tag
 from playground.protocol import Lazy, State, View, ViewRequest
 from playground.runs import Run, same_settings
 from playground.tabs.base import Tab, TabState, context, is_outdated
+from playground.tasks import Task
 
 _NEWEST = 1_000_000  # a cursor that follows the search as it grows
 

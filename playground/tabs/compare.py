@@ -28,11 +28,11 @@ from playground.components.cards import card, heading, note
 from playground.components.lanes import Lane
 from playground.figures.canvas import blank
 from playground.figures.lanes import lanes_figure, sweep_figure
-from playground.jobs import Task
 from playground.markup import Action, chart, job, join, problem, slot, tag
 from playground.protocol import Lazy, State, View, ViewRequest
 from playground.runs import Run, Runs, same_settings
 from playground.tabs.base import Tab, is_outdated
+from playground.tasks import Task
 
 EngineName = Literal["transformers", "llama.cpp", "vllm", "ollama"]
 

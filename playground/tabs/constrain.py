@@ -21,12 +21,12 @@ from playground import examples
 from playground.components import chain, constraint, controls, masking, strip, why
 from playground.components.cards import card, heading, note
 from playground.components.constraint import Form
-from playground.jobs import Task
 from playground.markup import chart, job, join, slot, tag
 from playground.protocol import Lazy, State, View, ViewRequest
 from playground.runs import Run
 from playground.tabs.base import is_outdated
 from playground.tabs.stepwise import StepwiseState, StepwiseTab
+from playground.tasks import Task
 
 
 class Free(Frozen):

@@ -26,11 +26,11 @@ from playground.components.header import short_name
 from playground.components.rounds import ACCEPT, PHASES
 from playground.figures.canvas import blank
 from playground.figures.studies import budget_figure, tally_figure
-from playground.jobs import Order, Task
 from playground.markup import chart, job, join, slot, tag
 from playground.protocol import Lazy, State, View, ViewRequest
 from playground.runs import Run, Runs, same_settings
 from playground.tabs.base import Tab, TabState, context, is_outdated
+from playground.tasks import Order, Task
 
 
 class Raced(Frozen):

@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError
 
 from engine import DecodingError, MissingLogits, Replay, problems
 from playground.components import controls, stages, strategy, terms
-from playground.components.cards import card
+from playground.components.cards import card, note
 from playground.markup import job, join, slot, tag
 from playground.protocol import State, View, ViewRequest
 from playground.runs import Run
@@ -30,7 +30,10 @@ class StepwiseTab(Tab):
         return {"strategy": state.ui.get("strategy")}
 
     def adopt(self, run: Run) -> dict[str, Any] | None:
-        return {"strategy": run.trace.recipe.strategy.model_dump(mode="json")}
+        own = run.trace.recipe.strategy
+        if own.type not in strategy.ONE_TEXT:  # its tokens can still be walked
+            return {"strategy": {"type": "greedy" if own.type == "beam" else "sample"}}
+        return {"strategy": own.model_dump(mode="json")}
 
     def terms(self) -> Markup:
         return card(slot("terms", "scrolls"), data_show="facts.terms")
@@ -81,4 +84,9 @@ class StepwiseTab(Tab):
             wanted = step.changed or ui.cut or ui.why or ui.rows != _ROWS[0]
             model, offered = trace.recipe.model, self.engine.shelf.offered
             can = offered is None or model in offered
-            view.rebuild = bool(can and (wanted or self.engine.loaded(model)))
+            if can and self.engine.metered and trace.model.top is None:
+                fetch = controls.button("Fetch them, with one GPU call", job("rebuild"), cls="link")
+                wait = "This step is shown as recorded: the sliders need its logits. "
+                view.panels["stages-note"] = note(wait, fetch)
+            else:
+                view.rebuild = bool(can and (wanted or self.engine.loaded(model)))

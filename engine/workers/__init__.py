@@ -1,0 +1,1 @@
+"""Runs in another process: plain data goes each way, and nothing depends on what stays there."""

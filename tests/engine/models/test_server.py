@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+from engine import DecodingError, Engine, Server, Trace
+from tests.engine.models.mock_vllm import mock_vllm
+
+KEY = "sk-do-not-show"
+
+
+@pytest.fixture
+def vllm(monkeypatch):
+    monkeypatch.setenv("PLAYGROUND_SERVER_KEY", KEY)
+    with mock_vllm() as server:
+        yield server
+
+
+@pytest.fixture
+def served(vllm, tiny_model, recipe):
+    def run(seconds=30, **changes):
+        server = Server(model=tiny_model, url=vllm.url, name="big", top=8, seconds=seconds)
+        return Engine(servers=[server]).run(recipe(model="big", **changes))
+
+    return run
+
+
+def test_the_known_tokens_have_the_models_probabilities_and_the_rest_is_unknown(
+    served, engine, recipe
+):
+    greedy, rows = {"type": "greedy"}, {}
+    trace, whole = served(strategy=greedy), engine.run(recipe(strategy=greedy), rows)
+    assert trace.tokens == whole.tokens
+    for choice, row in zip(trace.choices, rows.values(), strict=True):
+        probs, column = np.exp(row) / np.exp(row).sum(), choice.table.columns[0]
+        assert column.probs == pytest.approx(np.sort(probs)[::-1][:8], abs=1e-4)
+        assert column.unknown == pytest.approx(np.sort(probs)[:-8].sum(), abs=1e-4)
+    assert Trace.model_validate_json(trace.model_dump_json()) == trace
+
+
+def test_a_column_is_marked_approximate_until_a_cut_makes_it_exact(served, engine, recipe):
+    chain = [{"type": "temperature", "value": 1.5}, {"type": "top_k", "k": 3}]
+    trace, whole = served(chain=chain), engine.run(recipe(chain=chain))
+    columns = trace.choices[0].table.columns
+    assert [column.approximate for column in columns] == [True, True, True, False]
+    assert columns[-1].probs[:3] == pytest.approx(
+        whole.choices[0].table.columns[-1].probs[:3], abs=1e-4
+    )
+    assert trace.tokens == whole.tokens
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"chain": [{"type": "top_n_sigma"}]}, "needs the whole vocabulary"),
+        ({"constraint": {"type": "json"}}, "A constraint needs the whole vocabulary"),
+        ({"strategy": {"type": "contrastive_search"}}, "Contrastive search needs hidden states"),
+        ({"strategy": {"type": "speculative"}}, "Speculation needs hidden states"),
+    ],
+)
+def test_what_needs_more_is_refused_by_name(served, changes, said):
+    with pytest.raises(DecodingError, match=said):
+        served(**changes)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "said"),
+    [
+        ({"delay": 2}, "did not answer within 0.5 s"),
+        ({"failure": (401, "Bad {key}")}, "refused the key"),
+        ({"failure": (500, "Out of memory for {key}")}, "status 500: Out of memory"),
+        ({"raw_logits": True}, "sent logits"),
+        ({"tokenize": lambda text: [1]}, "has other tokens"),
+    ],
+)
+def test_trouble_reaches_the_user_and_the_key_and_the_address_do_not(served, vllm, trouble, said):
+    vars(vllm).update(trouble)
+    with pytest.raises(DecodingError, match=said) as caught:
+        served(seconds=0.5 if "delay" in trouble else 30)
+    assert KEY not in str(caught.value)
+    assert "127.0.0.1" not in str(caught.value)
+
+
+@pytest.mark.parametrize("given", ["http://127.0.0.1", "a=ftp://b", '{"model": "a", "key": "x"}'])
+def test_a_badly_listed_server_is_refused(given):
+    with pytest.raises(ValueError, match=r"MODEL=URL|http://|no field 'key'"):
+        Engine(servers=[given])
