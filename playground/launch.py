@@ -57,7 +57,7 @@ def serve(
     """Serve the page, on the port in GRADIO_SERVER_PORT or else 7860."""
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
     # A waiting OpenMP thread spins for milliseconds by default, on a core that the browser needs.
-    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
     # Or Gradio would summarise its past events after every job, even with analytics off.
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000000")
     from playground import zerogpu

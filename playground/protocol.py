@@ -32,6 +32,10 @@ class ViewRequest(State):
     widths: dict[str, int] = Field(default_factory=dict)
     shown: dict[str, str] = Field(default_factory=dict)  # the digest of what each panel holds
 
+    def shows(self, panel: str, key: object) -> bool:
+        """Whether the browser holds the `Lazy` panel that has this key."""
+        return self.shown.get(panel) == _digest(repr(key))
+
     def canvas(self, panel: str) -> Canvas:
         width = min(4000, max(240, self.widths.get(panel) or 900))
         return Canvas(width, DARK if self.dark else LIGHT)

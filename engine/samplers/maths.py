@@ -13,6 +13,7 @@ Mask = NDArray[np.bool_]
 # Logits arrive in float32, so a value this close to a cut is on it: 0.5 + 0.3 reaches 0.8.
 ROUNDING = 1e-7
 
+_LOG2_E = float(np.log2(np.e))
 _GROUPS = 512
 _HUGE = 1e100  # its square, summed over a vocabulary, is still finite
 
@@ -49,7 +50,8 @@ class Weights:
         own = logits if self.ids is None else logits[self.ids]
         self.top = float(own.max(initial=-np.inf))
         self.shifted = own - self.top
-        self.values = np.exp(self.shifted)
+        self.values = self.shifted * _LOG2_E
+        np.exp2(self.values, out=self.values)  # a third quicker than exp, without AVX-512
         self.total = float(self.values.sum())
 
 

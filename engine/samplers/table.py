@@ -10,6 +10,7 @@ from engine.samplers.chain import Outcome
 from engine.samplers.maths import Array, Ids, best, rank_of, weights
 
 ROWS = 11
+_SMALL_TAIL = 1e-3
 
 
 class Column(Frozen):
@@ -86,10 +87,11 @@ def _column(
         probs = np.exp(shown - own.top) / own.total
         # einsum, since `@` would wake BLAS's threads beside the model's.
         nats = math.log(own.total) - float(np.einsum("i,i", own.values, own.shifted)) / own.total
-        # Summed, not subtracted from 1, so that a tiny or an empty tail is exact.
-        others = own.values.copy()
-        others[rows] = 0
-        tail = float(others.sum()) / own.total
+        tail = 1 - float(probs.sum())
+        if tail < _SMALL_TAIL:  # summed instead, so that a tiny or an empty tail is exact
+            others = own.values.copy()
+            others[rows] = 0
+            tail = float(others.sum()) / own.total
     return Column(
         label=label,
         probs=tuple(probs.tolist()),

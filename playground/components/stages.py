@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from markupsafe import Markup
@@ -20,11 +21,11 @@ from engine import (
 )
 from playground.components import controls, why
 from playground.components.cards import count, heading, note, token
-from playground.figures.canvas import blank
+from playground.figures.canvas import Figure, blank
 from playground.figures.columns import columns_figure
 from playground.figures.criterion import criterion_figure, readings_figure
 from playground.markup import job, join, put, tag
-from playground.protocol import View, ViewRequest
+from playground.protocol import Lazy, View, ViewRequest
 from playground.runs import Run, same_settings
 
 _AROUND_THE_CUT = 4
@@ -68,6 +69,14 @@ class StepView:
         panels, choices = self.view.panels, self.run.trace.choices
         choice = choices[self.position]
         panels["place"] = join(f"Token {self.position + 1:,} of {len(choices):,}")
+        # While a run grows, the step on show stays as it is.
+        key = (
+            (self.run.id, self.run.trace.tokens[: self.position + 1], self.position, self.selected),
+            (self.replay.settings, self.replay.vocabulary is None, self.view.problems),
+            (rows, as_logits, at_cut, asked, *map(self.request.canvas, ("stages", "criterion"))),
+        )
+        if self.request.shows("stages", key):
+            return
         try:
             outcome = self.replay.at(self.position)
         except MissingLogits:
@@ -90,6 +99,8 @@ class StepView:
             )
         panels["stages-note"] = note(remark) if remark else join()
         self._draw(tabulate(outcome, also, rows, choice.table.columns[0].label), picked, as_logits)
+        drawn = cast(Figure, panels["stages"])
+        panels["stages"] = Lazy(key, lambda: drawn)
 
     def _fill_recorded(self, as_logits: bool, asked: str) -> None:
         panels, choice = self.view.panels, self.run.trace.choices[self.position]

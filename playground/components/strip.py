@@ -1,12 +1,13 @@
 """The token strip: a run's text, one clickable token at a time, with the step controls."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from markupsafe import Markup
 
-from engine import Choice, common_length, percent, visible
+from engine import Choice, Piece, common_length, percent, visible
 from playground.components import controls, terms
 from playground.components.cards import card, note
 from playground.examples import RECORDINGS
@@ -110,7 +111,10 @@ def _ending(run: Run) -> str | None:
 
 def token_span(run: Run, token: int, cls: str, title: str, **attributes: Any) -> Markup:
     """A token as it reads in running text, with what cannot be read there made visible."""
-    piece = run.piece(token)
+    return _span(token, run.piece(token), cls, title, **attributes)
+
+
+def _span(token: int, piece: Piece, cls: str, title: str, **attributes: Any) -> Markup:
     label = piece.label
     if piece.data.strip(b" ") and not piece.special:
         label = " ".join(visible(part) for part in piece.data.split(b" "))
@@ -126,17 +130,26 @@ def token_span(run: Run, token: int, cls: str, title: str, **attributes: Any) ->
 
 
 def _token(run: Run, position: int, choice: Choice) -> Markup:
-    marks = {"current": ["ui.cursor", position], "changed": ["facts.change", position]}
-    shared: dict[str, Any] = {"data_action": put(cursor=position), "data_class": marks}
     if choice.token is None:
-        return tag("span", "dead end", cls="tok dead", **shared)
+        return tag("span", "dead end", cls="tok dead", **_selecting(position))
     logprob = -math.inf if choice.logprob is None else choice.logprob
     bits, forced = abs(logprob) / math.log(2), position in run.given
     title = "Forced. " * forced + f"{percent(math.exp(logprob))} from the model: {bits:.1f} bits"
     if choice.logprob is None and run.trace.model.top:
         title = "Forced. The server does not list its probability."
     shade = f"--shade:{min(1, bits / _DARKEST_BITS):.0%}"
-    return token_span(run, choice.token, "forced" if forced else "", title, style=shade, **shared)
+    cls = "forced" if forced else ""
+    return _placed(choice.token, run.piece(choice.token), cls, title, shade, position)
+
+
+@functools.lru_cache(4096)  # a growing text is drawn again several times a second
+def _placed(token: int, piece: Piece, cls: str, title: str, shade: str, position: int) -> Markup:
+    return _span(token, piece, cls, title, style=shade, **_selecting(position))
+
+
+def _selecting(position: int) -> dict[str, Any]:
+    marks = {"current": ["ui.cursor", position], "changed": ["facts.change", position]}
+    return {"data_action": put(cursor=position), "data_class": marks}
 
 
 def _branch(number: int, run: Run, others: Sequence[Run], cursor_at: CursorAt) -> Markup:

@@ -26,6 +26,11 @@ def texts(page, tab):
 
 
 def visit_a_space(model, heads):
+    import torch
+
+    if not torch.version.cuda:  # `spaces` replaces these, so a CPU build must have them too
+        torch.version.cuda, torch._C._cuda_init = "12.8", None
+        torch.cuda._is_in_bad_fork = bool
     import gradio as gr
     import spaces.zero
     from spaces.zero import client
@@ -74,7 +79,7 @@ def seen(tiny_model, tiny_heads):
     own = {"SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": "", "PYTHONPATH": str(ROOT)}
     command = [sys.executable, __file__, tiny_model, tiny_heads]
     said = subprocess.check_output(command, env=os.environ | own, timeout=600)
-    return json.loads(said.splitlines()[-1])
+    return json.loads(next(line for line in said.splitlines() if line.startswith(b"{")))
 
 
 @pytest.mark.parametrize("tab", TABS)
@@ -83,7 +88,8 @@ def test_each_tabs_run_is_one_call_and_gives_the_usual_tokens(seen, tiny_model, 
     from playground.page import Page
 
     page = Page(Engine("cpu", models=[tiny_model], heads=[tiny_heads]), [tiny_model])
-    assert seen[tab] == [texts(page, tab)[1], 1]
+    runs = 2 if tab == "constrain" else 1  # it writes the unconstrained answer afterwards
+    assert seen[tab] == [texts(page, tab)[1], runs]
 
 
 def test_a_slider_costs_no_call(seen):
