@@ -49,8 +49,6 @@ class Engine:
     ) -> None:
         self._loop = Loop()
         listed = [Server.parse(each) for each in servers]
-        # A slow server must not hold up anybody else's passes.
-        self._server_loops = {server.label: Loop() for server in listed}
         self.shelf = Shelf(device, dtype, fast, models, self._loop.uses, listed)
         self.supplies = Supplies(self.shelf, HeadStore(heads))
         if device or dtype:
@@ -91,7 +89,11 @@ class Engine:
     def start(self, runs: Sequence[tuple[Plan, LogitRows | None]]) -> list[Stream]:
         """Start planned runs together, each with the place for its logits."""
         jobs = [self._job(plan, logits) for plan, logits in runs]
-        loops = [self._server_loops.get(plan.recipe.model, self._loop) for plan, _ in runs]
+        # A server batches for itself, and its delays and errors must reach nobody else's runs.
+        apart = Loop()
+        loops = [
+            apart if plan.recipe.model in self.shelf.servers else self._loop for plan, _ in runs
+        ]
         for loop in set(loops):
             loop.submit(*(job for job, own in zip(jobs, loops, strict=True) if own is loop))
         return list(map(Stream, loops, jobs))

@@ -45,6 +45,11 @@ class Plan:
                 "the prompt is raw text" if card.has_template else "the model has no chat template"
             )
             warnings.append(f"The system prompt is not used, because {why}.")
+        if card.top and recipe.strategy.type == "beam" and any(s.enabled for s in recipe.chain):
+            warnings.append(
+                "After samplers, beam scores leave out the tokens that the server does not list, "
+                "so they are approximate. With no sampler they are exact."
+            )
         length = recipe.max_tokens
         if card.context is not None and len(prompt) + length > card.context:
             length = card.context - len(prompt)

@@ -32,6 +32,7 @@ class Jobs:
         self._engine, self._runs = engine, runs
         self._tasks: dict[str, Task] = {}
         self.line = Line()
+        self._server_lines = {name: Line() for name in engine.shelf.servers}
 
     def pace(self) -> float:
         """Seconds between reports. Drawing takes cores from the model, so a crowd gets fewer."""
@@ -62,10 +63,13 @@ class Jobs:
     def _started(self, request: JobRequest, work: Callable[[Task], None]) -> Iterator[Task]:
         task = Task(self._engine, self._runs, request, pace=self.pace)
 
+        # A slow server must not keep the visitors of other models waiting.
+        line = self._server_lines.get(str(request.recipe.get("model")), self.line)
+
         def guarded() -> None:
             try:
                 # Every page that opens asks for a load, which shares no pass.
-                with nullcontext() if request.name == "load" else self.line.turn(task.wait):
+                with nullcontext() if request.name == "load" else line.turn(task.wait):
                     work(task)
             except Stopped:
                 pass

@@ -1,11 +1,13 @@
 """The `decoding-playground` command."""
 
+import json
 import os
 from typing import Annotated, Any
 
 import typer
 
-from engine import DEFAULT_MODEL, Engine, load_plugin, on_ray
+from engine import DEFAULT_MODEL, DecodingError, Engine, Server, load_plugin, on_ray, parse_json
+from engine.memory import share_one_heap
 from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors
 
 MODELS = (
@@ -40,8 +42,8 @@ def serve(
         list[str] | None,
         typer.Option(
             "--server",
-            envvar="PLAYGROUND_SERVER",
-            help="Offer a vLLM or llama.cpp server too, as MODEL=URL or as JSON.",
+            help="Offer a vLLM or llama.cpp server too, as MODEL=URL or as JSON. "
+            "PLAYGROUND_SERVER holds one JSON object, or a JSON list of either kind.",
         ),
     ] = None,
     ray: Annotated[
@@ -51,7 +53,8 @@ def serve(
         ),
     ] = None,
     replicas: Annotated[
-        int, typer.Option(envvar="PLAYGROUND_REPLICAS", min=1, help="Engines on that cluster.")
+        int,
+        typer.Option(envvar="PLAYGROUND_REPLICAS", min=1, help="Engines on the cluster of --ray."),
     ] = 2,
 ) -> None:
     """Serve the page, on the port in GRADIO_SERVER_PORT or else 7860."""
@@ -60,6 +63,7 @@ def serve(
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")
     # Or Gradio would summarise its past events after every job, even with analytics off.
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000000")
+    share_one_heap()
     from playground import zerogpu
     from playground.page import Page
 
@@ -67,11 +71,17 @@ def serve(
         for plugin in plugins or []:
             load_plugin(plugin)
         offered = list(dict.fromkeys([*(models or []), *MODELS, *filter(None, [draft])]))
+        listed = [Server.parse(each) for each in servers or _servers_in_the_environment()]
+        names = [server.label for server in listed]
+        if taken := {*names} & {*offered}:
+            raise DecodingError(
+                f"{min(taken)} is a model's name. Give the server another.", "server"
+            )
         settings: dict[str, Any] = {
             "device": device,
             "dtype": dtype,
             "heads": heads or (),
-            "servers": servers or (),
+            "servers": listed,
         }
         engine: Engine
         if ray:
@@ -80,8 +90,20 @@ def serve(
             engine = zerogpu.on_zerogpu(offered, **settings)
         else:
             engine = Engine(models=offered, **settings)
-        page = Page(engine, [*offered, *engine.shelf.servers], draft)
+        for name in names:  # a missing tokenizer is for the operator to find, not a visitor
+            engine.card(name)
+        page = Page(engine, [*offered, *names] if models else [*names, *offered], draft)
     page.launch()
+
+
+def _servers_in_the_environment() -> list[str]:
+    """Other variables are split at spaces, which JSON may hold."""
+    given = os.environ.get("PLAYGROUND_SERVER", "").strip()
+    if not given.startswith(("{", "[")):
+        return given.split()
+    found = parse_json(given, "PLAYGROUND_SERVER")
+    listed = found if isinstance(found, list) else [found]
+    return [each if isinstance(each, str) else json.dumps(each) for each in listed]
 
 
 def main() -> None:

@@ -153,7 +153,8 @@ class Page:
                 # As text, because gradio_client takes any object with a "path" for a file.
                 traces.append(task.start(Recipe.model_validate(recipe)).finish().model_dump_json())
 
-            request = JobRequest(tab="", recipe={}, ui={}, id=self.runs.new_id(), name="run")
+            named = {"model": recipe.get("model")} if isinstance(recipe, dict) else {}
+            request = JobRequest(tab="", recipe=named, ui={}, id=self.runs.new_id(), name="run")
             async for report in self.jobs.reports(request, work):
                 if said := [f"{at}: {text}" if at else text for at, text in report["problems"]]:
                     raise gr.Error(" ".join(said), print_exception=False)

@@ -1,5 +1,6 @@
 // Work on the model goes through Gradio's queue, one job at a time. A new job stops the one before.
 
+import { forgetLink } from "./sharing.js";
 import { snapshot, state } from "./state.js";
 
 const BACKGROUND = ["load", "rebuild"];
@@ -27,6 +28,7 @@ export class Jobs {
     const id = Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join("");
     this.current = { ...job, id, tab: state.tab, applied: new Set() };
     if (job.name !== "rebuild") this.views.problems.job = [];
+    if (![...BACKGROUND, "link"].includes(job.name)) forgetLink();
     state.job = { stoppable: !BACKGROUND.includes(job.name), share: null };
     this.views.sync();
     this.submit({ ...snapshot(), ...job, id });

@@ -12,6 +12,11 @@ function download(name, text) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
+/** The address must not go on naming a run that is no longer on show. */
+export function forgetLink() {
+  if (location.hash) history.replaceState(null, "", location.pathname + location.search);
+}
+
 export class Sharing {
   constructor(root, server, views, jobs, act) {
     Object.assign(this, { server, views, jobs, act, picker: root.querySelector('input[type="file"]') });
@@ -58,6 +63,8 @@ export class Sharing {
     });
     this.picker.value = "";
     const { action } = await this.ask(this.server.open_file(address.split(",").pop()));
-    if (action) this.act(action);
+    if (!action) return;
+    forgetLink();
+    this.act(action);
   }
 }

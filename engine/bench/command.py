@@ -14,7 +14,10 @@ from rich.table import Table
 from engine.api import Engine
 from engine.assets import ASSETS
 from engine.bench import masks, quality, report
+from engine.bench.plot import svg
 from engine.bench.speed import ours, race
+from engine.drafters.store import FILES
+from engine.errors import DecodingError
 from engine.files import parse_json, read_prompts
 from engine.models.card import DEFAULT_MODEL
 from engine.plugins import load_plugin
@@ -34,7 +37,8 @@ def bench(
     drafters: Annotated[
         list[str] | None,
         typer.Option(
-            "--drafter", help="Also measure medusa, lookup or model, or one given as JSON."
+            "--drafter",
+            help="Also measure this one: a name, NAME:NODES, or JSON.",
         ),
     ] = None,
     draft: Annotated[str, typer.Option(help="The model for --drafter model.")] = DEFAULT_MODEL,
@@ -66,9 +70,20 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     device: Device = None,
     dtype: Dtype = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Measure every drafter that the model has.")
+    ] = False,
+    plot: Annotated[Path | None, typer.Option(help="Draw the speeds into this SVG file.")] = None,
+    shape: Annotated[
+        str | None, typer.Option(help="Measure random weights instead: SmolLM2-1.7B, Llama-3-8B.")
+    ] = None,
+    bandwidth: Annotated[
+        float | None,
+        typer.Option(min=0.1, help="The memory's, in GB/s; by default it is measured."),
+    ] = None,
 ) -> None:
     """Measure tokens a second beside transformers' generate, with the same settings."""
-    from engine.bench import peers
+    from engine.bench import peers, shapes
     from engine.bench.search import branches
 
     found: Any
@@ -90,7 +105,16 @@ def bench(
             Recipe(model=model, prompt=row["prompt"], max_tokens=max_tokens, seed=seed, **settings)
             for seed, row in enumerate(rows)
         ]
-        if schemas:
+        if plot and (schemas or constraints or sweep or lanes or search):
+            raise DecodingError("--plot draws speeds, and this measures something else.")
+        if plot and (plot.is_dir() or not plot.parent.is_dir()):
+            raise DecodingError(f"{plot} cannot be written: name a file in a folder that exists.")
+        if shape:
+            found = shapes.measure(
+                engine, shape, max(8, max_tokens), bandwidth and bandwidth * 1e9, progress
+            )
+            table = report.table(found)
+        elif schemas:
             found = masks.coverage(schemas, progress)
         elif constraints:
             found = masks.costs(engine, model, progress)
@@ -103,31 +127,56 @@ def bench(
         else:
             for recipe in recipes:
                 engine.plan(recipe)
-            strategies = _speculations(drafters or (), draft, nodes or [7], not temperature)
+            drafters = [*(_at_hand(engine, model, draft) if everything else ()), *(drafters or ())]
+            strategies = _speculations(drafters, draft, nodes or [7], not temperature)
             for strategy in strategies.values():
                 for needed in engine.plan(recipes[0].replace(strategy=strategy)).recipe.models:
                     engine.load(needed, progress)
             info, methods = engine.load(model, progress), {report.PLAIN: ours(engine)}
             methods |= {name: ours(engine, strategy=each) for name, each in strategies.items()}
             if with_peers:
-                assistant = draft if "model" in (drafters or ()) else None
-                methods |= peers.methods(engine, model, assistant, temperature, top_p)
+                kinds = {each["drafter"].get("type") for each in strategies.values()}
+                assistant = draft if "model" in kinds else None
+                methods |= peers.methods(
+                    engine, model, assistant, temperature, top_p, "lookup" in kinds
+                )
             said = f"temperature {temperature:g}, top-p {top_p:g}" if temperature else "greedy"
-            found = report.figures(info, said, race(methods, recipes, progress))
+            categories = [str(row.get("category", "all")) for row in rows]
+            found = report.figures(info, said, race(methods, recipes, progress), categories)
             table = report.table(found)
     if as_json or table is None:
         print(json.dumps(found, indent=2))
     else:
         Console(markup=False, width=None if sys.stdout.isatty() else 130).print(table)
+    if plot:
+        plot.write_text(svg(found), "utf-8")
+
+
+def _at_hand(engine: Engine, model: str, draft: str) -> list[str]:
+    trained = [kind for kind in FILES if engine.supplies.heads.find(model, kind)]
+    related = (
+        draft != model
+        and engine.card(model).vocabulary.first_difference(engine.card(draft).vocabulary) is None
+    )
+    return ["auto", *trained, "lookup", *["model"] * related]
 
 
 def _speculations(
     drafters: Sequence[str], draft: str, budgets: Sequence[int], greedy: bool
 ) -> dict[str, dict[str, Any]]:
     strategies = {}
-    for name, budget in itertools.product(drafters, budgets):
+    for given, budget in itertools.product(drafters, budgets):
+        name, _, own_budget = given.rpartition(":")
+        if own_budget.isdecimal():
+            label, budget = f"{name} {own_budget}", int(own_budget)
+        else:
+            name, label = given, f"{given} {budget}" if len(budgets) > 1 else given
         own = {"type": name, **({"model": draft} if name == "model" else {})}
         drafter = parse_json(name, "--drafter") if name.startswith("{") else own
-        strategy = {"type": "speculative", "drafter": drafter, "nodes": budget, "greedy": greedy}
-        strategies[f"{name} {budget}" if len(budgets) > 1 else name] = strategy
+        strategies[label] = {
+            "type": "speculative",
+            "drafter": drafter,
+            "nodes": budget,
+            "greedy": greedy,
+        }
     return strategies

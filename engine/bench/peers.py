@@ -1,4 +1,4 @@
-"""transformers' `generate`, as a method to measure against."""
+"""Other engines, as methods to measure against."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from engine.api import Engine
-from engine.bench.report import PEER
+from engine.bench import llama_cpp
+from engine.bench.report import ASSISTED, LLAMA_CPP, LOOKUP, PEER
 from engine.bench.speed import Method, Output
 from engine.models import hub
 from engine.recipe import Recipe
@@ -40,7 +41,12 @@ def generate(engine: Engine, model: Any, **options: Any) -> Method:
 
 
 def methods(
-    engine: Engine, name: str, assistant: str | None, temperature: float, top_p: float
+    engine: Engine,
+    name: str,
+    assistant: str | None,
+    temperature: float,
+    top_p: float,
+    lookup: bool = False,
 ) -> dict[str, Method]:
     # top_k=0, or generate would add a top-k of 50.
     sampling = {"temperature": temperature, "top_p": top_p, "top_k": 0} if temperature else {}
@@ -48,7 +54,11 @@ def methods(
     model = load(engine, name)
     found = {PEER: generate(engine, model, **options)}
     if assistant:
-        found["assisted"] = generate(
+        found[ASSISTED] = generate(
             engine, model, assistant_model=load(engine, assistant), **options
         )
+    if lookup:
+        found[LOOKUP] = generate(engine, model, prompt_lookup_num_tokens=7, **options)
+    if llama_cpp.usable(card := engine.card(name)):
+        found[LLAMA_CPP] = llama_cpp.method(engine, card, model, temperature, top_p)
     return found

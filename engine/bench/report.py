@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.table import Table
@@ -12,9 +12,14 @@ from engine.models.card import ModelInfo
 from engine.trace import library_versions
 
 PEER, PLAIN = "generate", "plain"
+ASSISTED, LOOKUP, LLAMA_CPP = "assisted", "generate with lookup", "llama.cpp F16"
+PEERS = (PEER, ASSISTED, LOOKUP, LLAMA_CPP)
 
 
-def figures(info: ModelInfo, settings: str, timings: Mapping[str, Timings]) -> dict[str, Any]:
+def figures(
+    info: ModelInfo, settings: str, timings: Mapping[str, Timings], categories: Sequence[str] = ()
+) -> dict[str, Any]:
+    """`categories`, where given, has one for each prompt."""
     plain, peer = timings[PLAIN], timings.get(PEER)
     return {
         "model": info.model_dump(),
@@ -22,11 +27,13 @@ def figures(info: ModelInfo, settings: str, timings: Mapping[str, Timings]) -> d
         "libraries": library_versions(),
         "settings": settings,
         "prompts": len(plain.outputs),
-        "methods": {name: _figures(own, plain, peer) for name, own in timings.items()},
+        "methods": {name: _figures(own, plain, peer, categories) for name, own in timings.items()},
     }
 
 
-def _figures(own: Timings, plain: Timings, peer: Timings | None) -> dict[str, Any]:
+def _figures(
+    own: Timings, plain: Timings, peer: Timings | None, categories: Sequence[str]
+) -> dict[str, Any]:
     pairs = zip(own.outputs, plain.outputs, strict=True)
     return {
         "tokens": own.tokens,
@@ -35,6 +42,10 @@ def _figures(own: Timings, plain: Timings, peer: Timings | None) -> dict[str, An
         "same_as_plain": sum(a.tokens == b.tokens for a, b in pairs),
         "against_plain": own.rate / plain.rate,
         "quartiles_against_plain": own.spread_against(plain),
+        "against_plain_by_category": {
+            name: own.among(categories, name).rate / plain.among(categories, name).rate
+            for name in dict.fromkeys(categories)
+        },
         "against_generate": peer and own.rate / peer.rate,
         "quartiles": peer and own.spread_against(peer),
     }
@@ -44,13 +55,26 @@ def _ratio(value: float | None, quartiles: tuple[float, float]) -> str:
     return "" if value is None else f"{value:.2f} ({quartiles[0]:.2f}–{quartiles[1]:.2f})"
 
 
+def _shape(found: dict[str, Any] | None) -> str:
+    if found is None:
+        return ""
+    eager = f" CUDA graphs failed: {found['graphs_failed']}" if found["graphs_failed"] else ""
+    return (
+        f" A step reads {found['weights_gb']:.2f} GB in {found['step_ms']:.2f} ms: "
+        f"{found['share_of_bandwidth']:.0%} of the {found['bandwidth_is']} "
+        f"{found['bandwidth_gb_s']:,.0f} GB/s. A round of 64 nodes, with its drafting, takes "
+        f"{found['round_against_step']:.2f} steps.{eager}"
+    )
+
+
 def table(report: dict[str, Any]) -> Table:
     model = report["model"]
     shown = Table(
-        *("Method", "Tokens", "Tokens/s", "Tokens/pass", "× plain", "× generate", "Same"),
+        *("Method", "Tokens", "Tokens/s", "Tokens/pass", "× plain", "Worst", "× generate", "Same"),
         title=f"{model['name']}: {report['prompts']} prompts, {report['settings']}",
         caption=f"{model['device']}, {model['dtype']}, {model['path']} path; {report['machine']}. "
-        "In brackets: quartiles over the prompts. Same: outputs equal to plain decoding's.",
+        "In brackets: quartiles over the prompts. Worst: × plain in the slowest category of "
+        f"prompts. Same: outputs equal to plain decoding's.{_shape(report.get('shape'))}",
     )
     for name, row in report["methods"].items():
         shown.add_row(
@@ -59,6 +83,7 @@ def table(report: dict[str, Any]) -> Table:
             f"{row['tokens_a_second']:.1f}",
             f"{row['tokens_a_pass']:.2f}",
             _ratio(row["against_plain"], row["quartiles_against_plain"]),
+            f"{min(row['against_plain_by_category'].values(), default=row['against_plain']):.2f}",
             _ratio(row["against_generate"], row["quartiles"]),
             str(row["same_as_plain"]),
         )

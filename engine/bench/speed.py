@@ -43,6 +43,11 @@ class Timings:
     def tokens_a_pass(self) -> float:
         return self.tokens / sum(output.passes for output in self.outputs)
 
+    def among(self, categories: Sequence[str], name: str) -> "Timings":
+        """Of the prompts in one category."""
+        places = [place for place, own in enumerate(categories) if own == name]
+        return Timings([self.outputs[at] for at in places], [self.seconds[at] for at in places])
+
     def spread_against(self, other: "Timings") -> tuple[float, float]:
         """The quartiles of the speed ratio over the prompts."""
         ratios = [own / theirs for own, theirs in zip(self.rates, other.rates, strict=True)]

@@ -13,7 +13,7 @@ from engine.models.tree import Model, Request, Scores
 from engine.options import Option
 from engine.samplers.chain import Chain
 from engine.samplers.luck import Luck
-from engine.samplers.maths import Array
+from engine.samplers.maths import Array, Row
 from engine.steps import Shortlist
 
 if TYPE_CHECKING:
@@ -57,9 +57,13 @@ class Drafting:
     """A drafter at work on one run."""
 
     layers: tuple[int, ...] = ()  # the target's hidden layers that `learn` is given
+    reads_prompt = False  # whether it needs them for every token, so that no cache may supply one
     models: tuple[Model, ...] = ()  # its own, which must stay loaded
     notes: tuple[str, ...] = ()
     about: str = ""
+
+    def prepare(self, nodes: int, timeless: bool) -> None:
+        """Called outside the loop. If `timeless`, drafts decide the text, so no clock may."""
 
     def propose(self, order: Order) -> Draft | Proposing:
         """A draft; or, where it needs a model of its own, a generator that asks the loop."""
@@ -67,6 +71,9 @@ class Drafting:
 
     def learn(self, hidden: Sequence[Tensor]) -> None:
         """Take the target's states, [nodes, hidden] for each layer, along the accepted path."""
+
+    def watch(self, logits: Row, accepted: Sequence[int]) -> None:
+        """See how its draft fared: the logits of the root and of each guess, and which passed."""
 
     def close(self) -> None:
         """The run has ended."""

@@ -94,14 +94,12 @@ def parse(tensors: Mapping[str, Tensor]) -> HeadWeights:
         for head in range(count)
     ]
     if token_map is not None:
-        _expect(
-            token_map.dim() == 1 and not token_map.is_floating_point(), "token_map holds no ids"
-        )
+        expect(token_map.dim() == 1 and not token_map.is_floating_point(), "token_map holds no ids")
         token_map = token_map.long()
     return HeadWeights(heads, [outputs[key] for key in sorted(outputs)], token_map, fuse)
 
 
-def _expect(holds: bool, otherwise: str) -> None:
+def expect(holds: bool, otherwise: str) -> None:
     if not holds:
         raise DecodingError(otherwise)
 
@@ -111,7 +109,7 @@ def fitted(weights: HeadWeights, hidden: int, width: int) -> HeadWeights:
     ids, outputs = weights.token_map, weights.outputs
     if ids is not None:
         inside = len(ids) > 0 and int(ids.min()) >= 0 and int(ids.max()) < width
-        _expect(
+        expect(
             inside and len(ids.unique()) == len(ids), f"token_map is no set of ids under {width:,}"
         )
         # vLLM may store whole output matrices, and cut them as it loads.
@@ -126,13 +124,13 @@ def fitted(weights: HeadWeights, hidden: int, width: int) -> HeadWeights:
         sizes = ((2 * inner, 2 * hidden), (hidden, inner), (hidden, 2 * hidden))
         shapes += [(weights.fuse[name], size) for name, size in zip(_FUSE, sizes, strict=True)]
     for tensor, shape in shapes:
-        _expect(
+        expect(
             tensor.shape == shape,
             f"a tensor is {list(tensor.shape)}, and this model needs {list(shape)}",
         )
-        _expect(bool(tensor.isfinite().all()), "a tensor holds NaN or infinity")
+        expect(bool(tensor.isfinite().all()), "a tensor holds NaN or infinity")
     for number, head in enumerate(weights.blocks, 1):
-        _expect(
+        expect(
             any(bool(weight.any()) for weight, _ in head),
             f"head {number} is untrained: its weights are all zero",
         )
@@ -142,8 +140,8 @@ def fitted(weights: HeadWeights, hidden: int, width: int) -> HeadWeights:
 def check_whole(weights: HeadWeights, record: Mapping[str, Any]) -> None:
     """Our own heads have parts that other layouts lack, so only their record shows one missing."""
     sees_token = dict(record.get("training") or {}).get("sees_token")
-    _expect(len(weights.blocks) == record.get("medusa_num_heads"), "a head is missing")
-    _expect(weights.token_map is not None, "token_map is missing")
-    _expect(
+    expect(len(weights.blocks) == record.get("medusa_num_heads"), "a head is missing")
+    expect(weights.token_map is not None, "token_map is missing")
+    expect(
         bool(weights.fuse) == sees_token, "the block that reads the token just chosen is missing"
     )

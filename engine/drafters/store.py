@@ -7,13 +7,15 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from engine.assets import ASSETS
 from engine.errors import DecodingError
 from engine.models import hub
 
+Kind = Literal["medusa", "eagle"]
 WEIGHTS = "medusa_lm_head.safetensors"
+FILES: dict[Kind, str] = {"eagle": "model.safetensors", "medusa": WEIGHTS}  # the better one first
 _HUB_FILES = ("config.json", "medusa_lm_head.*", "model*.safetensors", "pytorch_model*.bin")
 
 
@@ -21,8 +23,8 @@ def canonical(model: str) -> str:
     return str(Path(model).resolve()) if Path(model).is_dir() else model
 
 
-def folder_name(model: str) -> str:
-    return re.sub(r"[^\w.]+", "-", canonical(model)).strip("-.")[-120:] + "-medusa"
+def folder_name(model: str, kind: Kind = "medusa") -> str:
+    return re.sub(r"[^\w.]+", "-", canonical(model)).strip("-.")[-120:] + f"-{kind}"
 
 
 def home() -> Path:
@@ -31,8 +33,8 @@ def home() -> Path:
     return Path(data) / "decoding-playground" / "heads"
 
 
-def train_command(model: str) -> str:
-    return f"python -m engine train medusa --model {shlex.quote(model)}"
+def train_command(model: str, kind: Kind = "medusa") -> str:
+    return f"python -m engine train {kind} --model {shlex.quote(model)}"
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,11 @@ class StoredHeads:
         return cls(path, config)
 
     @property
+    def kind(self) -> Kind:
+        named = str(self.config.get("architectures")).lower()
+        return "eagle" if "draft_vocab_size" in self.config or "eagle" in named else "medusa"
+
+    @property
     def record(self) -> dict[str, Any] | None:
         """The config, if `train` wrote it. Published ones have a version too, as text."""
         ours = isinstance(self.config.get("version"), int) and "data" in self.config
@@ -70,7 +77,7 @@ class StoredHeads:
         )
         try:
             return (
-                f"{where}; held out, head 1 is right "
+                f"{where}; held out, {'head 1' if self.kind == 'medusa' else 'step 1'} is right "
                 f"{self.config['held_out_accuracy'][0]['top1']:.0%} of the time."
             )
         except (LookupError, TypeError, ValueError):
@@ -86,21 +93,21 @@ class HeadStore:
     """The operator's heads come first, then those trained on this machine, then the bundled."""
 
     def __init__(self, listed: Sequence[str] = ()) -> None:
-        self._listed: dict[str, StoredHeads] = {}
+        self._listed: dict[tuple[str, Kind], StoredHeads] = {}
         for entry in listed:
             model, _, place = ("", "", entry) if Path(entry).exists() else entry.rpartition("=")
             heads = StoredHeads.at(place)
             if not (name := model or heads.model):
                 message = f"{place} does not name its model. Give it as MODEL={place}."
                 raise DecodingError(message, "heads")
-            self._listed[canonical(name)] = heads
+            self._listed[canonical(name), heads.kind] = heads
 
-    def find(self, model: str) -> StoredHeads | None:
-        if listed := self._listed.get(canonical(model)):
+    def find(self, model: str, kind: Kind = "medusa") -> StoredHeads | None:
+        if listed := self._listed.get((canonical(model), kind)):
             return listed
         for root in (home(), ASSETS / "heads"):
-            if (root / folder_name(model) / WEIGHTS).exists():
-                heads = StoredHeads.at(str(root / folder_name(model)))
+            if (root / folder_name(model, kind) / FILES[kind]).exists():
+                heads = StoredHeads.at(str(root / folder_name(model, kind)))
                 if heads.model == canonical(model):
                     return heads
         return None

@@ -30,6 +30,11 @@ class KeyValues:
         shape = (config.num_hidden_layers, 2 * heads, 0, head_size(config))
         return cls(torch.zeros(shape, dtype=dtype, device=device), np.zeros(0, np.int64))
 
+    @classmethod
+    def like(cls, tensor: Tensor, layers: int, heads: int, size: int) -> "KeyValues":
+        """An empty one, in the dtype of `tensor` and on its device."""
+        return cls(tensor.new_zeros(layers, 2 * heads, 0, size), np.zeros(0, np.int64))
+
     @property
     def nbytes(self) -> int:
         return self.buffer.nbytes
@@ -68,12 +73,19 @@ class Placement:
     def of(cls, request: Request) -> "Placement":
         return cls(cast(KeyValues, request.tree.memory), request.nodes)
 
+    def __len__(self) -> int:
+        return len(self.depths)
+
+    def seen(self, window: int | None = None) -> NDArray[np.bool_]:
+        """[nodes, slots]. A window is measured along the path, not in slots."""
+        if window is None:
+            return self.visible
+        near = self.depths[:, None] - self.cache.depths[: self.width] < window
+        return cast(NDArray[np.bool_], self.visible & near)
+
     def mask(self, window: int | None = None) -> Tensor:
-        """Additive, [nodes, slots]. A window is measured along the path, not in slots."""
-        visible = self.visible
-        if window is not None:
-            visible = visible & (self.depths[:, None] - self.cache.depths[: self.width] < window)
-        additive = np.where(visible, np.float32(0), np.float32(-np.inf))
+        """`seen`, to be added to the scores."""
+        additive = np.where(self.seen(window), np.float32(0), np.float32(-np.inf))
         return torch.from_numpy(additive).to(self.cache.buffer)
 
     def paths(self) -> NDArray[np.int32]:

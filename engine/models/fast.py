@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention, silu
 
@@ -130,21 +131,27 @@ class FastModel(Model):
     def grow(self, requests: Sequence[Request]) -> list[Scores]:
         nodes = [node for request in requests for node in request.nodes]
         tokens, depths = torch.tensor([(n.token, n.depth) for n in nodes], device=self.device).T
+        places = [Placement.of(request) for request in requests]
+        layers = {layer for request in requests for layer in request.layers}
+        return self._scores(requests, self._states(tokens, depths, places, layers))
+
+    def _states(
+        self, tokens: Tensor, depths: Tensor, places: Sequence[Placement], layers: set[int]
+    ) -> list[Tensor]:
+        """transformers' `hidden_states`, of which only `layers` and the last are right."""
         angles = depths[:, None, None] * self.frequencies
         turn = torch.complex(angles.cos(), angles.sin()) * self.rope_scale  # [nodes, 1, size / 2]
         x = self.embedding[tokens].to(self.dtype)  # [nodes, hidden]
-        places = [Placement.of(request) for request in requests]
         indices = range(len(self.layers) + 1)
-        wanted = {indices[layer] for request in requests for layer in request.layers}
-        x, inputs = self._run_layers(x, turn, places, wanted - {len(self.layers)})
-        states = [inputs.get(index, x) for index in indices[:-1]]
-        return self._scores(requests, [*states, self._normed(x, self.norm)])
+        wanted = {indices[layer] for layer in layers} - {len(self.layers)}
+        x, inputs = self._run_layers(x, turn, places, wanted)
+        return [*(inputs.get(index, x) for index in indices[:-1]), self._normed(x, self.norm)]
 
     def _run_layers(
         self, x: Tensor, turn: Tensor, places: Sequence[Placement], wanted: set[int]
     ) -> tuple[Tensor, dict[int, Tensor]]:
         """The last layer's output, and the input of each layer in `wanted`."""
-        counts, group = [len(place.depths) for place in places], self.heads // self.kv_heads
+        counts, group = [len(place) for place in places], self.heads // self.kv_heads
         masks = {
             window: [place.mask(window).repeat(group, 1) for place in places]
             for window in {layer.window for layer in self.layers}
@@ -183,14 +190,20 @@ class FastModel(Model):
         mixed = scaled_dot_product_attention(queries, keys, values, mask)
         return mixed.reshape(self.heads, -1, self.size).transpose(0, 1).flatten(1)
 
+    def _on_host(self, logits: Tensor) -> NDArray[np.float32]:
+        """The one copy of a pass. Into pinned memory it is several times as quick."""
+        if not logits.is_cuda:
+            return logits.float().cpu().numpy()
+        return (
+            torch.empty(logits.shape, dtype=torch.float32, pin_memory=True)
+            .copy_(logits.float())
+            .numpy()
+        )
+
     def _scores(self, requests: Sequence[Request], states: list[Tensor]) -> list[Scores]:
         spans = list(zip(requests, accumulate(len(r.nodes) for r in requests), strict=True))
         rows = torch.cat([states[-1][end - request.wanted : end] for request, end in spans])
-        logits = (
-            self.head(rows).float().cpu().numpy()
-            if len(rows)
-            else np.zeros((0, self.card.width), np.float32)
-        )
+        logits = self._on_host(self.head(rows) if len(rows) else rows.new_zeros(0, self.card.width))
         pieces = np.split(logits, list(accumulate(request.wanted for request in requests))[:-1])
         return [
             Scores(piece, tuple(states[i][end - len(request.nodes) : end] for i in request.layers))

@@ -1,5 +1,6 @@
 """From a card to a model with weights, on the quickest path that suits it."""
 
+import threading
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,10 +12,15 @@ from transformers.utils import logging
 from engine.errors import DecodingError
 from engine.models import devices, fast, hub, kernel, linear
 from engine.models.card import Card, ModelInfo
+from engine.models.graphs import GraphedModel
 from engine.models.native import NativeModel
 from engine.models.pathwise import PathwiseModel
 from engine.models.reference import ReferenceModel, attends_over_trees
 from engine.models.tree import Model
+
+# transformers patches its own classes while it builds a model. Two engines that did so at once
+# could leave a patch in place, and tied weights would be missing from every later model.
+_BUILDING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Loader:
 
     def bytes_needed(self, card: Card) -> int:
         """The size of the weights once loaded, from the config alone."""
-        with hub.explaining(card.name), torch.device("meta"):
+        with _BUILDING, hub.explaining(card.name), torch.device("meta"):
             skeleton = AutoModelForCausalLM.from_config(
                 type(card.config).from_dict(card.config.to_dict())
             )
@@ -53,14 +59,27 @@ class Loader:
         )
         return int(count * (2 if half and packs else self.dtype.itemsize))
 
+    def _why_not_fast(self, card: Card) -> str | None:
+        return fast.unsuited(card.config) if self.fast else "it is switched off"
+
     def load(self, card: Card, progress: hub.Progress = hub.silent) -> Model:
         progress("Reading the weights", None)
-        reason = fast.unsuited(card.config) if self.fast else "it is switched off"
         # The fast path converts matrix by matrix, so it reads the checkpoint as it is stored.
-        source = self._read(card, progress, self.dtype if reason else "auto")
+        source = self._read(card, progress, self.dtype if self._why_not_fast(card) else "auto")
+        return self.convert(card, source, hub.revision(card.name), progress)
+
+    def convert(
+        self,
+        card: Card,
+        source: Any,
+        revision: str | None = None,
+        progress: hub.Progress = hub.silent,
+    ) -> Model:
+        """Our model, from transformers'."""
+        reason = self._why_not_fast(card)
         info = ModelInfo(
             name=card.name,
-            revision=hub.revision(card.name),
+            revision=revision,
             device=str(self.device),
             dtype=devices.dtype_name(self.dtype),
             path="fast",
@@ -79,15 +98,16 @@ class Loader:
 
     def _read(self, card: Card, progress: hub.Progress, dtype: torch.dtype | str) -> Any:
         logging.disable_progress_bar()
-        source, report = hub.pretrained(
-            AutoModelForCausalLM,
-            card.name,
-            hub.WEIGHT_FILES,
-            progress,
-            dtype=dtype,
-            weights_only=True,
-            output_loading_info=True,
-        )
+        with _BUILDING:
+            source, report = hub.pretrained(
+                AutoModelForCausalLM,
+                card.name,
+                hub.WEIGHT_FILES,
+                progress,
+                dtype=dtype,
+                weights_only=True,
+                output_loading_info=True,
+            )
         if missing := sorted(report["missing_keys"]):
             # transformers would fill them with random numbers.
             message = f"{card.name} lacks {len(missing)} of its weights, such as {missing[0]}."
@@ -97,6 +117,8 @@ class Loader:
     def _fast(self, card: Card, info: ModelInfo, source: Any, progress: hub.Progress) -> Model:
         """On the CPU: our kernel, else FBGEMM's, else plain float32. No weight is rounded."""
         plain = partial(linear.plain, dtype=self.dtype, device=self.device)
+        if self.device.type == "cuda":
+            return GraphedModel(card, info, source, plain, progress)
         if not self.wants_packing:
             return fast.FastModel(card, info, source, plain, progress)
 

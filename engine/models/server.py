@@ -2,10 +2,12 @@
 
 import math
 import os
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
+from urllib.parse import urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,8 +40,8 @@ class Server(Frozen, hide_input_in_errors=True):
     @field_validator("url")
     @classmethod
     def _root(cls, url: str) -> str:
-        if not url.startswith(("http://", "https://")):
-            raise DecodingError("A server's address starts with http:// or https://.")
+        if not url.startswith(("http://", "https://")) or not urlsplit(url).hostname:
+            raise DecodingError("A server's address is http:// or https://, and then a host.")
         return url.rstrip("/").removesuffix("/v1")
 
     @classmethod
@@ -137,8 +139,10 @@ class ServerModel(Model):
 
     def _fail(self, what: str) -> NoReturn:
         """Visitors read this, so it holds neither the address nor the key."""
-        for secret in filter(None, (self._key, self.server.url)):
+        place = urlsplit(self.server.url)
+        for secret in filter(None, (self._key, self.server.url, place.netloc, place.password)):
             what = what.replace(secret, "…")
+        what = re.sub(rf"(?<![\w.-]){re.escape(str(place.hostname))}(:\d+)?(?![\w-])", "…", what)
         raise DecodingError(
             f"The server of {self.card.name} {what[:300].rstrip('.')}.", "model"
         ) from None

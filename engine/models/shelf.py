@@ -1,8 +1,5 @@
 """The models in memory: loaded on demand, and unloaded when another needs the room."""
 
-import ctypes
-import gc
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -10,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS
+from engine.memory import give_back
 from engine.models.card import Card
 from engine.models.hub import Progress, out_of_memory, silent
 from engine.models.prefixes import Prefixes
@@ -85,6 +83,11 @@ class Shelf:
         with self._load_lock:
             return self.model_at_hand(name) or self._load(card, progress)
 
+    def put(self, model: Model) -> None:
+        """Hold a model that was built in memory. It is never unloaded."""
+        with self._lock:
+            self._cards[model.card.name], self._models[model.card.name] = model.card, (model, 0)
+
     def _load(self, card: Card, progress: Progress) -> Model:
         size = self.loader.bytes_needed(card)
         self._make_room(card.name, size)
@@ -96,7 +99,7 @@ class Shelf:
             message = f"Memory ran out while loading {card.name}. Choose a smaller model."
             raise DecodingError(message, "model") from None
         finally:
-            _give_memory_back()
+            give_back()
         with self._lock:
             self._models[card.name] = (model, size)
         return model
@@ -121,11 +124,4 @@ class Shelf:
                 if size > room:
                     self.prefixes.forget(self._models.pop(key)[0])
                     room += held
-        _give_memory_back()
-
-
-def _give_memory_back() -> None:
-    """glibc keeps the holes that converting or unloading weights leaves, unless it is asked."""
-    gc.collect()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+        give_back()

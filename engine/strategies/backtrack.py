@@ -22,7 +22,6 @@ class Backtrack(Strategy):
     """On writing a listed phrase, in any case, it rewinds to the phrase's start and draws again."""
 
     title = "Backtrack"
-    resumable = False
     type: str = "backtrack"
     phrases: tuple[str, ...] = parameter(("the",), "Found inside words too.", min_length=1)
 
@@ -45,6 +44,10 @@ class Backtrack(Strategy):
                 ):
                     return len(text[:start].encode(errors="surrogateescape")), found[0]
         return None
+
+    @property
+    def resumable(self) -> bool:
+        return False
 
     def rounds(self, run: Run) -> Rounds[None]:
         path, logits = yield from run.begin(self.pick)

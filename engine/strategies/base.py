@@ -20,7 +20,11 @@ class Strategy(Option):
     )
     replaces_logits: ClassVar[bool] = False  # the logits that it stores are not the model's
     needs: ClassVar[str] = ""  # of a model, beyond its likeliest tokens; a server cannot give it
-    resumable: ClassVar[bool] = True  # its output so far, as a prefix, holds all of its state
+
+    @property
+    def resumable(self) -> bool:
+        """Whether its output so far, as a prefix, decides the rest."""
+        return True
 
     @property
     def label(self) -> str:

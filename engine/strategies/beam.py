@@ -47,7 +47,6 @@ class Beam(Strategy):
     """
 
     title, draws, replayable = "Beam search", False, False
-    resumable = False
     type: str = "beam"
     beams: int = parameter(4, "How many texts go on at each step.", (1, 16, 1), ge=1)
     length_penalty: float = parameter(
@@ -95,6 +94,10 @@ class Beam(Strategy):
 
     def normalised(self, running: float, length: int) -> float:
         return running / math.pow(length, self.length_penalty)
+
+    @property
+    def resumable(self) -> bool:
+        return False
 
     def rounds(self, run: Run) -> Rounds[None]:
         path, logits = yield from run.begin(self.pick)
@@ -146,7 +149,10 @@ class Beam(Strategy):
         wanted = width * max(2, 1 + len(group.live[0].path.rules.end_tokens))
         offers = []
         for beam in (beam for beam in group.live if not outcomes[beam].dead_end):
-            logprobs = log_softmax(outcomes[beam].logits)
+            chain, logits = outcomes[beam].chain, outcomes[beam].logits
+            # With no sampler, a server's log-probabilities are exact as they come.
+            exact = chain.partial and len(chain.stages) == 1
+            logprobs = logits.copy() if exact else log_softmax(logits)
             logprobs[list(taken)] -= [self.diversity_penalty * count for count in taken.values()]
             offers += [
                 (beam.running + float(logprobs[t]), beam, t)

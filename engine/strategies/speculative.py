@@ -31,7 +31,6 @@ class Speculative(Strategy):
 
     title = "Speculation"
     needs = "hidden states, or a whole tree scored in one pass"
-    resumable = False  # a drafter has state of its own
     type: str = "speculative"
     drafter: Annotated[SerializeAsAny[Drafter], BeforeValidator(Drafter.parse)] = Medusa()
     nodes: int = parameter(7, "The most guesses in a round.", (1, 64, 1), ge=1)
@@ -46,6 +45,11 @@ class Speculative(Strategy):
 
     def pick(self, outcome: Outcome) -> int | None:
         return self.rule(outcome, ()).instead
+
+    @property
+    def resumable(self) -> bool:
+        """Under the other rules the text depends on the drafts, and so on the drafter's state."""
+        return self.greedy or self.accept == "exact"
 
     @property
     def rule(self) -> Rule:
@@ -74,11 +78,12 @@ class Speculative(Strategy):
 
     def equip(self, run: Run, supplies: Supplies) -> None:
         run.drafting = self.drafter.start(run.model, supplies)
+        run.drafting.prepare(self.nodes, timeless=not self.resumable)
 
     def rounds(self, run: Run) -> Rounds[None]:
         drafting = run.drafting
         assert drafting is not None
-        path, logits = yield from run.begin(self.pick, drafting.layers)
+        path, logits = yield from run.begin(self.pick, drafting.layers, drafting.reads_prompt)
         if path.finish:
             return
         # The prompt's pass gives the first token, which is the root of the first round.
@@ -100,6 +105,7 @@ class Speculative(Strategy):
             run.tip = nodes[kept[-1]]
             run.tree.keep(run.tip)
             drafting.learn([layer[kept] for layer in scores.hidden])
+            drafting.watch(scores.logits, [row - 1 for row in kept[1:]])
 
             position, choices = len(path.tokens), []
             for turn in turns:

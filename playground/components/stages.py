@@ -165,7 +165,12 @@ class StepView:
             return None
         stage, before, after = outcome.chain.stages[index], *outcome.columns[index : index + 2]
         criterion = stage.criterion(before, outcome.chain.context_of(index))
-        caption = tag("span", criterion.caption, cls="caption")
+        caption = tag(
+            "span",
+            "Among the known tokens only. " * outcome.chain.partial,
+            criterion.caption,
+            cls="caption",
+        )
         panels["criterion-head"] = heading(f"{stage.title()}: {criterion.quantity}", caption)
         kept = after[criterion.tokens] > -np.inf
         panels["criterion"] = criterion_figure(

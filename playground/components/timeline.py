@@ -42,13 +42,16 @@ def fill(view: View, request: ViewRequest, run: Run) -> None:
     known = len(trace.prompt_tokens) + len(trace.recipe.prefix)
     what = "prompt and forced tokens" if trace.recipe.prefix else "prompt tokens"
     view.panels["passes-source"] = join("as recorded" if run.recorded else "measured here")
+    caches = [
+        tile(f"{cache / 1e6:,.1f} MB", "in the KV cache at the end"),
+        tile(f"{trace.reused_tokens:,} of {known:,}", f"{what} reused"),
+    ]
     view.panels["passes-tiles"] = join(
         tile(milliseconds(trace.first_token_seconds), "to the first token"),
         tile(
             milliseconds(statistics.median(decodes) if decodes else None), "a decode pass, median"
         ),
-        tile(f"{cache / 1e6:,.1f} MB", "in the KV cache at the end"),
-        tile(f"{trace.reused_tokens:,} of {known:,}", f"{what} reused"),
+        None if trace.model.top else caches,  # a server does not tell of its own
     )
     canvas = request.canvas("passes")
     view.panels["passes"] = Lazy(

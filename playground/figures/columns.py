@@ -46,7 +46,8 @@ def columns_figure(
     span = max(_NARROWEST, (canvas.width - left - margin) / len(columns))
     partial = columns[0].approximate
     width = left + span * len(columns) + margin
-    height = _HEAD + _ROW * (len(table.tokens) + 1 + partial) + 4
+    rows: list[int | None] = [*table.tokens, *[None] * bool(not partial or _others(columns[0]))]
+    height = _HEAD + _ROW * (len(rows) + partial) + 4
     length = _scale(table, as_logits, span - (62 if roomy else 56))
 
     washes, bars, targets = Boxes(), Boxes(), Boxes(live=True)
@@ -75,7 +76,6 @@ def columns_figure(
         action = on_column[index - 1] if 0 < index <= len(on_column) else None
         targets.add(x, _HEAD / 2, span, _HEAD, _CLEAR, about, action)
 
-    rows: list[int | None] = [*table.tokens, None]
     for row, token in enumerate(rows):
         y = _HEAD + _ROW * (row + 0.5)
         if token is None:

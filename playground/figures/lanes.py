@@ -64,6 +64,7 @@ def lanes_figure(
                     for c in (first, last)
                 )
                 label, about, taken = "the rest", "all other tokens", False
+                about += f", {percent(first.unknown)} of it unknown" * first.approximate
             else:
                 before, after, piece = first.probs[row], last.probs[row], pieces[tokens[row]]
                 label, about, taken = (
@@ -79,11 +80,13 @@ def lanes_figure(
             bars.add(left, y, after * room, 13, colours.rest if row is None else colours.kept)
             model.box(left, y, before * room, 13)
             said = (percent(after) if after >= 1e-4 else "&lt;.01%") if after else "✕"
+            if last.approximate:
+                said = f"≈{said}" if after else "unknown" if row is None else said
             words.add(
                 left + max(before, after) * room + 3,
                 y,
                 said + " ◀" * taken,
-                colours.muted if after else colours.removed,
+                colours.removed if said == "✕" else colours.muted,
             )
             targets.add(
                 x,
@@ -93,7 +96,8 @@ def lanes_figure(
                 "rgba(0,0,0,0)",
                 (
                     f"<b>{plain(label)}</b><br>{about}<br>{first.label}: "
-                    f"{percent(before)}<br>after the samplers: {percent(after)}"
+                    f"{percent(before)}<br>after the samplers: "
+                    f"{'≈' * last.approximate}{percent(after)}"
                 ),
             )
     traces = [layer.trace for layer in (washes, bars, targets, model, names, words)]

@@ -39,6 +39,7 @@ def passes_figure(canvas: Canvas, passes: Sequence[Pass]) -> Figure:
         {
             "type": "scatter",
             "name": "KV cache",
+            "visible": any(each.cache_bytes for each in passes),  # a server does not tell
             "mode": "lines" if len(passes) > 1 else "markers",
             "x": [each.start + each.seconds for each in passes],
             "y": [each.cache_bytes / 1e6 for each in passes],

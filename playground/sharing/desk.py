@@ -12,7 +12,7 @@ from engine import LIMITS, DecodingError
 from playground.components import controls
 from playground.markup import Action, join, tag
 from playground.protocol import State
-from playground.runs import Run, Runs
+from playground.runs import Run, Runs, same_settings
 from playground.sharing import exports
 from playground.sharing.links import Link
 from playground.tabs.base import Tab
@@ -68,7 +68,10 @@ class Desk:
             name, write = _FILES[request.kind]
             return {"name": name, "text": write(traces)}
         stopped = [len(trace.steps) for trace in traces if trace.finish == "cancelled"]
+        ran = traces[0].recipe
+        tried = ran.replace(**{name: request.recipe.get(name) for name in ("chain", "seed")})
         link = Link(
+            tried=None if tab.name == "compare" or same_settings(ran, tried) else tried,
             tab=tab.name,
             recipes=[trace.recipe for trace in traces],
             cursor=request.ui.get("cursor", 0),
@@ -115,6 +118,9 @@ class Desk:
             task.action = self._showing(
                 runs, [link.tab], {"cursor": link.cursor, "names": link.names}
             )
+            if link.tried:
+                own = link.tried.model_dump(mode="json", include={"chain", "seed"})
+                task.action["set"].update({f"recipe.{name}": value for name, value in own.items()})
 
     def _showing(
         self, runs: Sequence[Run], names: Sequence[str], own: Mapping[str, object] | None = None

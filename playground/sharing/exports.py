@@ -44,12 +44,17 @@ def read_traces(data: bytes) -> list[Trace]:
         written = [choice.token for choice in trace.choices if choice.token is not None]
         if not trace.steps or written != trace.tokens or not named <= trace.pieces.keys():
             raise DecodingError("The trace is damaged: its steps do not spell its tokens.")
+        kind, own = trace.recipe.strategy.type, trace.steps[len(trace.recipe.prefix) :]
+        if any(
+            bool(s.search) != (kind == "beam") or (s.round and kind != "speculative") for s in own
+        ):
+            raise DecodingError("The trace is damaged: its steps are not those of its strategy.")
         traces.append(trace)
     return traces
 
 
 def steps_csv(traces: Sequence[Trace]) -> str:
-    """A row for each token of each run. The last three columns are after the samplers."""
+    """A row for each token of each run. From `prob` on, the columns are after the samplers."""
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerow(
@@ -65,6 +70,7 @@ def steps_csv(traces: Sequence[Trace]) -> str:
             "prob",
             "kept",
             "entropy_bits",
+            "approximate",
         ]
     )
     for number, trace in enumerate(traces, 1):
@@ -73,15 +79,27 @@ def steps_csv(traces: Sequence[Trace]) -> str:
                 piece, table = trace.pieces[choice.token], choice.table
                 token = (choice.token, as_text(piece.label), f"0x{piece.hex}", choice.forced)
                 model = (choice.logprob, table.ranks[table.tokens.index(choice.token)])
-                after = (choice.prob, table.columns[-1].kept, table.columns[-1].entropy)
+                last = table.columns[-1]
+                after = (choice.prob, last.kept, last.entropy, last.approximate)
                 writer.writerow([number, position, *token, *model, *after])
     return file.getvalue()
 
 
 def snippet(traces: Sequence[Trace]) -> str:
+    """A run that was stopped is cut to the length that it reached."""
     recipes = [trace.recipe.model_dump(mode="json") for trace in traces]
+    for recipe, trace in zip(recipes, traces, strict=True):
+        if trace.finish == "cancelled":
+            recipe["max_tokens"] = max(1, len(trace.tokens), len(trace.recipe.prefix))
+    servers = [
+        {"name": name, "model": "ITS TOKENIZER", "url": "http://ITS-ADDRESS", "top": top}
+        for name, top in {trace.model.name: trace.model.top for trace in traces}.items()
+        if top
+    ]
     return (
-        "from engine import Engine\n\n"
-        f"recipes = {pprint.pformat(recipes, width=88, sort_dicts=False)}\n"
-        "for trace in Engine().compare(recipes):\n    print(trace.text)\n"
+        f"from engine import Engine{', Server' * bool(servers)}\n\n"
+        + "".join(f"server = Server(**{server!r})  # fill these in\n" for server in servers[:1])
+        + f"recipes = {pprint.pformat(recipes, width=88, sort_dicts=False)}\n"
+        f"for trace in Engine({'servers=[server]' * bool(servers)}).compare(recipes):\n"
+        "    print(trace.text)\n"
     )

@@ -20,6 +20,7 @@ class Link(Frozen):
     steps: int | None = Field(None, ge=1)  # where the run was stopped, if it was
     forced: tuple[int, ...] = ()  # the positions that the visitor chose
     names: tuple[str, ...] = ()  # of lanes
+    tried: Recipe | None = None  # with the page's samplers and seed, where those are not the run's
 
     @field_validator("version", mode="before")
     @classmethod

@@ -17,6 +17,8 @@ def test_a_link_opens_on_the_same_step(visit, site):
     expect(other.panel("place")).to_have_text("Step 4 of 5")
     expect(other.labelled("Prompt")).to_have_value("The dog")
     assert other.ids() == screen.ids()
+    other.generate("Another")
+    assert "#" not in other.page.url
     expect(visit(f"{site.url}/#link=abc").problems).to_contain_text("damaged")
 
 

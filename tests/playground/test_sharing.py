@@ -114,6 +114,10 @@ def test_a_bad_file_is_explained(host, monkeypatch):
     cases = {
         "Upgrade to open it": {**good, "version": 2, "new": 1},
         "do not spell its tokens": {**good, "tokens": [1]},
+        "not those of its strategy": {
+            **good,
+            "recipe": {**good["recipe"], "strategy": {"type": "beam"}},
+        },
         "At passes": {**good, "passes": "x"},
         "neither a trace": good["recipe"],
     }
@@ -147,3 +151,11 @@ def test_the_front_matter_agrees_with_the_requirements_and_a_dry_run_lists_the_h
     listed = CliRunner().invoke(deploy.app, ["someone/space", "--dry-run"]).stdout.split("\n")
     assert {card["app_file"], "engine/models/kernel.c"} <= {*listed}
     assert any(name.endswith("medusa_lm_head.safetensors") for name in listed)
+
+
+def test_a_link_keeps_sliders_that_moved_after_the_run(host):
+    guest, other = made(host(), "sample"), host()
+    guest.recipe["chain"][0]["value"] = 2.5
+    link = {"id": "a", "name": "link", "text": exported(guest, "link")["link"]}
+    linked = following(other, list(other.job({**Visitor(other).state, **link}))[-1]["action"])
+    assert linked.view()["panels"]["stages"]["figure"] == guest.view()["panels"]["stages"]["figure"]

@@ -1,13 +1,16 @@
 import json
+from xml.etree import ElementTree
 
 import pytest
 from typer.testing import CliRunner
 
+from engine.bench import llama_cpp, shapes
 from engine.cli import app
 
 
 @pytest.fixture
-def bench(tiny_model):
+def bench(tiny_model, monkeypatch):
+    monkeypatch.setattr(llama_cpp, "usable", lambda card: False)  # whether or not it is installed
     usual = ["bench", "--model", tiny_model, "--device", "cpu", "--max-tokens", "6"]
     return lambda *options: CliRunner().invoke(app, [*usual, *options])
 
@@ -44,3 +47,32 @@ def test_drafters_are_measured_beside_plain_and_assisted_decoding(bench, tiny_dr
         ["plain", "medusa", "model", "generate", "assisted"], 3
     )
     assert methods["model"]["tokens_a_pass"] > 1
+
+
+def test_one_run_measures_and_plots_every_method(bench, tiny_model, tiny_eagle, tmp_path):
+    options = [
+        "--all",
+        "--draft",
+        tiny_model,
+        "--heads",
+        tiny_eagle,
+        "--drafter",
+        "eagle:3",
+        "--json",
+    ]
+    result = bench(
+        *options, "--temperature", "0", "--limit", "2", "--plot", str(tmp_path / "a.svg")
+    )
+    names = {"plain", "auto", "eagle", "eagle 3", "lookup", "generate", "generate with lookup"}
+    methods = json.loads(result.stdout)["methods"]
+    assert [methods[name]["same_as_plain"] for name in names] == [2] * len(names)
+    assert names <= {element.text for element in ElementTree.parse(tmp_path / "a.svg").iter()}
+
+
+def test_a_shape_needs_no_model(bench, monkeypatch):
+    monkeypatch.setitem(shapes.SHAPES, "small", (300, 32, 48, 2, 4, 2, True))
+    found = json.loads(bench("--shape", "small", "--bandwidth", "2", "--json").stdout)["shape"]
+    read = 2 * (2 * (2 * 32 * 32 + 2 * 16 * 32 + 3 * 48 * 32 + 2 * 32) + 32 + 300 * 32)
+    assert found["weights_gb"] * 1e9 == pytest.approx(read)
+    assert found["share_of_bandwidth"] == pytest.approx(read / found["step_ms"] / 2e6)
+    assert "Choose from: SmolLM2-135M" in bench("--shape", "huge").stderr

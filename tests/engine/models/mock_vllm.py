@@ -23,9 +23,9 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path == "/tokenize":
             return self.reply(200, {"tokens": server.tokenize(asked["prompt"])})
         time.sleep(server.delay)
-        if server.failure:
+        if server.failure and len(asked["prompt"]) > server.fails_past:
             status, words = server.failure
-            words = words.format(key=self.headers["Authorization"])
+            words = words.format(key=self.headers["Authorization"], host=self.headers["Host"])
             return self.reply(status, {"error": {"message": words}})
         assert (asked["model"], asked["return_tokens_as_token_ids"]) == ("served", True)
         with torch.no_grad():
@@ -50,6 +50,7 @@ def mock_vllm():
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.model, server.tokenize = tiny.build(), tiny.tokenizer().encode
         server.delay, server.failure, server.raw_logits = 0, None, False
+        server.fails_past = 0
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.handle_error = lambda *_: None  # a client that has timed out
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -1,61 +1,30 @@
 """A real llama-server, on loopback, holding the tiny model."""
 
-import json
 import os
 import shutil
 import subprocess
 import time
 from contextlib import suppress
 
-import gguf
 import httpx
 import numpy as np
 import pytest
+import torch
 
-from engine import DecodingError, Engine, Server
+from engine import Card, DecodingError, Engine, Server
+from engine.bench.llama_cpp import write_gguf
 from tests import tiny
 from tests.browser.driver import free_port
 
 pytestmark = pytest.mark.slow
 
 
-def write_gguf(path):
-    model, words = tiny.build(), json.loads(tiny.tokenizer().backend_tokenizer.to_str())["model"]
-    config, file = model.config, gguf.GGUFWriter(path, "llama")
-    file.add_context_length(tiny.CONTEXT)
-    file.add_embedding_length(config.hidden_size)
-    file.add_block_count(config.num_hidden_layers)
-    file.add_feed_forward_length(config.intermediate_size)
-    file.add_head_count(config.num_attention_heads)
-    file.add_head_count_kv(config.num_key_value_heads)
-    file.add_layer_norm_rms_eps(config.rms_norm_eps)
-    file.add_tokenizer_model("gpt2")
-    file.add_tokenizer_pre("gpt-2")
-    tokens = sorted(words["vocab"], key=words["vocab"].get)
-    file.add_token_list(tokens)
-    file.add_token_types([3 if token in tiny.SPECIAL else 1 for token in tokens])
-    file.add_token_merges([" ".join(pair) for pair in words["merges"]])
-    file.add_bos_token_id(0)
-    file.add_eos_token_id(tiny.END)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, weight in model.state_dict().items():
-        if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbouring pairs
-            weight = (
-                weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
-            )
-        file.add_tensor(names.get_name(name, [".weight"]), weight.numpy())
-    file.write_header_to_file()
-    file.write_kv_data_to_file()
-    file.write_tensors_to_file()
-    file.close()
-
-
 @pytest.fixture(scope="module")
-def url(tmp_path_factory):
+def url(tmp_path_factory, tiny_model):
     if not (program := shutil.which("llama-server")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("llama-server is not on PATH")
     path, port = tmp_path_factory.mktemp("gguf") / "tiny.gguf", free_port()
-    write_gguf(path)
+    write_gguf(Card.load(tiny_model), tiny.build(), path, torch.float32)
     options = f"--host 127.0.0.1 --port {port} --api-key right -t 1 -ctk f32 -ctv f32 -fa off"
     with subprocess.Popen([program, "-m", path, "--offline", *options.split()]) as process:
         try:

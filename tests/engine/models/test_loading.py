@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -139,3 +140,10 @@ def test_end_tokens_are_gathered_from_every_file(folder):
 def test_sampling_settings_in_the_generation_config_do_not_matter(folder, engine, recipe):
     edit(folder / "generation_config.json", top_k=1, repetition_penalty=5.0)
     assert Engine("cpu").run(recipe(model=str(folder))).tokens == engine.run(recipe()).tokens
+
+
+def test_engines_that_load_at_once_all_get_their_tied_weights(tmp_path):
+    folder = tiny.save(tmp_path, tie_word_embeddings=True)
+    with ThreadPoolExecutor(6) as pool:
+        loaded = pool.map(lambda _: Engine("cpu").load(folder).path, range(12))
+        assert list(loaded) == ["fast"] * 12

@@ -66,7 +66,7 @@ def test_what_needs_more_is_refused_by_name(served, changes, said):
     [
         ({"delay": 2}, "did not answer within 0.5 s"),
         ({"failure": (401, "Bad {key}")}, "refused the key"),
-        ({"failure": (500, "Out of memory for {key}")}, "status 500: Out of memory"),
+        ({"failure": (500, "Out of memory for {key} at {host}")}, "status 500: Out of memory"),
         ({"raw_logits": True}, "sent logits"),
         ({"tokenize": lambda text: [1]}, "has other tokens"),
     ],
@@ -83,3 +83,19 @@ def test_trouble_reaches_the_user_and_the_key_and_the_address_do_not(served, vll
 def test_a_badly_listed_server_is_refused(given):
     with pytest.raises(ValueError, match=r"MODEL=URL|http://|no field 'key'"):
         Engine(servers=[given])
+
+
+def test_one_runs_failure_leaves_anothers_going(vllm, tiny_model, recipe):
+    engine = Engine(servers=[Server(model=tiny_model, url=vllm.url, name="big")])
+    vllm.failure, vllm.fails_past = (400, "too long"), 60
+    long, short = (engine.stream(recipe(model="big", prompt="a " * n)) for n in (70, 1))
+    assert short.finish().finish == "length"
+    with pytest.raises(DecodingError, match="too long"):
+        long.finish()
+
+
+def test_beams_score_the_models_own_log_probabilities(served, engine, recipe):
+    beams = {"strategy": {"type": "beam", "beams": 2}, "max_tokens": 4}
+    ours, whole = served(**beams).beams[0], engine.run(recipe(**beams)).beams[0]
+    assert (ours.tokens, ours.score) == (whole.tokens, pytest.approx(whole.score, abs=1e-4))
+    assert "approximate" in served(**beams, chain=[{"type": "temperature"}]).warnings[-1]

@@ -21,12 +21,14 @@ def speculative(drafter, **settings):
 
 
 @pytest.fixture
-def drafters(tiny_heads, tiny_draft):
+def drafters(tiny_heads, tiny_draft, tiny_eagle):
     return {
         "medusa": {"type": "medusa", "heads": tiny_heads},
         "sampled": {"type": "model", "model": tiny_draft, "confidence": 0},
         "picked": {"type": "model", "model": tiny_draft, "sampled": False},
         "lookup": {"type": "lookup"},
+        "eagle": {"type": "eagle", "heads": tiny_eagle},
+        "auto": {"type": "auto", "sized": False},
     }
 
 
@@ -57,7 +59,7 @@ def scripted(monkeypatch):
     return lambda script, **settings: speculative(Scripted(script=script), **settings)
 
 
-@pytest.mark.parametrize("name", ["medusa", "sampled", "picked", "lookup"])
+@pytest.mark.parametrize("name", ["medusa", "sampled", "picked", "lookup", "eagle", "auto"])
 def test_exact_writes_what_plain_decoding_writes(engine, recipe, drafters, name):
     accepted = 0
     for seed, chain in enumerate(CHAINS):

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from engine import Engine
 from engine.cli import app
-from engine.training import corpus, medusa
+from engine.training import corpus, fitting, medusa
 from engine.training.writer import Writer
 from tests import tiny
 
@@ -78,7 +78,7 @@ def test_an_interrupted_fit_resumes_to_the_same_heads(train, tmp_path, monkeypat
             raise KeyboardInterrupt
         return learn(self, rows)
 
-    monkeypatch.setattr(medusa, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(fitting, "_CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(medusa.Trainer, "_learn", interrupted)
     assert train(*given, "--out", tmp_path / "parts").exit_code != 0
     assert not (tmp_path / "parts" / WEIGHTS).exists()

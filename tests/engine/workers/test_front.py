@@ -16,7 +16,9 @@ KINDS = {
     "constraint": {"constraint": {"type": "regex", "pattern": "[a-z ]{40}"}},
     "beam": {"strategy": {"type": "beam", "beams": 3}},
     "backtrack": {"strategy": {"type": "backtrack", "phrases": ["e"]}},
-    "speculative": {"strategy": {"type": "speculative", "drafter": {"type": "lookup"}}},
+    "speculative": {
+        "strategy": {"type": "speculative", "drafter": {"type": "lookup"}, "accept": "ratio"}
+    },
 }
 
 
@@ -58,6 +60,11 @@ def test_a_new_worker_is_given_the_tokens_already_sent(recipe):
     assert (
         f'"prefix":{trace.tokens[:4]}'.replace(" ", "") in workers.orders[1]["lanes"][0]["recipe"]
     )
+
+
+def test_exact_speculation_goes_on_from_its_text(engine, recipe):
+    own = recipe(strategy={"type": "speculative", "drafter": {"type": "auto"}}, max_tokens=30)
+    assert Front(Workers(4)).run(own).tokens == engine.run(recipe(max_tokens=30)).tokens
 
 
 def test_lanes_go_in_one_call(engine, recipe):

@@ -1,0 +1,33 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from playground import launch
+from playground.page import Page
+
+
+@pytest.fixture
+def start(monkeypatch):
+    pages = []
+    monkeypatch.setattr(Page, "launch", lambda page: pages.append(page))
+    monkeypatch.setattr(launch, "share_one_heap", lambda: None)
+    return lambda *options, **env: (CliRunner().invoke(launch.app, options, env=env), pages)
+
+
+def test_a_server_is_read_whole_from_its_variable_and_the_page_opens_on_it(start, tiny_model):
+    server = {"model": tiny_model, "url": "http://127.0.0.1:8000", "name": "A big one"}
+    _, (page,) = start(PLAYGROUND_SERVER=json.dumps([server]))
+    assert page.state()["recipe"]["model"] == "A big one"
+
+
+def test_a_badly_listed_server_stops_the_start(start, tiny_model, tmp_path):
+    clash = {"model": tiny_model, "url": "http://127.0.0.1:8000", "name": launch.MODELS[1]}
+    cases = {
+        f"{tiny_model}=http://": "and then a host",
+        f"{tmp_path}=http://127.0.0.1:8000": str(tmp_path),
+        json.dumps(clash): "is a model's name",
+    }
+    for given, said in cases.items():
+        result, pages = start("--server", given)
+        assert (result.exit_code, pages, said in result.stderr) == (2, [], True)
