@@ -118,6 +118,7 @@ class Loader:
         """On the CPU: our kernel, else FBGEMM's, else plain float32. No weight is rounded."""
         plain = partial(linear.plain, dtype=self.dtype, device=self.device)
         if self.device.type == "cuda":
+            kernel.library()  # for the samplers, which on a GPU are much of a step
             return GraphedModel(card, info, source, plain, progress)
         if not self.wants_packing:
             return fast.FastModel(card, info, source, plain, progress)

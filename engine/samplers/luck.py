@@ -48,5 +48,5 @@ def draw(logits: Array, seed: int, position: int, stream: Luck = Luck.DRAW) -> i
     ids = np.arange(len(logits)) if own.ids is None else own.ids
     if len(ids) == 1:
         return int(ids[0])
-    scores = own.shifted + gumbel(seed, position, ids, stream)
+    scores = logits[ids] - own.top + gumbel(seed, position, ids, stream)
     return int(ids[scores.argmax()])

@@ -5,6 +5,8 @@ import weakref
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.models import compiler
+
 Array = NDArray[np.float64]
 Row = NDArray[np.floating]  # logits as a model gives them
 Ids = NDArray[np.intp]
@@ -13,7 +15,6 @@ Mask = NDArray[np.bool_]
 # Logits arrive in float32, so a value this close to a cut is on it: 0.5 + 0.3 reaches 0.8.
 ROUNDING = 1e-7
 
-_LOG2_E = float(np.log2(np.e))
 _GROUPS = 512
 _HUGE = 1e100  # its square, summed over a vocabulary, is still finite
 
@@ -49,10 +50,20 @@ class Weights:
         self.ids = np.flatnonzero(left) if self.kept < len(logits) else None  # None: all of them
         own = logits if self.ids is None else logits[self.ids]
         self.top = float(own.max(initial=-np.inf))
-        self.shifted = own - self.top
-        self.values = self.shifted * _LOG2_E
-        np.exp2(self.values, out=self.values)  # a third quicker than exp, without AVX-512
-        self.total = float(self.values.sum())
+        self.values, self.total, self.moment = _weighed(
+            np.ascontiguousarray(own, np.float64), self.top
+        )
+
+
+def _weighed(logits: Array, top: float) -> tuple[Array, float, float]:
+    """exp(logits − top), their sum, and their sum weighted by logits − top."""
+    if kernel := compiler.at_hand():
+        values, sums = np.empty_like(logits), np.empty(2)
+        kernel.weigh(logits.ctypes.data, len(logits), top, values.ctypes.data, sums.ctypes.data)
+        return values, float(sums[0]), float(sums[1])
+    values = np.exp(shifted := logits - top)
+    # einsum, since `@` would wake BLAS's threads beside the model's.
+    return values, float(values.sum()), float(np.einsum("i,i", values, shifted))
 
 
 _SHARED: dict[int, Weights] = {}

@@ -85,8 +85,7 @@ def _column(
     if kept:
         rows = tokens if own.ids is None else np.searchsorted(own.ids, tokens[shown > -np.inf])
         probs = np.exp(shown - own.top) / own.total
-        # einsum, since `@` would wake BLAS's threads beside the model's.
-        nats = math.log(own.total) - float(np.einsum("i,i", own.values, own.shifted)) / own.total
+        nats = math.log(own.total) - own.moment / own.total
         tail = 1 - float(probs.sum())
         if tail < _SMALL_TAIL:  # summed instead, so that a tiny or an empty tail is exact
             others = own.values.copy()

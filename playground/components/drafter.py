@@ -1,6 +1,7 @@
 """The controls of speculation: the drafter, its node budget and the acceptance rule."""
 
 from collections.abc import Sequence
+from typing import Literal, cast
 
 from markupsafe import Markup
 
@@ -44,8 +45,8 @@ def layout(models: Sequence[str]) -> Markup:
             slot("advice", "advice"),
             problem("strategy"),
             controls.slider("ui.nodes", "Draft nodes", span, "Draft nodes", field="strategy.nodes"),
-            tag("div", _confidence("medusa"), data_show="facts.medusa"),
-            tag("div", _confidence("model"), data_show="facts.draft_model"),
+            [_only(name, _confidence(name)) for name in ("medusa", "eagle", "model")],
+            _only("auto", controls.checkbox("ui.sized", "Only the nodes that pay on this machine")),
             tag("div", "The model", pick, cls="spread"),
             cls="fields",
         ),
@@ -63,6 +64,10 @@ def layout(models: Sequence[str]) -> Markup:
     )
 
 
+def _only(drafter: str, control: Markup) -> Markup:
+    return tag("div", control, cls="only", data_class={"on": ["ui.drafter", drafter]})
+
+
 def _confidence(drafter: str) -> Markup:
     name, help = "Least confidence", "A path less likely than this gets no node."
     return controls.slider(
@@ -72,13 +77,18 @@ def _confidence(drafter: str) -> Markup:
 
 def advice(engine: Engine, models: Sequence[str], model: str, drafter: str, draft: str) -> Markup:
     """What stands in this drafter's way, and the click that gets round it."""
-    if drafter == "medusa" and model in models and engine.supplies.heads.find(model) is None:
-        other = {**put(drafter="lookup"), **job("generate")}
+    kind = cast(Literal["medusa", "eagle"], drafter)
+    if (
+        kind in ("medusa", "eagle")
+        and model in models
+        and not engine.supplies.heads.find(model, kind)
+    ):
+        other = {**put(drafter="auto"), **job("generate")}
         return join(
-            note(f"{short_name(model)} has no Medusa heads."),
-            controls.button("Use prompt lookup instead", other),
+            note(f"{short_name(model)} has no {Drafter.registry[kind].title}."),
+            controls.button("Use the automatic drafter", other),
             note("Or train some on this machine:"),
-            tag("code", train_command(model)),
+            tag("code", train_command(model, kind)),
         )
     if drafter == "model" and model == draft:
         # Siblings are named alike up to their size, and listed from small to large.

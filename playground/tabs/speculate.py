@@ -53,8 +53,11 @@ class SpeculateState(TabState):
     drafter: str = "medusa"
     draft: str
     sampled: bool = True
+    sized: bool = True
     nodes: Any = 7  # as typed: the recipe judges it
-    confidence: dict[str, Any] = Field(default_factory=lambda: {"medusa": 0, "model": 0.1})
+    confidence: dict[str, Any] = Field(
+        default_factory=lambda: {"medusa": 0, "eagle": 0, "model": 0.1}
+    )
     accept: RuleName = "exact"
     pick: Literal["sample", "greedy"] = "sample"
     stage: int = Field(-1, ge=-1)
@@ -90,6 +93,7 @@ class SpeculateTab(Tab):
     def own_fields(self, state: State) -> dict[str, Any]:
         ui = SpeculateState.model_validate(state.ui)
         own = {"model": ui.draft, "sampled": ui.sampled} if ui.drafter == "model" else {}
+        own |= {"sized": ui.sized} if ui.drafter == "auto" else {}
         own |= {"confidence": ui.confidence[ui.drafter]} if ui.drafter in ui.confidence else {}
         settings = {"nodes": ui.nodes, "accept": ui.accept, "greedy": ui.pick == "greedy"}
         return {
@@ -114,6 +118,7 @@ class SpeculateTab(Tab):
             "drafter": guesser["type"],
             f"confidence.{guesser['type']}": guesser.get("confidence"),
             **model,
+            "sized": guesser.get("sized", True),
             **settings,
             "constraint": given["constraint"],
             "cursor": ACCEPT,
@@ -149,11 +154,7 @@ class SpeculateTab(Tab):
         if request.slow:
             return None
         ui, model = SpeculateState.model_validate(request.ui), str(request.recipe.get("model"))
-        view.facts.update(
-            draft_model=ui.drafter == "model",
-            greedy=ui.pick == "greedy",
-            medusa=ui.drafter == "medusa",
-        )
+        view.facts.update(draft_model=ui.drafter == "model", greedy=ui.pick == "greedy")
         view.panels["chain"] = chain.cards(request.recipe.get("chain"))
         view.panels["constraint"] = strategy.constraint_picker("ui.constraint", ui.constraint)
         view.panels["advice"] = drafter.advice(

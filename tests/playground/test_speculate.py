@@ -57,7 +57,7 @@ def test_step_adds_a_round_and_write_more_keeps_the_rounds(visitor):
 def test_a_model_without_heads_offers_a_way_on(visitor, tiny_draft):
     visitor.recipe["model"] = tiny_draft
     advice = visitor.view()["panels"]["advice"]["html"]
-    assert "Use prompt lookup instead" in advice
+    assert "Use the automatic drafter" in advice
     assert f"python -m engine train medusa --model {tiny_draft}" in advice
     assert [field for field, _ in visitor.job("generate")] == ["strategy.drafter"]
 
