@@ -8,7 +8,7 @@ from engine.constraints.diagram import Diagram, Edge, Walk
 from engine.constraints.language import Check, Language
 from engine.constraints.mask import Mask
 from engine.constraints.regular import Automaton
-from engine.drafters.base import Drafter
+from engine.drafters.base import Draft, Drafter, Drafting, Guess
 from engine.drafters.store import train_command
 from engine.errors import DecodingError, Problem, problems
 from engine.files import decoded, parse_json, read_prompts
@@ -17,6 +17,7 @@ from engine.foreign.exporting import Exported, export_settings
 from engine.foreign.importing import Imported, read_settings, under
 from engine.limits import LIMITS
 from engine.loop import Stream
+from engine.memory import share_one_heap
 from engine.models.card import DEFAULT_MODEL, Card, ModelInfo
 from engine.models.prefixes import common_length
 from engine.models.server import Server
@@ -25,6 +26,7 @@ from engine.options import Frozen, Option, parameter
 from engine.plugins import load_plugin
 from engine.recipe import Recipe, known_version
 from engine.replay import MissingLogits, Replay, why_not
+from engine.samplers.blackboard import Blackboard
 from engine.samplers.chain import Outcome, apply_chain
 from engine.samplers.maths import Row, percent, softmax
 from engine.samplers.stage import Context, Criterion, Stage
@@ -44,6 +46,7 @@ from engine.steps import (
 from engine.strategies.acceptance import RuleName
 from engine.strategies.base import Strategy
 from engine.strategies.beam import Beam
+from engine.strategies.run import Move
 from engine.strategies.speculative import Speculative
 from engine.studies.base import Study, complete
 from engine.studies.metrics import DEFINITIONS, metrics
@@ -67,6 +70,7 @@ __all__ = [
     "LIMITS",
     "Automaton",
     "Beam",
+    "Blackboard",
     "Card",
     "Check",
     "Choice",
@@ -77,20 +81,24 @@ __all__ = [
     "Criterion",
     "DecodingError",
     "Diagram",
+    "Draft",
     "DraftNode",
     "Drafter",
+    "Drafting",
     "Edge",
     "Engine",
     "Exported",
     "Finalist",
     "Front",
     "Frozen",
+    "Guess",
     "Hypothesis",
     "Imported",
     "Language",
     "Mask",
     "MissingLogits",
     "ModelInfo",
+    "Move",
     "Option",
     "Outcome",
     "Parser",
@@ -146,6 +154,7 @@ __all__ = [
     "reliability",
     "samples",
     "serve",
+    "share_one_heap",
     "softmax",
     "tabulate",
     "tally",

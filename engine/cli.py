@@ -14,6 +14,7 @@ from engine.constraints.pasted import unwrapped
 from engine.errors import DecodingError
 from engine.files import parse_json, read_text
 from engine.plugins import load_plugin
+from engine.samplers import reference
 from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors, progress_bar
 from engine.training.command import train
 
@@ -116,3 +117,12 @@ def _bare_schema(given: dict[str, Any]) -> dict[str, Any]:
 
 app.command()(bench)
 app.add_typer(train, name="train")
+
+
+@app.command()
+def samplers(plugins: Plugins = None) -> None:
+    """Describe every sampler, in Markdown."""
+    with plain_errors():
+        for plugin in plugins or []:
+            load_plugin(plugin)
+    print(reference.markdown(), end="")

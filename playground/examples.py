@@ -1,20 +1,15 @@
 """The recorded runs that the page opens on. `python -m playground.examples` records them again."""
 
-import gzip
 import json
 import sys
 from typing import Any
 
-import numpy as np
 from pydantic_core import to_json
 
 from engine import (
     ASSETS,
     Engine,
     Recipe,
-    Replay,
-    Row,
-    Trace,
     budget_curve,
     complete,
     race,
@@ -22,12 +17,12 @@ from engine import (
     tally,
     unconstrained,
 )
+from playground import recordings
 
 FOLDER = ASSETS / "examples"
 PROMPTS = read_prompts(FOLDER / "prompts.jsonl")
 CONSTRAINTS = read_prompts(FOLDER / "constraints.json")
 TASKS = read_prompts(FOLDER / "tasks.json")
-_NAMED = 400  # tokens labelled at the opening step, for use before the tokenizer has loaded
 
 _STORY = Recipe.model_validate(
     {
@@ -67,36 +62,14 @@ def studies(name: str) -> dict[str, Any]:
     return dict(json.loads((FOLDER / f"{name}-studies.json").read_bytes()))
 
 
-def load(name: str) -> tuple[Trace, dict[int, Row], dict[int, Any]]:
+def load(name: str) -> recordings.Recording:
     """The trace, then the logits and the mask of the step that it opens on."""
-    trace = Trace.model_validate_json(gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes()))
-    if (position := RECORDINGS[name][1]) is None:
-        return trace, {}, {}
-    logits, masks = np.load(FOLDER / f"{name}.npy"), {}
-    if trace.constraint:
-        masks[position] = np.unpackbits(np.load(FOLDER / f"{name}-mask.npy"), count=len(logits))
-    return trace, {position: logits}, masks
+    return recordings.load(FOLDER, name, RECORDINGS[name][1])
 
 
 def record(engine: Engine, name: str) -> None:
     recipe, position = RECORDINGS[name]
-    logits: dict[int, Row] = {}
-    engine.run(recipe)  # the first run of a process is slower than the page's will be
-    engine.shelf.prefixes.forget()
-    trace = engine.run(recipe, logits)
-    if position is not None:
-        vocabulary = engine.card(recipe.model).vocabulary
-        best = np.argsort(-logits[position])[:_NAMED].tolist()
-        if recipe.constraint:
-            masked = Replay(trace, logits, recipe, vocabulary).at(position).columns[1]
-            best += np.argsort(-masked)[:_NAMED].tolist()
-            np.save(FOLDER / f"{name}-mask.npy", np.packbits(masked > -np.inf))
-        pieces = {**trace.pieces, **{token: vocabulary.piece(token) for token in best}}
-        trace = trace.model_copy(update={"pieces": pieces})
-        np.save(FOLDER / f"{name}.npy", logits[position])
-    (FOLDER / f"{name}.json.gz").write_bytes(
-        gzip.compress(trace.model_dump_json().encode(), mtime=0)
-    )
+    recordings.record(engine, recipe, FOLDER, name, position)
 
 
 def record_studies(engine: Engine, name: str) -> None:

@@ -6,8 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from engine import DEFAULT_MODEL, DecodingError, Engine, Server, load_plugin, on_ray, parse_json
-from engine.memory import share_one_heap
+from engine import (
+    DEFAULT_MODEL,
+    DecodingError,
+    Engine,
+    Server,
+    load_plugin,
+    on_ray,
+    parse_json,
+    share_one_heap,
+)
 from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors
 
 MODELS = (

@@ -42,6 +42,8 @@ def job(name: str, **arguments: Any) -> Action:
 
 def slot(name: str, cls: str = "", **attributes: Any) -> Markup:
     """A place that a view fills with HTML."""
+    if "scrolls" in cls:  # so that the keyboard can scroll it
+        attributes = {"tabindex": 0, **attributes}
     return tag("div", data_panel=name, cls=cls or None, **attributes)
 
 

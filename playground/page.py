@@ -29,6 +29,7 @@ from playground.tabs.base import Tab
 from playground.tabs.beam import BeamTab
 from playground.tabs.compare import CompareTab
 from playground.tabs.constrain import ConstrainTab
+from playground.tabs.learn import LearnTab
 from playground.tabs.sample import SampleTab
 from playground.tabs.speculate import SpeculateTab
 from playground.tasks import Task
@@ -56,13 +57,14 @@ class Page:
         shared = (engine, self.runs, self.models)
         sample, beam, constrain = SampleTab(*shared), BeamTab(*shared), ConstrainTab(*shared)
         speculate = SpeculateTab(*shared, draft)
-        tabs = [
+        tabs: list[Tab] = [
             sample,
             CompareTab(*shared, [beam, speculate, constrain, sample]),
             beam,
             constrain,
             speculate,
         ]
+        tabs.append(LearnTab(*shared, tabs))
         self.tabs: dict[str, Tab] = {tab.name: tab for tab in tabs}
         self.desk = desk.Desk(self.runs, self.tabs)
 
@@ -79,7 +81,7 @@ class Page:
             if not request.slow:
                 header.fill(view, request, self.engine, self.runs.get(request.ui.get("run")))
             self._tab(request).fill(view, request)
-            if request.slow and request.tab != "compare":
+            if request.slow and request.tab not in ("compare", "learn"):
                 view.panels["send"] = lanes.sender(
                     {**request.recipe, **self._tab(request).own_fields(request)}
                 )

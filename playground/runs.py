@@ -17,12 +17,13 @@ class Run:
     id: str
     trace: Trace
     logits: MutableMapping[int, Row]
-    recorded: bool = False  # bundled with the app, not made here
+    recorded: bool = False  # bundled with the app or opened from a file, not made here
     fork: int = 0  # where it parts from the run that it came from
     given: frozenset[int] = frozenset()  # positions that the visitor forced, here or in a parent
     stepped: bool = False  # its length is that of a press of Step, not a limit that was set
     masks: Mapping[int, Any] | None = None  # of a recorded run, for use before its tokenizer loads
     beside: str | None = None  # the greedy run that a search is drawn against
+    bundled: bool = False
 
     @property
     def edition(self) -> tuple[str, int, str | None]:
@@ -84,6 +85,7 @@ class Runs:
             trace,
             ChainMap(self.logits_of(id), logits),
             recorded=True,
+            bundled=True,
             masks=masks,
             beside=f"{id}-greedy",
         )

@@ -66,6 +66,7 @@ const BINDINGS = {
   bind: (element) => write(element, get(element.dataset.bind)),
   show: (element) => element.toggleAttribute("hidden", !get(element.dataset.show)),
   hide: (element) => element.toggleAttribute("hidden", Boolean(get(element.dataset.hide))),
+  inert: (element) => element.toggleAttribute("inert", !get(element.dataset.inert)),
   text: (element) => {
     const text = shown(get(element.dataset.text));
     if (element.textContent !== text) element.textContent = text;

@@ -19,6 +19,7 @@ const KEYS = {
 let views, jobs, sharing, player;
 
 function walk(by) {
+  if (get("facts.stepped") === false) return false;
   const last = Math.max(0, (get("facts.count") ?? 1) - 1);
   return set("ui.cursor", Math.max(0, Math.min(last, Math.min(last, get("ui.cursor")) + by)));
 }
@@ -47,6 +48,9 @@ function editList({ push, move, remove }) {
 
 function act(action) {
   action.first?.forEach(change);
+  // A tab that runs nothing itself says where a job is to be done.
+  const before = action.job && get("facts.before")?.[action.job.name];
+  if (before) change(before);
   change(action);
   perform(action);
 }
@@ -67,6 +71,7 @@ function change(action) {
 function perform(action) {
   if (action.play) play(!state.playing);
   else if (action.walk || action.job) play(false);
+  if (action.top) document.querySelector(".playground").scrollIntoView();
   if (action.theme) document.body.classList.toggle("dark");
   if (action.export) sharing.export(action.export);
   if (action.open) sharing.picker.click();

@@ -10,12 +10,12 @@ from engine.samplers.maths import Row, best
 # How often the token that followed a match of this length follows again: where the matches
 # disagree, and where they agree. Counted on the 135M model's answers to its training prompts.
 _FOLLOWS = {
-    12: (0.6, 0.9),
-    8: (0.55, 0.82),
-    5: (0.5, 0.72),
-    3: (0.42, 0.6),
-    2: (0.3, 0.45),
-    1: (0.17, 0.25),
+    12: (0.41, 0.94),
+    8: (0.38, 0.84),
+    5: (0.33, 0.77),
+    3: (0.34, 0.66),
+    2: (0.23, 0.54),
+    1: (0.14, 0.28),
 }
 _PRIOR_TRIALS = 12  # how many of the run's own trials weigh as much as those rates
 _RECYCLED = 4

@@ -84,12 +84,18 @@ def layout(models: Sequence[str], tabs: Mapping[str, str], sharing: Markup) -> M
         controls.button(title, {"set": {"tab": name}}, role="tab", data_selected=["tab", name])
         for name, title in tabs.items()
     ]
+    welcome = controls.button(
+        "New to decoding? Start with the lessons →",
+        {"set": {"tab": "learn"}},
+        cls="link welcome",
+        data_class={"absent": ["tab", "learn"]},
+    )
     return join(
         top,
         bar,
         problem("", "prompt", "model", "seed"),
         _options(),
-        tag("nav", tag("div", buttons, role="tablist")),
+        tag("nav", tag("div", buttons, role="tablist"), welcome if "learn" in tabs else None),
     )
 
 

@@ -9,7 +9,7 @@ from engine import DEFINITIONS, LIMITS, Frozen, Recipe, Strategy, common_length,
 from playground import examples
 from playground.components import chain, controls, strategy
 from playground.components.cards import card, note, table
-from playground.components.strip import token_span
+from playground.components.strip import as_read, token_span
 from playground.markup import Action, job, join, problem, put, tag
 from playground.runs import Run
 
@@ -182,6 +182,7 @@ def text(runs: Sequence[Run], number: int, name: str, opener: Action) -> Markup:
             role="group",
             aria_label=f"Lane {number + 1}",
         ),
+        as_read(run),
         note(ending),
         cls="lane",
     )

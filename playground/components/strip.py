@@ -10,7 +10,6 @@ from markupsafe import Markup
 from engine import Choice, Piece, common_length, percent, visible
 from playground.components import controls, terms
 from playground.components.cards import card, note
-from playground.examples import RECORDINGS
 from playground.figures.canvas import describe
 from playground.markup import job, join, put, slot, tag
 from playground.protocol import Lazy, View
@@ -20,9 +19,8 @@ _DARKEST_BITS = 8
 CursorAt = Callable[[Run, int], int]  # the cursor that shows an output position
 
 
-def steps() -> Markup:
-    return tag(
-        "div",
+def walker() -> Markup:
+    return join(
         controls.button("◀", {"walk": -1}, aria_label="Previous", title="Previous (←)"),
         controls.button("▶", {"walk": 1}, aria_label="Next", title="Next (→)"),
         controls.button(
@@ -32,17 +30,21 @@ def steps() -> Markup:
             cls="play",
         ),
         slot("place", "place", aria_live="polite"),
-        slot("ending", "ending"),
-        slot("change", "change"),
-        cls="steps",
+    )
+
+
+def steps() -> Markup:
+    return tag("div", walker(), slot("ending", "ending"), slot("change", "change"), cls="steps")
+
+
+def text_slot() -> Markup:
+    return slot(
+        "strip", "strip", tabindex=0, role="group", aria_label="The generated text", dir="auto"
     )
 
 
 def layout() -> Markup:
-    strip = slot(
-        "strip", "strip", tabindex=0, role="group", aria_label="The generated text", dir="auto"
-    )
-    return card(strip, steps(), slot("remarks"), slot("branches", "branches"))
+    return card(text_slot(), steps(), slot("remarks"), slot("branches", "branches"))
 
 
 def fill(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
@@ -66,7 +68,7 @@ def fill_around(
         _ending(run),
         more if trace.finish in ("length", "cancelled") else None,
     )
-    view.panels["remarks"] = remarks(run, outdated, trace.warnings)
+    view.panels["remarks"] = join(as_read(run), remarks(run, outdated, trace.warnings))
 
     def chips() -> Markup:
         buttons = [
@@ -83,8 +85,18 @@ def fill_around(
 
 
 def badge(run: Run) -> Markup | None:
-    origin = "recorded example" if run.id in RECORDINGS else "opened file"
+    origin = "recorded example" if run.bundled else "opened file"
     return tag("span", origin, cls="badge") if run.recorded else None
+
+
+def as_read(run: Run) -> Markup | None:
+    """The text itself, where the strip must show some characters as their bytes."""
+    pieces = (run.piece(token).data for token in run.trace.tokens)
+    if all(data.decode(errors="ignore").encode() == data for data in pieces):
+        return None
+    return note(
+        "Some characters take several tokens. It reads: ", tag("bdi", run.trace.text, cls="read")
+    )
 
 
 def remarks(run: Run, outdated: bool, warnings: Sequence[str]) -> Markup:

@@ -46,7 +46,7 @@ def columns_figure(
     span = max(_NARROWEST, (canvas.width - left - margin) / len(columns))
     partial = columns[0].approximate
     width = left + span * len(columns) + margin
-    rows: list[int | None] = [*table.tokens, *[None] * bool(not partial or _others(columns[0]))]
+    rows: list[int | None] = [*table.tokens, *[None] * bool(_others(columns[0]))]
     height = _HEAD + _ROW * (len(rows) + partial) + 4
     length = _scale(table, as_logits, span - (62 if roomy else 56))
 

@@ -60,6 +60,8 @@ class Desk:
         self.runs, self.tabs = runs, tabs
 
     def export(self, request: ExportRequest, tab: Tab) -> dict[str, str]:
+        if request.kind == "link" and (state := tab.portable(request.ui)) is not None:
+            return {"link": Link(tab=tab.name, state=state).encoded()}
         runs = tab.on_show(request)
         traces = [run.trace for run in runs]
         if not all(trace.finish for trace in traces):
@@ -104,6 +106,12 @@ class Desk:
 
     def open_link(self, task: Task) -> None:
         link = Link.decoded(task.request.text)
+        if not link.recipes:
+            tab = self.tabs.get(link.tab)
+            if tab is None or (state := tab.portable(link.state)) is None:
+                raise DecodingError("No tab of this version can show that.")
+            task.action = {"set": {f"tabs.{tab.name}": state, "tab": tab.name}}
+            return
         recipes = {self.runs.new_id(): recipe for recipe in link.recipes}
         ids, beside = list(recipes), {}
         if link.tab == "beam":
@@ -127,12 +135,6 @@ class Desk:
     ) -> Action:
         """The action that shows `runs`, with their prompt, in the first of these tabs that can."""
         for tab in (self.tabs[name] for name in names if name in self.tabs):
-            if (action := tab.showing(runs, own or {})) is not None:
-                recipe = runs[0].trace.recipe
-                left_out = {"prefix", "constraint", "strategy", "chain"} | (
-                    set() if recipe.model in tab.models else {"model"}
-                )
-                shared = recipe.model_dump(mode="json", exclude=left_out)
-                action["set"].update({f"recipe.{name}": value for name, value in shared.items()})
+            if (action := tab.opened(runs, own or {})) is not None:
                 return action
         raise DecodingError("No tab of this version can show that.")

@@ -15,7 +15,10 @@ _LONGEST = 100_000  # characters; browsers and chat programs cut longer addresse
 class Link(Frozen):
     version: int = 1
     tab: str
-    recipes: tuple[Recipe, ...] = Field(min_length=1)
+    recipes: tuple[Recipe, ...] = ()
+    state: dict[str, Any] = Field(
+        default_factory=dict
+    )  # in their place, of a tab that runs nothing
     cursor: int = Field(0, ge=0)
     steps: int | None = Field(None, ge=1)  # where the run was stopped, if it was
     forced: tuple[int, ...] = ()  # the positions that the visitor chose

@@ -1,7 +1,7 @@
-"""What a tab is, and the jobs that every tab with a run offers."""
+"""What a tab is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -68,6 +68,23 @@ class Tab(ABC):
             "push": [f"tabs.{self.name}.branches", run.id],
         }
 
+    def opened(self, runs: Sequence[Run], own: Mapping[str, object]) -> Action | None:
+        """`showing`, with the prompt and the other shared settings of the first run."""
+        if (action := self.showing(runs, own)) is not None:
+            recipe = runs[0].trace.recipe
+            left_out = {"prefix", "constraint", "strategy", "chain"}
+            left_out |= set() if recipe.model in self.models else {"model"}
+            shared = recipe.model_dump(mode="json", exclude=left_out)
+            action["set"].update({f"recipe.{name}": value for name, value in shared.items()})
+        return action
+
+    def portable(self, ui: Mapping[str, Any]) -> dict[str, Any] | None:
+        """`ui`, checked, if it names no run of this server: a link can then carry it as it is."""
+        return None
+
+    def branches(self, state: State) -> list[Run]:
+        return [run for id in state.ui.get("branches", ()) if (run := self.runs.get(id))]
+
     def rerun_button(self, view: View, state: State, run: Run) -> Markup | None:
         """For a tab in which a changed setting needs a new run."""
         was, tried = run.trace.recipe, {name: state.recipe.get(name) for name in ("chain", "seed")}
@@ -90,31 +107,14 @@ class Tab(ABC):
         card = self.engine.shelf.card_at_hand(run.trace.recipe.model)
         return card.vocabulary if card else None
 
+    def jobs(self) -> dict[str, Callable[[Task], None]]:
+        """The work on the model that this tab offers, by name."""
+        return {}
+
     def work(self, task: Task) -> None:
-        request = task.request
-        if request.name == "generate":
-            task.make(Order(self.recipe(request)))
-        elif request.name == "step":
-            task.make(self.step(request))
-        elif request.name == "rebuild":
-            task.rebuild(self.shown(request), int(request.ui.get("cursor", 0)))
-        elif request.name == "more":
-            run = self.shown(request)
-            task.make(self.onward(request, run, self.recipe(request, **context(run)).max_tokens))
-        elif request.name in ("force", "redraw"):
-            run = self.shown(request)
-            prefix = run.trace.tokens[: request.position]
-            cursor = len(prefix)
-            prefix += [request.token] if request.name == "force" else []
-            recipe = self.recipe(request, **context(run), prefix=prefix)
-            length = max(recipe.max_tokens, len(run.trace.choices))
-            task.make(
-                Order(
-                    recipe.replace(max_tokens=length), cursor, run, forces=request.name == "force"
-                )
-            )
-        else:
+        if (work := self.jobs().get(task.request.name)) is None:
             raise DecodingError("There is no such job.")
+        work(task)
 
     def step(self, state: State) -> Order:
         """One more token; or the first, when the run has ended or the prompt is another."""

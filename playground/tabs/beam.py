@@ -1,5 +1,6 @@
 """The Beam tab: the search tree, one step at a time, beside greedy decoding."""
 
+from collections.abc import Callable
 from typing import Any
 
 from markupsafe import Markup
@@ -95,8 +96,7 @@ class BeamTab(Tab):
         run = self.shown(request)
         if run.trace.recipe.strategy.type != "beam":
             raise DecodingError("This run is no beam search. Generate makes one.")
-        branches = [found for id in ui.branches if (found := self.runs.get(id))]
-        strip.fill_around(view, run, branches, is_outdated(run, request))
+        strip.fill_around(view, run, self.branches(request), is_outdated(run, request))
         search = SearchView(run, self.runs.get(run.beside))
         view.facts["count"] = count = len(search.searches)
         step = min(ui.cursor, count - 1)
@@ -133,7 +133,10 @@ class BeamTab(Tab):
             ),
         )
 
-    def work(self, task: Task) -> None:
+    def jobs(self) -> dict[str, Callable[[Task], None]]:
+        return dict.fromkeys(("generate", "step", "more"), self._search)
+
+    def _search(self, task: Task) -> None:
         request, steps = task.request, None
         recipe, run = self.recipe(request), self.runs.get(str(request.ui.get("run")))
         replaced = None
@@ -152,13 +155,11 @@ class BeamTab(Tab):
                 and same_settings(run.trace.recipe, recipe)
             ):
                 replaced, recipe, steps = run, run.trace.recipe, len(run.trace.steps) + 1
-        elif request.name != "generate":
-            raise DecodingError("There is no such job.")
         own, greedy = self.runs.new_id(), self.runs.new_id()
         earlier = [
             old.id
-            for old in map(self.runs.get, request.ui.get("branches", []))
-            if old and (old.recorded or (old is not replaced and old.trace.recipe != recipe))
+            for old in self.branches(request)
+            if old.recorded or (old is not replaced and old.trace.recipe != recipe)
         ]
         changes = {"run": own, "cursor": _NEWEST, "node": None, "branches": [*earlier[-99:], own]}
         task.make_together(

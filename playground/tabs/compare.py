@@ -1,72 +1,35 @@
 """The Compare tab: several ways to decode one prompt, with the same luck."""
 
 import contextlib
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain as chained
 from itertools import repeat
-from typing import Any, Literal
+from typing import Any
 
 from markupsafe import Markup
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from engine import (
     LIMITS,
     DecodingError,
     Engine,
-    Frozen,
     Recipe,
-    Samples,
-    Sweep,
     problems,
-    samples,
-    varied,
 )
 from playground import examples
 from playground.components import controls, foreign, lanes, many, strip
-from playground.components.cards import card, heading, note
+from playground.components.cards import card, heading
 from playground.components.lanes import Lane
-from playground.figures.canvas import blank
-from playground.figures.lanes import lanes_figure, sweep_figure
+from playground.figures.lanes import lanes_figure
 from playground.markup import Action, chart, job, join, problem, slot, tag
 from playground.protocol import Lazy, State, View, ViewRequest
 from playground.runs import Run, Runs, same_settings
+from playground.tabs import compare_studies
 from playground.tabs.base import Tab, is_outdated
+from playground.tabs.compare_state import CompareState, EngineName, Kept
 from playground.tasks import Task
 
-EngineName = Literal["transformers", "llama.cpp", "vllm", "ollama"]
-
-
-class Kept(Frozen):
-    """A result that the server holds."""
-
-    id: str
-    about: str
-
-
-class CompareState(Frozen):
-    lanes: tuple[Lane, ...] = Field(min_length=1, max_length=64)
-    runs: tuple[str, ...] = Field(max_length=64)
-    names: tuple[str, ...] = ()  # of the lanes when they ran
-    lane: int = Field(0, ge=0)
-    stage: int = Field(-1, ge=-1)
-    cursor: int = Field(0, ge=0)
-    pasting: bool = False
-    pasted: str = ""
-    read_as: EngineName | None = None
-    export: EngineName = "llama.cpp"
-    count: Literal[4, 8, 16] = 8
-    answer: str = "last number"
-    vary: str = many.LANES
-    values: str = "0.5, 1, 1.5"
-    seeds: Literal[2, 4, 8, 16] = 4
-    prompts: tuple[str, ...] = ()
-    samples: Kept | None = None
-    sweep: Kept | None = None
-
-    @property
-    def selected(self) -> int:
-        return min(self.lane, len(self.lanes) - 1)
+__all__ = ["CompareState", "CompareTab", "EngineName", "Kept"]
 
 
 @contextlib.contextmanager
@@ -161,7 +124,7 @@ class CompareTab(Tab):
                 (ui.pasted, ui.read_as), lambda: foreign.pasted(ui.pasted, ui.read_as)
             )
             panels["exported"] = foreign.exported(chosen, ui.export) if chosen else join()
-        self._fill_results(view, request, ui)
+        compare_studies.fill(view, request, ui, self.runs)
         runs = self.on_show(request)
         same = len(runs) == len(recipes) and all(
             r is None
@@ -248,28 +211,6 @@ class CompareTab(Tab):
             "set": {**{f"tabs.{self.name}.{k}": v for k, v in changes.items()}, "tab": self.name}
         }
 
-    def _fill_results(self, view: View, request: ViewRequest, ui: CompareState) -> None:
-        panels = view.panels
-        panels.update(
-            samples=blank(),
-            sweep=blank(),
-            swept=note("Likelihood against diversity, over several seeds and prompts."),
-        )
-        panels["vote"] = note(
-            "Draws the lane with several seeds, shows where the texts part, and takes a vote "
-            "on their answers."
-        )
-        if ui.samples and isinstance(found := self.runs.result(ui.samples.id), Samples):
-            canvas, drawn = request.canvas("samples"), found
-            panels["samples"] = Lazy(
-                (ui.samples, canvas), lambda: many.samples_figure(canvas, drawn)
-            )
-            panels["vote"] = many.votes(ui.samples.about, found, ui.answer)
-        if (kept := ui.sweep) and isinstance(sweep := self.runs.result(kept.id), Sweep):
-            wide, done = request.canvas("sweep"), sweep
-            panels["sweep"] = Lazy((kept, wide), lambda: sweep_figure(wide, done.summary()))
-            panels["swept"] = Lazy(kept, lambda: many.swept(kept.about, done))
-
     def _checked(self, task: Task, ui: CompareState, numbers: Sequence[int]) -> list[Recipe]:
         if len(numbers) > LIMITS.lanes:
             raise DecodingError(
@@ -281,81 +222,43 @@ class CompareTab(Tab):
                 self.engine.plan(recipe)
         return recipes
 
-    def work(self, task: Task) -> None:
-        name, ui = task.request.name, CompareState.model_validate(task.request.ui)
-        if name == "samples":
-            (recipe,) = self._checked(task, ui, [ui.selected])
-            found = task.study(recipe, "Sampling", samples(self.engine, recipe, ui.count))
-            about = f"{ui.count} seeds of {lanes.title(recipe)}, for “{recipe.prompt[:60]}”."
-            task.changes = {
-                "samples": {
-                    "id": self.runs.keep(found, 4 * len(found.model_dump_json())),
-                    "about": about,
-                }
-            }
-        elif name == "sweep":
-            self._sweep(task, ui)
-        elif name in ("generate", "step"):
-            recipes, changes = self._checked(task, ui, range(len(ui.lanes))), dict[str, Any]()
-            if name == "step":
-                shown = [
-                    run
-                    for id in ui.runs
-                    if (run := self.runs.get(id))
-                    and run.stepped
-                    and not is_outdated(run, task.request)
-                ]
-                changes["cursor"] = length = max(
-                    (len(run.trace.tokens) for run in shown), default=0
-                )
-                recipes = [
-                    recipe.replace(
-                        max_tokens=length + 1,
-                        seed=shown[0].trace.recipe.seed if shown else recipe.seed,
-                    )
-                    for recipe in recipes
-                ]
-            together = {self.runs.new_id(): recipe for recipe in recipes}
-            changes.update(runs=list(together), names=[lane.name for lane in ui.lanes])
-            task.make_together(together, changes, stepped=name == "step")
-            if name == "generate" and task.changes:
-                task.changes = {
-                    **changes,
-                    "cursor": lanes.parting([r for id in together if (r := self.runs.get(id))])
-                    or 0,
-                }
-        else:
-            raise DecodingError("There is no such job.")
+    def jobs(self) -> dict[str, Callable[[Task], None]]:
+        return {
+            "generate": self._generate,
+            "step": self._step,
+            "samples": self._samples,
+            "sweep": self._sweep,
+        }
 
-    def _sweep(self, task: Task, ui: CompareState) -> None:
-        settings: Mapping[str, Recipe]
-        if ui.vary == many.LANES:
-            recipes = self._checked(task, ui, range(len(ui.lanes)))
-            settings = {
-                f"{n + 1} {ui.lanes[n].name or lanes.title(r)}": r for n, r in enumerate(recipes)
-            }
-        else:
-            recipes = self._checked(task, ui, [ui.selected])
-            values = [word for word in re.split(r"[,;\s]+", ui.values) if word][:64]
-            try:
-                settings = varied(recipes[0], ui.vary, values)
-            except ValidationError as error:
-                raise DecodingError(f"{ui.vary}: {problems(error)[0].message}", "sweep") from None
-        first = (recipes[0].seed or 0) % 2**52
-        sweep = Sweep(
-            settings,
-            [recipes[0].prompt, *filter(str.strip, ui.prompts)],
-            range(first, first + ui.seeds),
+    def _make(
+        self, task: Task, ui: CompareState, recipes: Sequence[Recipe], **own: int
+    ) -> list[Run]:
+        together = {self.runs.new_id(): recipe for recipe in recipes}
+        changes = {**own, "runs": list(together), "names": [lane.name for lane in ui.lanes]}
+        task.make_together(together, changes, stepped=task.request.name == "step")
+        return [run for id in together if (run := self.runs.get(id))]
+
+    def _generate(self, task: Task) -> None:
+        ui = CompareState.model_validate(task.request.ui)
+        if runs := self._make(task, ui, self._checked(task, ui, range(len(ui.lanes)))):
+            task.changes = {**task.changes, "cursor": lanes.parting(runs) or 0}
+
+    def _step(self, task: Task) -> None:
+        ui = CompareState.model_validate(task.request.ui)
+        recipes = self._checked(task, ui, range(len(ui.lanes)))
+        runs = filter(None, map(self.runs.get, ui.runs))
+        shown = [run.trace for run in runs if run.stepped and not is_outdated(run, task.request)]
+        length = max((len(trace.tokens) for trace in shown), default=0)
+        seed = shown[0].recipe.seed if shown else recipes[0].seed
+        self._make(
+            task, ui, [r.replace(max_tokens=length + 1, seed=seed) for r in recipes], cursor=length
         )
-        try:
-            for recipe in recipes:
-                task.prepare(recipe)
-            task.study(recipes[0], "Sweeping", sweep.run(self.engine))
-        finally:  # a sweep that was stopped keeps the runs that it finished
-            if sweep.rows:
-                about = (
-                    f"Measured on {recipes[0].model}, up to {recipes[0].max_tokens:,} tokens a run."
-                )
-                task.changes = {
-                    "sweep": {"id": self.runs.keep(sweep, 4 * len(sweep.csv())), "about": about}
-                }
+
+    def _samples(self, task: Task) -> None:
+        ui = CompareState.model_validate(task.request.ui)
+        compare_studies.draw_samples(task, ui, *self._checked(task, ui, [ui.selected]))
+
+    def _sweep(self, task: Task) -> None:
+        ui = CompareState.model_validate(task.request.ui)
+        numbers = range(len(ui.lanes)) if ui.vary == many.LANES else [ui.selected]
+        compare_studies.run_sweep(task, ui, self._checked(task, ui, numbers))

@@ -1,6 +1,8 @@
 """The Constrain tab: where the text stands in its constraint, and what the mask removed."""
 
 import hashlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from markupsafe import Markup
@@ -126,8 +128,7 @@ class ConstrainTab(StepwiseTab):
             raise DecodingError("This run has no constraint. Generate makes one that has.")
         if not request.slow:
             position = min(ui.cursor, len(run.trace.choices) - 1)
-            branches = [found for id in ui.branches if (found := self.runs.get(id))]
-            strip.fill_around(view, run, branches, is_outdated(run, request))
+            strip.fill_around(view, run, self.branches(request), is_outdated(run, request))
             view.facts["count"] = len(run.trace.choices)
             view.panels["strip"] = Lazy(run.edition, lambda: masking.text(run))
             view.panels["mask-tiles"] = masking.tiles(run, position)
@@ -159,15 +160,20 @@ class ConstrainTab(StepwiseTab):
         except (DecodingError, ValidationError) as error:
             view.problems += problems(error)
 
-    def work(self, task: Task) -> None:
+    def jobs(self) -> dict[str, Callable[[Task], None]]:
+        usual = super().jobs().items()
+        return {name: partial(self._with_free, work) for name, work in usual} | {"try": self._try}
+
+    def _try(self, task: Task) -> None:
+        recipe = self.recipe(task.request)
+        found = task.study(recipe, "Trying several seeds", reliability(self.engine, recipe))
+        about = f"Measured for “{recipe.prompt[:60]}”, up to {recipe.max_tokens:,} tokens each."
+        task.changes = {"tried": Tried(about=about, result=found).model_dump()}
+
+    def _with_free(self, work: Callable[[Task], None], task: Task) -> None:
+        """`work`, and then the same run with no constraint, if that is not known yet."""
+        work(task)
         request = task.request
-        if request.name == "try":
-            recipe = self.recipe(request)
-            found = task.study(recipe, "Trying several seeds", reliability(self.engine, recipe))
-            about = f"Measured for “{recipe.prompt[:60]}”, up to {recipe.max_tokens:,} tokens each."
-            task.changes = {"tried": Tried(about=about, result=found).model_dump()}
-            return
-        super().work(task)
         run, known = (
             self.runs.get(task.changes.get("run")),
             ConstrainState.model_validate(request.ui).free,

@@ -56,8 +56,7 @@ class SampleTab(StepwiseTab):
             view.panels["chain"] = chain.cards(request.recipe.get("chain"))
         run = self.shown(request)
         if not request.slow:
-            branches = [found for id in ui.branches if (found := self.runs.get(id))]
-            strip.fill(view, run, branches, is_outdated(run, request))
+            strip.fill(view, run, self.branches(request), is_outdated(run, request))
             timeline.fill(view, request, run)
         legend = tag("span", "stronger colour = more surprising to the model", cls="legend")
         self.fill_step(view, request, ui, run, legend)

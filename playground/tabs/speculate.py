@@ -1,6 +1,6 @@
 """The Speculate tab: a round's tree of guesses, what became of each, and whether it paid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from markupsafe import Markup
@@ -163,8 +163,9 @@ class SpeculateTab(Tab):
         _fill_studies(view, request, ui)
         run = self.shown(request)
         steps = payoff.rounds_of(run)
-        branches = [found for id in ui.branches if (found := self.runs.get(id))]
-        strip.fill_around(view, run, branches, is_outdated(run, request), _opening_cursor)
+        strip.fill_around(
+            view, run, self.branches(request), is_outdated(run, request), _opening_cursor
+        )
         view.panels["strip"] = Lazy(run.edition, lambda: payoff.text(run))
         view.panels["change"] = self._legend(view, request, run)
         raced = ui.race if ui.race and ui.race.run == run.id else None
@@ -196,22 +197,23 @@ class SpeculateTab(Tab):
         )
         return tag("span", drafted, " ", own, cls="legend keys")
 
-    def work(self, task: Task) -> None:
-        request, name = task.request, task.request.name
-        if name == "generate":
-            task.make(Order(self.recipe(request), place=ACCEPT))
-        elif name == "step":
-            task.make(self.step(request))
-        elif name == "more":  # from the start again, so that the earlier rounds stay on record
-            run = self.shown(request)
-            more = self.recipe(request, **context(run)).max_tokens
-            recipe = run.trace.recipe.replace(max_tokens=len(run.trace.tokens) + more)
-            last = len(PHASES) * max(0, len(payoff.rounds_of(run)) - 1) + ACCEPT
-            task.make(Order(recipe, parent=run, extends=True, place=last))
-        elif name in ("race", "curve", "tally"):
-            self._study(task)
-        else:
-            raise DecodingError("There is no such job.")
+    def jobs(self) -> dict[str, Callable[[Task], None]]:
+        return {
+            "generate": lambda task: task.make(Order(self.recipe(task.request), place=ACCEPT)),
+            "step": lambda task: task.make(self.step(task.request)),
+            "more": self._more,
+            "curve": self._curve,
+            "race": self._race,
+            "tally": self._tally,
+        }
+
+    def _more(self, task: Task) -> None:
+        """From the start again, so that the earlier rounds stay on record."""
+        run = self.shown(task.request)
+        more = self.recipe(task.request, **context(run)).max_tokens
+        recipe = run.trace.recipe.replace(max_tokens=len(run.trace.tokens) + more)
+        last = len(PHASES) * max(0, len(payoff.rounds_of(run)) - 1) + ACCEPT
+        task.make(Order(recipe, parent=run, extends=True, place=last))
 
     def step(self, state: State) -> Order:
         """One more round; or the first, when the run has ended or the settings are others."""
@@ -233,29 +235,28 @@ class SpeculateTab(Tab):
             place=place,
         )
 
-    def _study(self, task: Task) -> None:
-        request = task.request
-        if request.name == "curve":
-            recipe = self.recipe(request)
-            points = task.study(recipe, "Measuring each budget", budget_curve(self.engine, recipe))
-            about = (
-                f"Measured here: {short_name(recipe.model)}, drafter “{request.ui.get('drafter')}”."
-            )
-            task.changes = {"curve": Curve(about=about, points=tuple(points)).model_dump()}
-            return
-        run = self.shown(request)
-        recipe, steps = run.trace.recipe, payoff.rounds_of(run)
-        if not steps:
+    def _curve(self, task: Task) -> None:
+        recipe, kind = self.recipe(task.request), task.request.ui.get("drafter")
+        points = task.study(recipe, "Measuring each budget", budget_curve(self.engine, recipe))
+        about = f"Measured here: {short_name(recipe.model)}, drafter “{kind}”."
+        task.changes = {"curve": Curve(about=about, points=tuple(points)).model_dump()}
+
+    def _with_rounds(self, state: State) -> Run:
+        if not payoff.rounds_of(run := self.shown(state)):
             raise DecodingError("This run has no round. Generate a longer text first.")
-        if request.name == "race":
-            shown = (
-                recipe.replace(max_tokens=len(run.trace.choices))
-                if run.trace.finish == "cancelled"
-                else recipe
-            )
-            result = task.study(recipe, "Racing", race(self.engine, shown))
-            task.changes = {"race": Raced(run=run.id, result=result).model_dump()}
-            return
+        return run
+
+    def _race(self, task: Task) -> None:
+        run = self._with_rounds(task.request)
+        recipe = run.trace.recipe
+        if run.trace.finish == "cancelled":
+            recipe = recipe.replace(max_tokens=len(run.trace.choices))
+        result = task.study(recipe, "Racing", race(self.engine, recipe))
+        task.changes = {"race": Raced(run=run.id, result=result).model_dump()}
+
+    def _tally(self, task: Task) -> None:
+        request, run = task.request, self._with_rounds(task.request)
+        recipe, steps = run.trace.recipe, payoff.rounds_of(run)
         number = min(
             SpeculateState.model_validate(request.ui).cursor // len(PHASES), len(steps) - 1
         )

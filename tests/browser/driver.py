@@ -116,6 +116,13 @@ class Screen:
         self.labelled(f"{label}, typed").fill(str(value))
         self.settle()
 
+    def export(self, entry):
+        """The text of a file from the Export menu."""
+        self.find(".export summary").click()
+        with self.page.expect_download() as saved:
+            self.button(entry).click()
+        return saved.value.path().read_text("utf-8-sig")
+
     def ids(self):
         titles = self.tokens.evaluate_all("all => all.map(token => token.title)")
         return [int(title.split("\nid ")[1].split()[0]) for title in titles if title]

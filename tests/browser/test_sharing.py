@@ -5,6 +5,8 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
+from tests.test_docs import ROOT, examples
+
 
 def test_a_link_opens_on_the_same_step(visit, site):
     screen = visit(site.url, permissions=["clipboard-read", "clipboard-write"])
@@ -36,6 +38,14 @@ def test_a_trace_and_a_figure_are_saved_and_the_trace_opens_again(screen, visit,
     other.page.set_input_files('.playground input[type="file"]', saved.value.path())
     expect(other.panel("ending")).to_contain_text("opened file")
     assert other.ids() == screen.ids()
+
+
+def test_the_manuals_example_calls_the_endpoint(site, capsys):
+    (code,) = examples(ROOT / "docs" / "hosting.md")
+    code = code.replace("http://127.0.0.1:7860", site.url)
+    exec(code.replace('{"prompt"', f'{{"model": {site.models[0]!r}, "seed": 1, "prompt"'), {})
+    recipe = {"model": site.models[0], "prompt": "Hi", "seed": 1, "max_tokens": 8}
+    assert capsys.readouterr().out.endswith(site.engine.run(recipe).text + "\n")
 
 
 def test_the_endpoint_runs_a_recipe_within_the_hosts_rules(site):

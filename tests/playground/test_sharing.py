@@ -15,7 +15,7 @@ from engine import DecodingError, Engine
 from playground import deploy
 from playground.page import Page
 from playground.sharing.links import Link
-from tests.playground.visitor import Visitor
+from tests.playground.visitor import Visitor, following
 
 DATA = Path(__file__).parents[1] / "data"
 TABS = ["sample", "compare", "beam", "constrain", "speculate"]
@@ -36,19 +36,6 @@ def made(page, tab):
 
 def exported(guest, kind):
     return guest.page.export({**guest.state, "kind": kind})
-
-
-def following(page, action):
-    guest = Visitor(page, action["set"]["tab"])
-    holders = {"recipe": guest.recipe, "tabs": {guest.state["tab"]: guest.ui}}
-    for path, value in action["set"].items():
-        *inner, key = path.split(".")
-        holder = holders
-        for step in inner:
-            holder = holder[step]
-        if key in holder:
-            holder[key] = value
-    return guest
 
 
 def opened(page, data):

@@ -15,3 +15,17 @@ class Visitor:
         *_, last = self.page.job({**self.state, "id": "job", "name": name, **arguments})
         self.ui.update(last["changes"])
         return last["problems"]
+
+
+def following(page, action):
+    """A new visitor who has taken `action`."""
+    guest = Visitor(page, action["set"]["tab"])
+    holders = {"recipe": guest.recipe, "tabs": {guest.state["tab"]: guest.ui}}
+    for path, value in action["set"].items():
+        *inner, key = path.split(".")
+        holder = holders
+        for step in inner:
+            holder = holder[step]
+        if key in holder:
+            holder[key] = value
+    return guest

@@ -1,0 +1,52 @@
+import pytest
+
+from engine import Blackboard, DecodingError, Stage
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("cat 0.5\ndog 0.25\nowl 0.25", "cat dog owl"),
+        ("\ufeffcat: 50%\r\n\r\n dog=25 %\r\nowl\t1/4\r\n", "cat dog owl"),
+        ("cat 0,5; dog 0,25; owl 0,25", "cat dog owl"),
+        ("cat,0.5\ndog,0.25\nowl,.25", "cat dog owl"),
+        ("cat 2, dog 1, owl 1", "cat dog owl"),
+        ("[0.5,0.25, 2.5e-1]", "t1 t2 t3"),
+        ("0.5 0.25 0.25", "t1 t2 t3"),
+        ("7 0.5\n猫 0.25\n=1+1 0.25", "7 猫 =1+1"),
+    ],
+)
+def test_it_reads_what_people_type(text, names):
+    board = Blackboard.read(text)
+    assert [name.decode() for name in board.vocabulary.data] == names.split()
+    assert board.run([]).probs == pytest.approx([0.5, 0.25, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "at least one"),
+        ("a 0\nb 0", "at least one"),
+        ("cat", "not a name and a probability"),
+        ("a -0.1", "no probability"),
+        ("a 1/0", "no probability"),
+        ("a 1e999", "no probability"),
+        ("a 0.5\na 0.5", "twice"),
+        ("0.1 " * 51, "over the limit"),
+    ],
+)
+def test_bad_entries_are_named(text, said):
+    with pytest.raises(DecodingError, match=said):
+        Blackboard.read(text)
+
+
+def test_every_sampler_runs_on_it():
+    board = Blackboard.read("the 0.5, cat 0.3, end 0.2")
+    for kind, stage in Stage.registry.items():
+        assert board.run(
+            [{"type": kind, **stage.suggested}], "cat the"
+        ).probs.sum() == pytest.approx(1)
+    assert board.run([{"type": "min_tokens"}]).probs == pytest.approx([0.625, 0.375, 0])
+    assert board.run([{"type": "no_repeat_ngram", "n": 2}], "the cat the").probs[1] == 0
+    with pytest.raises(DecodingError, match="'dog' is not on the blackboard"):
+        board.run([], "dog")

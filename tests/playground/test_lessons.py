@@ -1,0 +1,180 @@
+"""Each lesson's claims: on its recordings, and on its recipes run again."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from engine import Engine, Piece, common_length
+from playground.lessons import lessons
+from playground.page import Page
+from playground.sharing.links import Link
+from tests.playground.visitor import Visitor, following
+
+
+def first(trace):
+    return trace.choices[0].table
+
+
+def kept(trace):
+    return first(trace).columns[-1].kept
+
+
+def temperature(zero, one, two):
+    assert [column.kept for column in first(zero).columns[1:]] == [1, 1]
+    assert 1 < kept(one) < 10
+    assert kept(two) > 2000
+    assert first(two).columns[1].tail > 0.5
+
+
+def loops(*runs):
+    phone, loop, name = runs[:4], runs[4:8], runs[8:]
+    assert ["555-0142-7788" in trace.text for trace in phone] == [True, False, False, False]
+    assert not any(letter.isdigit() for letter in phone[1].text)
+    assert loop[0].tokens[:7] * 4 == loop[0].tokens
+    leaves = [common_length(loop[0].tokens, trace.tokens) for trace in loop[1:]]
+    assert max(leaves[:2]) < leaves[2] < len(loop[0].tokens)
+    assert ["Wilhelmina" in trace.text for trace in name] == [True, False, False, True]
+    assert ["Wil" in trace.text for trace in name[1:3]] == [False, True]
+
+
+def cuts(peaked_k, flat_k, peaked_p, flat_p, peaked_min, flat_min):
+    assert (first(peaked_k).columns[0].probs[0] > 0.9, kept(peaked_k)) == (True, 5)
+    assert peaked_p.text.startswith(" Paris")
+    assert sum(first(flat_k).columns[0].probs[:5]) < 0.5
+    assert (kept(peaked_p), kept(peaked_min)) == (1, 1)
+    assert 24 <= kept(flat_min) < 200 <= kept(flat_p) < 1000
+
+
+def order(hot_first, hot_last):
+    assert kept(hot_last) < 10 < 2000 < kept(hot_first)
+
+
+def surprise(typical, xtc, mirostat):
+    assert (first(typical).columns[-1].probs[0], kept(typical) > 1) == (0, True)
+    before, after = first(xtc).columns
+    assert [p > 0 for p, was in zip(after.probs, before.probs, strict=True) if was >= 0.1] == [
+        False,
+        False,
+        True,
+    ]
+    columns = [choice.table.columns[-1] for choice in mirostat.choices]
+    assert all(column.probs[0] > 0 for column in columns)
+    for choice, now, then in zip(mirostat.choices, columns, columns[1:], strict=False):
+        assert (then.readings["mu"] < now.readings["mu"]) == (choice.prob < 2**-3)
+
+
+def beams(search, greedy, raw, _, long, __):
+    assert search.beams[0].running > sum(choice.logprob for choice in greedy.choices)
+    assert len(search.tokens) == len(greedy.tokens)
+    assert len(raw.tokens) == min(len(each.tokens) for each in raw.beams) < len(long.tokens)
+    assert {len(each.tokens) for each in long.beams} == {long.recipe.max_tokens}
+    shared = Counter(word for each in long.beams for word in set(each.text.split()))
+    assert sum(count == 4 for count in shared.values()) >= 10
+
+
+def automaton(trace):
+    assert trace.pieces[trace.tokens[3]].data == b" cold"
+    language = trace.recipe.constraint.compiled().language
+    assert not any(language.refusal(b"It is", piece) for piece in (b" c", b" co", b" cold"))
+    assert len({language.expected(b"It is" + b" cold"[:n]) for n in range(6)}) >= 5
+
+
+def valid(hard, easy):
+    assert [trace.constraint.validity.status for trace in (hard, easy)] == ["valid"] * 2
+    assert json.loads(hard.text)["answer"] != 17 * 23 == 391
+    assert json.loads(easy.text)["answer"] == 4
+    table = hard.choices[5].table
+    digits = [row for row, id in enumerate(table.tokens) if hard.pieces[id].data.isdigit()]
+    assert len(digits) > 5
+    assert all(table.columns[1].probs[row] > 0 for row in digits)
+
+
+def prefill(trace):
+    reading, *writing = trace.timeline
+    assert (reading.kind, 90 <= reading.nodes <= 110) == ("prefill", True)
+    assert [(each.kind, each.nodes) for each in writing] == [("decode", 1)] * 31
+    sizes = [each.cache_bytes for each in trace.timeline]
+    assert sizes == [(reading.nodes + n) * 30 * 2 * 3 * 64 * 4 for n in range(32)]
+
+
+def speculation(medusa, eagle):
+    assert medusa.tokens == eagle.tokens
+    assert eagle.passes < medusa.passes < len(medusa.tokens)
+    assert {node.status for node in medusa.steps[2].round.nodes} >= {"accepted", "rejected"}
+
+
+def tasks(greedy, hot, cut, again, fact, guess, asked, constrained):
+    def mean(trace):
+        return sum(choice.logprob for choice in trace.choices) / len(trace.choices)
+
+    assert len({greedy.text, cut.text, again.text}) == 3
+    assert mean(hot) < -5 < -2 < min(mean(cut), mean(again))
+    assert ("Rome" in fact.text, "Rome" in guess.text) == (True, False)
+    assert not asked.text.startswith("{")
+    assert json.loads(constrained.text).keys() == {"name", "age"}
+
+
+@pytest.mark.parametrize("id", lessons())
+def test_the_recordings_are_of_the_recipes_and_bear_the_lesson_out(id):
+    takes = list(lessons()[id].recorded())
+    traces = [take.load()[0] for take in takes]
+    assert [trace.recipe for trace in traces] == [take.recipe for take in takes]
+    globals()[id](*traces)
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("id", lessons())
+def test_the_recipes_still_bear_the_lesson_out(engine, id):
+    traces = []
+    for take in lessons()[id].recorded():
+        engine.shelf.prefixes.forget()
+        traces.append(engine.run(take.recipe))
+    globals()[id](*traces)
+    if id == "speculation":
+        assert (
+            traces[0].tokens
+            == engine.run(traces[0].recipe.replace(strategy={"type": "sample"})).tokens
+        )
+
+
+@pytest.fixture
+def guest():
+    return Visitor(Page(Engine("cpu", models=["none"]), ["none"]), "learn")
+
+
+def press(guest, action):
+    guest.ui.update({path.removeprefix("ui."): value for path, value in action["set"].items()})
+
+
+@pytest.mark.parametrize("id", lessons())
+def test_every_case_is_drawn_with_no_model_and_opens_in_its_tab(guest, id):
+    for number, case in enumerate(lessons()[id].cases):
+        chain = lessons()[id].takes(number)[0].recipe.model_dump(mode="json")["chain"]
+        guest.ui.update(lesson=id, case=number, cursor=case.cursor, chain=chain, stage=0)
+        quick, slow = guest.view(), guest.view(slow=True)
+        panels = quick["panels"] | slow["panels"]
+        assert (quick["problems"], slow["problems"], quick["rebuild"]) == ([], [], False)
+        for name in {*case.panels} - {"stages-note"}:
+            assert panels[name].get("html") or json.loads(panels[name]["figure"])["data"]
+        home = following(guest.page, quick["facts"]["before"]["force"])
+        theirs = home.view()["panels"]
+        assert home.state["tab"] == case.tab
+        assert [theirs[name] for name in case.panels if name in theirs and name != "readings"] == [
+            panels[name] for name in case.panels if name != "readings"
+        ]
+
+
+def test_the_blackboard_draws_its_chain_and_travels_in_a_link(guest):
+    guest.ui.update(lesson="blackboard", board="a 0.5\n<b> 0.3\nc 0.2")
+    guest.ui["board_chain"] = [{"type": "top_k", "k": 2}]
+    panels = guest.view()["panels"]
+    assert "62.5%" in panels["board"]["figure"]
+    assert Piece(hex="63").label + "</bdi> Top-k removed it" in panels["board-reasons"]["html"]
+    link = guest.page.export({**guest.state, "kind": "link"})["link"]
+    *_, last = guest.page.job({**guest.state, "id": "a", "name": "link", "text": link})
+    assert last["action"]["set"]["tabs.learn"] == guest.ui
+    guest.ui["board"] = "a half"
+    assert guest.view()["problems"][0][0] == "board"
+    unknown = Link(tab="learn", state={"lesson": "later"}).encoded()
+    assert "no such lesson" in guest.job("link", text=unknown)[0][1]
