@@ -50,7 +50,7 @@ class Engine:
         self._loop = Loop()
         listed = [Server.parse(each) for each in servers]
         self.shelf = Shelf(device, dtype, fast, models, self._loop.uses, listed)
-        self.supplies = Supplies(self.shelf, HeadStore(heads))
+        self.supplies = Supplies(self.shelf, HeadStore(heads), self._loop.paused)
         if device or dtype:
             _ = self.shelf.loader  # refuse a wrong one now, not at the first run
 

@@ -28,6 +28,7 @@ class Loop:
         self._runs: WeakSet[Run] = WeakSet()
         self._changed = threading.Condition()
         self._busy = False
+        self._pausing = 0  # threads that wait to pause it, and go before the next turn
 
     def expect(self, run: Run) -> None:
         """Count `run`'s models as in use while it lives, so also while others are loading."""
@@ -46,10 +47,24 @@ class Loop:
         """End the runs whose streams were dropped, so that they pin no model."""
         self.drive(lambda: not any(job.cancelled for job in self._jobs))
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No turn is taken meanwhile, so that passes can be timed."""
+        with self._changed:
+            self._pausing += 1
+            self._changed.wait_for(lambda: not self._busy)
+            self._pausing, self._busy = self._pausing - 1, True
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._busy = False
+                self._changed.notify_all()
+
     def drive(self, until: Callable[[], bool]) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: until() or not self._busy)
+                self._changed.wait_for(lambda: until() or not (self._busy or self._pausing))
                 if until():
                     return
                 self._busy, jobs = True, self._jobs[:]

@@ -11,6 +11,7 @@ import gradio as gr
 from engine import DecodingError, Engine, Front, Server, serve
 
 _START_SECONDS, _STEP_SECONDS, _MOST_SECONDS = 8, 0.04, 60
+_DRAFTER_SECONDS = 6  # a new worker reads its heads, and times a few passes
 
 
 def detected() -> bool:
@@ -22,7 +23,8 @@ def seconds(order: dict[str, Any]) -> int:
     recipes = [json.loads(lane["recipe"]) for lane in order["lanes"]]
     steps = max(recipe["max_tokens"] - len(recipe["prefix"]) for recipe in recipes)
     rows = sum(recipe["strategy"].get("beams", 1) for recipe in recipes)
-    return min(_MOST_SECONDS, math.ceil(_START_SECONDS + steps * _STEP_SECONDS * (1 + rows / 8)))
+    start = _START_SECONDS + _DRAFTER_SECONDS * any("drafter" in r["strategy"] for r in recipes)
+    return min(_MOST_SECONDS, math.ceil(start + steps * _STEP_SECONDS * (1 + rows / 8)))
 
 
 def on_zerogpu(

@@ -44,7 +44,7 @@ def tiny_heads(tmp_path_factory, tiny_model):
 @pytest.fixture(scope="session")
 def tiny_eagle(tmp_path_factory, tiny_model):
     folder = tmp_path_factory.mktemp("eagle")
-    options = f"--tokens 4000 --length 32 --epochs 20 --unroll 2 --device cpu --out {folder}"
+    options = f"--tokens 4000 --length 32 --epochs 45 --unroll 2 --device cpu --out {folder}"
     result = CliRunner().invoke(app, ["train", "eagle", "--model", tiny_model, *options.split()])
     assert result.exit_code == 0, result.output
     return str(folder)

@@ -62,16 +62,17 @@ function change(action) {
   if (action.push || action.move || action.remove) {
     const index = editList(action);
     if (action.select) set(action.select, index);
-    views.focus = action.focus;
     views.problems.job = [];
   }
+  if (action.focus) views.focus = action.focus;
+  if (["tab", "ui.lesson"].some((path) => path in (action.set ?? {}))) views.problems.job = [];
   if (action.walk) walk(action.walk);
 }
 
 function perform(action) {
   if (action.play) play(!state.playing);
   else if (action.walk || action.job) play(false);
-  if (action.top) document.querySelector(".playground").scrollIntoView();
+  if (action.reveal) views.reveal = action.reveal;
   if (action.theme) document.body.classList.toggle("dark");
   if (action.export) sharing.export(action.export);
   if (action.open) sharing.picker.click();

@@ -31,6 +31,7 @@ function latestOnly(work, finished) {
 export class Views {
   problems = { view: [], slow: [], job: [] };
   focus = null;
+  reveal = null; // a panel to scroll to, once it is drawn
 
   constructor(root, server, { act, rebuild }) {
     Object.assign(this, { root, server, act, rebuild });
@@ -94,8 +95,18 @@ export class Views {
       panels[name].dataset.digest = reply.panels[name].digest;
       await painted();
     }
+    if (!slow && this.reveal in panels) this.goTo(panels[this.reveal]);
     if (reshaped) this.refresh(); // a card came or went, so the figures have other widths
     if (reply.rebuild) this.rebuild();
+  }
+
+  goTo(panel) {
+    this.reveal = null;
+    findAll(this.root, '.contents [aria-pressed="true"]')[0]?.scrollIntoView({ block: "nearest", inline: "center" });
+    panel.closest(".card, .lanes").scrollIntoView({ block: "nearest" });
+    if (!document.activeElement?.checkVisibility() || document.activeElement === document.body) {
+      (panel.closest("[tabindex]") ?? panel.querySelector("[tabindex]"))?.focus({ preventScroll: true });
+    }
   }
 
   showHtml(panel, { html, digest }) {

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,7 +39,7 @@ def bench(
         list[str] | None,
         typer.Option(
             "--drafter",
-            help="Also measure this one: a name, NAME:NODES, or JSON.",
+            help="Also measure a type, auto-unsized or JSON; NAME:NODES sets its budget.",
         ),
     ] = None,
     draft: Annotated[str, typer.Option(help="The model for --drafter model.")] = DEFAULT_MODEL,
@@ -105,10 +106,13 @@ def bench(
             Recipe(model=model, prompt=row["prompt"], max_tokens=max_tokens, seed=seed, **settings)
             for seed, row in enumerate(rows)
         ]
-        if plot and (schemas or constraints or sweep or lanes or search):
-            raise DecodingError("--plot draws speeds, and this measures something else.")
-        if plot and (plot.is_dir() or not plot.parent.is_dir()):
-            raise DecodingError(f"{plot} cannot be written: name a file in a folder that exists.")
+        other = schemas or constraints or sweep or lanes or search
+        if other and (plot or everything or shape):
+            raise DecodingError("--plot, --all and --shape go only with the speed benchmark.")
+        if bandwidth and not shape:
+            raise DecodingError("--bandwidth goes only with --shape.")
+        if plot and (plot.suffix != ".svg" or plot.is_dir() or not os.access(plot.parent, os.W_OK)):
+            raise DecodingError(f"{plot} must be an .svg file in a folder that can be written.")
         if shape:
             found = shapes.measure(
                 engine, shape, max(8, max_tokens), bandwidth and bandwidth * 1e9, progress
@@ -171,7 +175,8 @@ def _speculations(
             label, budget = f"{name} {own_budget}", int(own_budget)
         else:
             name, label = given, f"{given} {budget}" if len(budgets) > 1 else given
-        own = {"type": name, **({"model": draft} if name == "model" else {})}
+        own: dict[str, Any] = {"type": name, **({"model": draft} if name == "model" else {})}
+        own = {"type": "auto", "sized": False} if name == "auto-unsized" else own
         drafter = parse_json(name, "--drafter") if name.startswith("{") else own
         strategies[label] = {
             "type": "speculative",

@@ -33,7 +33,12 @@ def svg(report: dict[str, Any]) -> str:
         colour, length = _THEIRS if name in PEERS else _OURS, scale * row[against]
         label = f"{row[against]:.2f}× · {row['tokens_a_second']:.0f} tokens/s"
         parts += [
-            text(_LEFT - 10, y + 16, name, 'text-anchor="end"'),
+            text(
+                _LEFT - 10,
+                y + 16,
+                name if len(name) < 28 else f"{name[:12]}…{name[-14:]}",
+                'text-anchor="end"',
+            ),
             f'<rect x="{_LEFT}" y="{y}" width="{length:.1f}" height="22" rx="3" fill="{colour}"/>',
             f'<path d="M{low:.1f} {y + 6}v10m0 -5H{high:.1f}m0 -5v10" stroke="#111" fill="none"/>',
             text(max(high, _LEFT + length) + 8, y + 16, label),

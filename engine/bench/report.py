@@ -62,7 +62,7 @@ def _shape(found: dict[str, Any] | None) -> str:
     return (
         f" A step reads {found['weights_gb']:.2f} GB in {found['step_ms']:.2f} ms: "
         f"{found['share_of_bandwidth']:.0%} of the {found['bandwidth_is']} "
-        f"{found['bandwidth_gb_s']:,.0f} GB/s. A round of 64 nodes, with its drafting, takes "
+        f"{found['bandwidth_gb_s']:,.0f} GB/s. A 64-node Medusa round, with drafting, takes "
         f"{found['round_against_step']:.2f} steps.{eager}"
     )
 

@@ -12,20 +12,21 @@ from engine.drafters import costs
 from engine.drafters.base import ROOT, Draft, Drafter, Drafting, Order, Supplies
 from engine.drafters.costs import Costs
 from engine.drafters.eagle import Eagle
-from engine.drafters.growth import Advice, Advising, Branch, guesses, likeliest, shortlist
+from engine.drafters.growth import Advice, Advising, Branch, guesses, legal, likeliest, shortlist
 from engine.drafters.medusa import Medusa
 from engine.drafters.memories import Echoes, Recycled
+from engine.errors import DecodingError
 from engine.models.tree import Model
 from engine.samplers.maths import Row
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-# These were fitted on the 135M model's answers to its training prompts.
-_RECYCLING = (0.3, 0.1)  # its share of the probability: alone, and beside a trained drafter
-_AGREEING = (0.75, 0.6, 0.3)  # weights for the log-odds of lookup and of the trained one; an offset
-_YIELD = 0.6  # accepted tokens to expect from a step of the trained drafter, for a certain branch
+# These two were fitted on the 135M model's answers to prompts held out from training.
+_RECYCLING = (0.55, 0.33)  # its share of the probability: alone, and beside a trained drafter
+_AGREEING = (0.9, 0.2, 0.35)  # weights for the log-odds of lookup and of the others; an offset
 
+_YIELD = 0.6  # accepted tokens to expect from a step of the trained drafter, for a certain branch
 _MEMORY = 0.96  # of the running averages, by round
 _PRIOR_HITS = 6
 
@@ -41,10 +42,18 @@ class Auto(Drafter):
     sized: bool = True
 
     def start(self, target: Model, supplies: Supplies) -> Drafting:
-        found = (d for d in (Eagle(), Medusa()) if supplies.heads.find(target.card.name, d.kind))
-        trained = next((partial(drafter.start, target, supplies) for drafter in found), None)
-        measure = partial(costs.measure, target, trained) if self.sized else None
-        return _Merging(trained() if trained else None, measure)
+        trained, notes = None, []
+        for drafter in (Eagle(), Medusa()):
+            try:
+                if trained is None and supplies.heads.find(target.card.name, drafter.kind):
+                    drafter.start(target, supplies)
+                    trained = partial(drafter.start, target, supplies)
+            except DecodingError as error:
+                notes.append(f"{error} The automatic drafter goes on without them.")
+        measure = partial(costs.measure, target, trained, supplies=supplies) if self.sized else None
+        drafting = _Merging(trained() if trained else None, measure)
+        drafting.notes += tuple(notes)
+        return drafting
 
 
 def _log_odds(p: float) -> float:
@@ -124,7 +133,10 @@ class _Merging(Drafting):
                 source = trained.source(branch.depth + 1) if trained else ""
                 echo = self.echoes.advise(branch.tokens[1:])
                 recycled = self.recycled.advise(branch.tokens[-1])
-                for token, (q, by) in merged(advice, source, echo, recycled).items():
+                chances = merged(advice, source, echo, recycled)
+                for token, (q, by) in (
+                    legal(order, chances) if branch is root else chances
+                ).items():
                     offered.append(branch.child(token, min(q * trust, 0.98), by))
                 branch.grown = True
                 if branch is root:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -85,6 +86,7 @@ class Supplies:
 
     shelf: Shelf
     heads: HeadStore
+    alone: Callable[[], AbstractContextManager[None]] = nullcontext  # holds back other runs' passes
 
 
 class Drafter(Option):

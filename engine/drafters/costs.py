@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from engine.drafters.base import Order
+from engine.drafters.base import Order, Supplies
 from engine.drafters.growth import Advising, Branch
 from engine.models.tree import Model, Request, Tree
 from engine.samplers.chain import Chain
@@ -33,7 +33,9 @@ class Costs:
     draft: float  # one step of the trained drafter
 
 
-def measure(model: Model, trained: Callable[[], Advising] | None, budget: int) -> Costs:
+def measure(
+    model: Model, trained: Callable[[], Advising] | None, budget: int, supplies: Supplies
+) -> Costs:
     with _LOCK:
         seconds = _SECONDS.setdefault(model, {})
         drafting = trained() if trained else None
@@ -41,7 +43,9 @@ def measure(model: Model, trained: Callable[[], Advising] | None, budget: int) -
             size for below, size in zip((0, *_SIZES), _SIZES, strict=False) if below <= budget
         ]
         if not {*needed, type(drafting)} <= seconds.keys():
-            seconds.update(_timed(model, drafting, needed))
+            with supplies.alone():
+                timed = _timed(model, drafting, needed)
+            seconds.update({name: min(own, seconds.get(name, own)) for name, own in timed.items()})
     # A wider pass is never cheaper, so where it was timed as such, the narrower one was disturbed.
     times = np.minimum.accumulate([seconds[size] for size in needed][::-1])[::-1]
     nodes = np.arange(budget + 1)

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from engine.drafters.base import Draft, Order
-from engine.drafters.growth import SHOWN, Advice, Advising, Branch, guesses, likeliest, shortlist
+from engine.drafters.growth import (
+    SHOWN,
+    Advice,
+    Advising,
+    Branch,
+    guesses,
+    legal,
+    likeliest,
+    shortlist,
+)
 from engine.drafters.store import StoredHeads
 from engine.drafters.trained import Trained
 from engine.errors import DecodingError
@@ -41,7 +50,7 @@ class Eagle(Trained):
         import torch
 
         from engine.drafters import eagle_layout, layouts
-        from engine.drafters.eagle_layer import EagleLayer
+        from engine.drafters.eagle_layer import layer_for
 
         like, card = target.embed(torch.tensor([0])), target.card
         depth = card.config.get_text_config().num_hidden_layers
@@ -53,12 +62,12 @@ class Eagle(Trained):
         embedding, output = (weights.get(f"{name}.weight") for name in ("embed_tokens", "lm_head"))
         if None in (embedding, output) and needed["norm.weight"] != like.shape[1:]:
             raise DecodingError("they borrow the model's token matrices, but have another width")
-        weights |= {name: w.to(like) for name, w in weights.items() if w.dim() == 1}
+        weights |= {name: w.to(like).contiguous() for name, w in weights.items() if w.dim() == 1}
         return _Loaded(
-            EagleLayer(weights, shape, target.linear),
+            layer_for(target, weights, shape),
             target.linear(target.output_rows(ids) if output is None else output, None),
             ids,
-            None if embedding is None else embedding.to(like),
+            None if embedding is None else embedding.to(like).contiguous(),
         )
 
     def at_work(self, loaded: _Loaded, target: Model) -> Advising:
@@ -115,13 +124,9 @@ class _Extrapolating(Advising):
             else:
                 nodes = [self.tree.add(b.tokens[-1], self.rows[b.parent][0]) for b in branches]
                 features = torch.stack([self.rows[b.parent][1] for b in branches])
-            tokens, depths = torch.tensor([(n.token, n.depth) for n in nodes]).T.to(features.device)
-            own, place = loaded.embedding, Placement(self.cache, nodes)
+            tokens, own = torch.tensor([node.token for node in nodes]), loaded.embedding
             embeddings = self.target.embed(tokens) if own is None else own[tokens]
-            qkv, heads = layer.project(features, embeddings, depths), layer.shape.heads
-            keys, values = place.write(0, qkv[heads:])
-            mixed = layer.attend(qkv[:heads, last], keys, values, place.mask()[last])
-            features = layer.finish(features[last], mixed)
+            features = layer.step(features, embeddings, Placement(self.cache, nodes), len(branches))
             count = min(max(min(order.nodes, _WIDEST), SHOWN), len(loaded.ids))
             probs, places = loaded.output(layer.normed(features)).float().softmax(1).topk(count)
         self.rows.update(zip(branches, zip(nodes[last], features, strict=True), strict=True))
@@ -135,9 +140,11 @@ class _Extrapolating(Advising):
         for depth in range(1, min(order.depth, self.deepest) + 1):
             advised, source = self.advise(order, growing), self.source(depth)
             shown.append(shortlist(source, advised[0]))
+            if depth == 1:
+                advised = [legal(order, advised[0])]
             for branch, advice in zip(growing, advised, strict=True):
                 kept += [branch.child(token, q, source) for token, q in advice.items()]
             kept = [b for b in likeliest(kept, order.nodes) if b.chance >= self.confidence]
             if not (growing := [b for b in kept[: order.nodes - 1] if b.depth == depth]):
                 break
-        return Draft(guesses(kept), shown)
+        return Draft(guesses(kept), shown, "" if kept else "No guess is allowed and likely enough.")

@@ -12,6 +12,11 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention, silu
 
 from engine.drafters.heads import MakeLinear
+from engine.models.attention import Placement
+from engine.models.fast import Layer, in_pairs
+from engine.models.kernel import Packed
+from engine.models.native import NativeModel, Stack
+from engine.models.tree import Model
 
 
 @dataclass(frozen=True)
@@ -45,16 +50,18 @@ class EagleLayer:
         """By default the last norm, whose result the output matrix reads."""
         return torch.rms_norm(x, x.shape[-1:], self.norms[name], self.shape.eps)
 
+    def turn(self, positions: Tensor) -> Tensor:
+        """[rows, size / 2]: the rotation at each position, as complex numbers."""
+        angles = positions[:, None] * self.shape.frequencies
+        return torch.polar(angles.new_full((), self.shape.rope_scale), angles)
+
     def project(self, features: Tensor, embeddings: Tensor, positions: Tensor) -> Tensor:
         """Rotated queries and keys, then values: [heads + 2 × key heads, rows, size]."""
         shape = self.shape
         both = [self.normed(embeddings, "input_layernorm"), self.normed(features, "hidden_norm")]
         qkv = self.qkv(torch.cat(both, 1)).view(len(features), -1, shape.size).transpose(0, 1)
         qk, values = qkv.split([shape.heads + shape.kv_heads, shape.kv_heads])
-        turn = torch.polar(
-            shape.frequencies.new_full((), shape.rope_scale), positions[:, None] * shape.frequencies
-        )
-        turned = torch.complex(*qk.float().chunk(2, 2)) * turn
+        turned = torch.complex(*qk.float().chunk(2, 2)) * self.turn(positions)
         return torch.cat([torch.cat([turned.real, turned.imag], 2).to(values), values])
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
@@ -72,3 +79,34 @@ class EagleLayer:
         x = features + self.out(mixed)
         gate, up = self.gate_up(self.normed(x, "post_attention_layernorm")).chunk(2, dim=1)
         return x + self.down(silu(gate) * up)
+
+    def step(self, features: Tensor, embeddings: Tensor, place: Placement, wanted: int) -> Tensor:
+        """Put these rows in a draft's cache, and return the next features of the last `wanted`."""
+        depths, heads = torch.from_numpy(place.depths).to(features.device), self.shape.heads
+        qkv = self.project(features, embeddings, depths)
+        keys, values = place.write(0, qkv[heads:])
+        mixed = self.attend(qkv[:heads, -wanted:], keys, values, place.mask()[-wanted:])
+        return self.finish(features[-wanted:], mixed)
+
+
+class NativeEagleLayer(EagleLayer):
+    """`step` in one call of the CPU kernel. Its small operations took longer than its products."""
+
+    def __init__(self, weights: Mapping[str, Tensor], shape: Geometry) -> None:
+        rotated = (f"midlayer.self_attn.{name}_proj.weight" for name in "qk")
+        paired = {name: in_pairs(weights[name], shape.size) for name in rotated}
+        super().__init__({**weights, **paired}, shape, Packed)
+        first, second = self.norms["hidden_norm"], self.norms["post_attention_layernorm"]
+        layer = Layer(first, self.qkv, None, self.out, second, self.gate_up, self.down, None)
+        self._stack = Stack([layer], shape.heads, shape.kv_heads, shape.size, shape.eps)
+
+    def step(self, features: Tensor, embeddings: Tensor, place: Placement, wanted: int) -> Tensor:
+        turn, x = self.turn(torch.from_numpy(place.depths)), features.clone()
+        self._stack.run(x, turn, [place], beside=(embeddings, self.norms["input_layernorm"]))
+        return x[-wanted:]
+
+
+def layer_for(target: Model, weights: Mapping[str, Tensor], shape: Geometry) -> EagleLayer:
+    if isinstance(target, NativeModel) and not shape.norm_before_residual:
+        return NativeEagleLayer(weights, shape)
+    return EagleLayer(weights, shape, target.linear)

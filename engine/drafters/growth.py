@@ -5,11 +5,15 @@ from __future__ import annotations
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
 
 from engine.drafters.base import ROOT, Drafting, Guess, Order
 from engine.steps import Shortlist
 
 Advice = dict[int, float]  # next tokens with their probabilities, the likeliest first
+T = TypeVar("T")
 SHOWN = 5  # of a source's guesses, in the trace
 
 
@@ -35,6 +39,16 @@ class Branch:
 def likeliest(branches: Sequence[Branch], count: int) -> list[Branch]:
     """No child is likelier than its parent, so these form a tree, with parents first."""
     return heapq.nsmallest(count, branches, key=lambda branch: (-branch.chance, branch.depth))
+
+
+def legal(order: Order, first: dict[int, T]) -> dict[int, T]:
+    """Of the first guesses, those that the constraint allows."""
+    chain = order.chain
+    if not (chain.masked and first):
+        return first
+    words = chain.context.vocabulary_for("constraint")
+    masked = chain.stages[0].apply(np.zeros(max(len(words), max(first) + 1)), chain.context)
+    return {token: each for token, each in first.items() if masked[token] == 0}
 
 
 def guesses(branches: Sequence[Branch]) -> list[Guess]:

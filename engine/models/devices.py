@@ -1,5 +1,6 @@
 """Choosing a device and a dtype, and asking how much room is left there."""
 
+import threading
 from pathlib import Path
 
 import psutil
@@ -8,6 +9,7 @@ import torch
 from engine.errors import DecodingError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+CAPTURING = threading.Lock()  # a process may capture one CUDA graph at a time, and empty no cache
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -43,7 +45,8 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
-        torch.cuda.empty_cache()
+        with CAPTURING:
+            torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(device)[0]
     free = psutil.virtual_memory().available
     # In a container psutil sees the whole host.

@@ -36,6 +36,11 @@ def unsuited(config: Any) -> str | None:
     return None
 
 
+def in_pairs(rows: Tensor, size: int) -> Tensor:
+    """Put each head's two rotary halves side by side, to rotate them as complex numbers."""
+    return torch.unflatten(rows, 0, (-1, 2, size // 2)).transpose(1, 2).flatten(0, 2)
+
+
 @dataclass(frozen=True)
 class Layer:
     attention_norm: Tensor
@@ -86,9 +91,7 @@ class FastModel(Model):
     def _layer(self, linear: MakeLinear, block: Any, window: int | None) -> Layer:
         attention, mlp = block.self_attn, block.mlp
 
-        def paired(rows: Tensor) -> Tensor:
-            """Put each head's two rotary halves side by side, to rotate them as complex numbers."""
-            return torch.unflatten(rows, 0, (-1, 2, self.size // 2)).transpose(1, 2).flatten(0, 2)
+        paired = partial(in_pairs, size=self.size)
 
         def fused(*parts: Any, rotated: int = 0) -> Linear:
             def join(tensors: list[Tensor]) -> Tensor:

@@ -4,7 +4,6 @@ A graph needs fixed shapes and addresses. So a pass is padded to one of a few si
 within a static cache that mirrors the tree's own. Whatever does not fit runs eagerly.
 """
 
-import logging
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -17,7 +16,9 @@ import torch
 from torch import Tensor
 
 from engine.models.attention import KeyValues, Placement
+from engine.models.devices import CAPTURING
 from engine.models.fast import FastModel
+from engine.models.hub import out_of_memory
 from engine.models.tree import Request, Scores
 
 SIZES = (1, 4, 8, 16, 32, 65)  # nodes
@@ -73,19 +74,20 @@ class GraphedModel(FastModel):
         return self.norm.new_zeros(len(self.layers), 2 * self.kv_heads, WIDTHS[-1] + 1, self.size)
 
     @cached_property
-    def _pool(self) -> Any:
-        """Graphs can share their memory, since each one's results are read before the next runs."""
-        return torch.cuda.graph_pool_handle()
+    def _shared(self) -> tuple[Any, Any]:
+        """One pool of memory and one stream: each graph's results are read before the next runs."""
+        return torch.cuda.graph_pool_handle(), torch.cuda.Stream(self.device)
 
     def capture(self, body: Body) -> Body:
         """A function that repeats `body`'s work on the same tensors."""
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(self.device)
+        graph, (pool, stream) = torch.cuda.CUDAGraph(), self._shared
         stream.wait_stream(torch.cuda.current_stream(self.device))
-        with torch.cuda.stream(stream):
+        # Our own stream context too, since torch's is not left if the capture fails.
+        with CAPTURING, torch.cuda.stream(stream):
             body()  # libraries set themselves up on their first call, which a graph cannot hold
+            with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+                results = body()
         torch.cuda.current_stream(self.device).wait_stream(stream)
-        with torch.cuda.graph(graph, self._pool, stream, capture_error_mode="thread_local"):
-            results = body()
 
         def replay() -> list[Tensor]:
             graph.replay()
@@ -104,9 +106,13 @@ class GraphedModel(FastModel):
                 try:
                     return [self._replayed(first, size, width)]
                 except RuntimeError as error:
-                    self.failure, self._graphs = str(error), {}
-                    vars(self).pop("_cache", None)
-                    logging.getLogger(__name__).warning("CUDA graphs are off: %s", error)
+                    self._graphs.clear()
+                    for held in ("_cache", "_shared"):
+                        vars(self).pop(held, None)
+                    if not out_of_memory(error):  # that may pass
+                        self.failure = str(error)
+                        notes = (*self.info.notes, f"CUDA graphs are off: {self.failure[:200]}")
+                        self.info = self.info.model_copy(update={"notes": notes})
             self._mirrored = None
             return super().grow(requests)
 

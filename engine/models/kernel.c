@@ -60,6 +60,7 @@ typedef struct {
     float *x;          /* [nodes][hidden]: the embeddings in, the last layer's output out */
     float **states;    /* for each layer: where to copy its input, or null */
     float *narrow, *wide, *tiles; /* scratch */
+    const float *beside, *beside_norm; /* EAGLE: [nodes][hidden] that attention reads too, or null */
     count layer_count, node_count, heads, kv_heads, size, threads;
     double eps;
 } Pass;
@@ -283,14 +284,16 @@ static void attend_group(const Pass *p, count layer, const Node *node, count gro
 
 static void run_layer(const Pass *p, count index) {
     const Layer *layer = p->layers + index;
-    count nodes = p->node_count, hidden = layer->qkv.inputs, inner = layer->down.inputs;
+    count nodes = p->node_count, hidden = layer->down.outputs, inner = layer->down.inputs;
     count width = layer->qkv.outputs, size = p->size;
 
 #pragma omp for schedule(static)
     for (count n = 0; n < nodes; n++) {
         const float *x = p->x + n * hidden;
         if (p->states[index]) memcpy(p->states[index] + n * hidden, x, hidden * sizeof(float));
-        norm(x, layer->attention_norm, hidden, p->eps, p->narrow + n * hidden);
+        float *input = p->narrow + n * layer->qkv.inputs;
+        if (p->beside) norm(p->beside + n * hidden, p->beside_norm, hidden, p->eps, input);
+        norm(x, layer->attention_norm, hidden, p->eps, p->beside ? input + hidden : input);
     }
     multiply(&layer->qkv, p->narrow, nodes, p->wide, 0, p->tiles);
 #pragma omp for schedule(static)

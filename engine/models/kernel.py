@@ -30,7 +30,7 @@ class Layer(ctypes.Structure):
 class Pass(ctypes.Structure):
     _fields_ = (
         *_struct(
-            "layers nodes turn x states narrow wide tiles",
+            "layers nodes turn x states narrow wide tiles beside beside_norm",
             "layer_count node_count heads kv_heads size threads",
         ),
         ("eps", c_double),

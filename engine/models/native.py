@@ -1,7 +1,7 @@
 """The fast path with its layers run by kernel.c, in one call a pass."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -12,18 +12,20 @@ from torch import Tensor
 from engine.models import kernel
 from engine.models.attention import Placement
 from engine.models.card import Card, ModelInfo
-from engine.models.fast import FastModel
+from engine.models.fast import FastModel, Layer
 from engine.models.hub import Progress, silent
 from engine.models.kernel import Packed, address
 from engine.models.linear import Linear
 
 
-class NativeModel(FastModel):
+class Stack:
+    """Layers whose matrices are `Packed`, as the kernel sees them."""
+
     def __init__(
-        self, card: Card, info: ModelInfo, source: Any, progress: Progress = silent
+        self, layers: Sequence[Layer], heads: int, kv_heads: int, size: int, eps: float
     ) -> None:
-        super().__init__(card, info, source, Packed, progress)
-        layers = [
+        self.layers, self._sizes, self._eps = layers, (heads, kv_heads, size), eps
+        structs = [
             kernel.Layer(
                 *map(address, (layer.attention_norm, layer.head_norm, layer.mlp_norm)),
                 *(
@@ -32,19 +34,24 @@ class NativeModel(FastModel):
                 ),
                 layer.window or 0,
             )
-            for layer in self.layers
+            for layer in layers
         ]
-        self._layers = (kernel.Layer * len(layers))(*layers)
-        first = layers[0]
+        self._structs, first = (kernel.Layer * len(structs))(*structs), structs[0]
         self._narrow = max(first.qkv.inputs, first.out.inputs, first.down.inputs)
         self._wide = max(first.qkv.outputs, first.gate_up.outputs)
 
-    def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
-        return Packed(weight, bias)  # a drafter's weights may be rounded: it only guesses
+    def run(
+        self,
+        x: Tensor,
+        turn: Tensor,
+        places: Sequence[Placement],
+        wanted: Collection[int] = (),
+        beside: tuple[Tensor, Tensor] | None = None,
+    ) -> dict[int, Tensor]:
+        """Turn `x` into the last layer's output, and return the input of each layer in `wanted`.
 
-    def _run_layers(
-        self, x: Tensor, turn: Tensor, places: Sequence[Placement], wanted: set[int]
-    ) -> tuple[Tensor, dict[int, Tensor]]:
+        `beside` is a second input to attention, with the weight of its norm.
+        """
         paths = [place.paths() for place in places]
         nodes = np.concatenate([_nodes(*pair) for pair in zip(places, paths, strict=True)])
         states = {index: torch.empty_like(x) for index in wanted}
@@ -52,18 +59,34 @@ class NativeModel(FastModel):
         copies = (ctypes.c_void_p * len(targets))(*targets)
         scratch = [x.new_empty(len(x), width) for width in (self._narrow, self._wide, self._narrow)]
         work = kernel.Pass(
-            ctypes.addressof(self._layers),
+            ctypes.addressof(self._structs),
             nodes.ctypes.data,
             address(turn),
             address(x),
             ctypes.addressof(copies),
-            *map(address, scratch),
-            *(len(self.layers), len(x), self.heads, self.kv_heads, self.size),
+            *map(address, (*scratch, *(beside or (None, None)))),
+            *(len(self.layers), len(x), *self._sizes),
             torch.get_num_threads(),
-            self.eps,
+            self._eps,
         )
-        cast(Packed, self.head).kernel.forward(ctypes.addressof(work))
-        return x, states
+        cast(Packed, self.layers[0].qkv).kernel.forward(ctypes.addressof(work))
+        return states
+
+
+class NativeModel(FastModel):
+    def __init__(
+        self, card: Card, info: ModelInfo, source: Any, progress: Progress = silent
+    ) -> None:
+        super().__init__(card, info, source, Packed, progress)
+        self._stack = Stack(self.layers, self.heads, self.kv_heads, self.size, self.eps)
+
+    def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
+        return Packed(weight, bias)  # a drafter's weights may be rounded: it only guesses
+
+    def _run_layers(
+        self, x: Tensor, turn: Tensor, places: Sequence[Placement], wanted: set[int]
+    ) -> tuple[Tensor, dict[int, Tensor]]:
+        return x, self._stack.run(x, turn, places, wanted)
 
 
 def _nodes(place: Placement, paths: NDArray[np.int32]) -> NDArray[np.int64]:

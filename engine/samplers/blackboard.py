@@ -30,10 +30,10 @@ class _Words(Vocabulary):
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
         if (whole := self.find(text.strip())) is not None:
             return [whole]
-        ids = {word: self.find(word) for word in text.split()}
-        if unknown := [word for word, id in ids.items() if id is None]:
+        words = [word if self.find(word) is not None else word.strip(",;") for word in text.split()]
+        if unknown := [word for word in words if self.find(word) is None]:
             raise DecodingError(f"{quoted(unknown[0])} is not on the blackboard.")
-        return [ids[word] or 0 for word in text.split()]
+        return [self.find(word) or 0 for word in words]
 
 
 @dataclass(frozen=True)
@@ -81,17 +81,26 @@ def _entries(text: str) -> list[str]:
     for line in filter(None, map(str.strip, text.splitlines())):
         line = line[1:-1].strip() if line[0] + line[-1] == "[]" else line
         # A comma parts entries after a number, unless it can be that number's decimal mark.
-        parts = re.split(
-            r"(?<=[\d%]) ?(?:;|,(?!\d)" + ("|,)" if re.search(r"\.\d", line) else ")"), line
-        )
-        for part in filter(None, map(str.strip, parts)):
-            words = part.split()
-            bare = all(len(w) <= _LONGEST and re.fullmatch(_NUMBER, w) for w in words)
-            named = len(words) == 2 and words[0].isdecimal()  # as in "7 0.5"
-            found += words if bare and not named else [part]
+        comma = "," if re.search(r"\.\d", line) else r",(?!\d)"
+        for part in re.split(rf"(?<=[\d%]) ?(?:;|{comma})", line):
+            found += _spaced(part.replace(" %", "%").split())
     return found
 
 
+def _spaced(words: list[str]) -> list[str]:
+    """Entries with only spaces between them: each ends with its number."""
+    if len(words) == 2 and words[0].isdecimal() and not words[1].isdecimal():
+        return [" ".join(words)]  # a token that is a number, as in "7 0.5"
+    entries: list[list[str]] = [[]]
+    for word in words:
+        entries[-1].append(word)
+        if len(word) <= _LONGEST and re.fullmatch(rf"(?:.+[:=])?{_NUMBER}", word):
+            entries.append([])
+    return [" ".join(entry) for entry in entries if entry]
+
+
 def _value(number: str) -> float:
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", number):
+        raise DecodingError(f"{quoted(number)} can be read in two ways. Write it with no comma.")
     above, _, below = number.replace(",", ".").replace("%", "/100").partition("/")
     return float(above) / float(below or 1) if float(below or 1) else math.inf

@@ -29,7 +29,7 @@ Tokens = Annotated[int, typer.Option(min=1, help="How much the model writes.")]
 Length = Annotated[int, typer.Option(min=4, help="The longest answer.")]
 Temperature = Annotated[float, typer.Option(min=0.01, max=5, help="Of the answers.")]
 Rows = Annotated[int, typer.Option(min=1, help="Answers written in one pass.")]
-Vocabulary = Annotated[int, typer.Option(min=1, help="Tokens that heads can guess.")]
+Vocabulary = Annotated[int, typer.Option(min=2, help="Tokens that heads can guess.")]
 Epochs = Annotated[float, typer.Option(min=0.01, max=1000)]
 Seed = Annotated[int, typer.Option(min=0, max=2**32)]
 
@@ -131,6 +131,10 @@ def _train(
         writer = Writer(
             model, texts, data.length, data.temperature, settings.seed, layers, kind == "eagle"
         )
+        if writer.opening.shape[1] != len(layers) * model.embed(torch.tensor([0])).shape[1]:
+            raise DecodingError(
+                f"{card.name} has states of several widths, which EAGLE cannot join."
+            )
         corpus = gather(work, writer, identity, data.tokens, data.rows, progress)
         trainer = {"eagle": eagle.Trainer, "medusa": medusa.Trainer}[kind](model, corpus, settings)
         trainer.fit(work / "checkpoint.safetensors", progress)

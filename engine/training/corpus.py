@@ -95,6 +95,8 @@ def _claim(folder: Path, identity: dict[str, Any]) -> None:
         record.with_suffix(".part").write_text(json.dumps(identity, indent=2))
         record.with_suffix(".part").replace(record)
     earlier = parse_json(read_text(record), str(record))
+    if bool(earlier.get("layers")) != bool(identity.get("layers")):
+        raise DecodingError(f"{folder} holds data for another kind of heads. Name another --work.")
     if other := [key for key in identity if earlier.get(key) != identity[key]]:
         raise DecodingError(
             f"{folder} holds data made with another {other[0]} ({earlier.get(other[0])}). "

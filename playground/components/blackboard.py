@@ -39,7 +39,7 @@ def layout() -> Markup:
         ),
     )
     drawn = card(
-        heading("What each sampler did"),
+        heading("What each sampler did", controls.button("Draw again", {"shuffle": "ui.seed"})),
         chart("board", "The typed distribution after each sampler"),
         slot("board-caption", "caption"),
         slot("board-reasons", "answer"),
@@ -47,7 +47,7 @@ def layout() -> Markup:
     return join(typed, drawn)
 
 
-def fill(view: View, request: ViewRequest, text: str, written: str, chain: Any) -> None:
+def fill(view: View, request: ViewRequest, text: str, written: str, chain: Any, seed: int) -> None:
     """While something is wrong, the last picture stays."""
     try:
         board = Blackboard.read(text)
@@ -55,10 +55,8 @@ def fill(view: View, request: ViewRequest, text: str, written: str, chain: Any) 
         view.problems.append(Problem("board", str(error)))
         return
     try:
-        recipe = Recipe.model_validate(
-            {"prompt": "-", "chain": chain, "seed": request.recipe.get("seed")}
-        )
-        outcome = board.run(recipe.chain, written, recipe.seed or 0)
+        recipe = Recipe.model_validate({"prompt": "-", "chain": chain, "seed": seed})
+        outcome = board.run(recipe.chain, written, seed)
     except (DecodingError, ValidationError) as error:
         view.problems += problems(error)
         return
@@ -81,7 +79,7 @@ def fill(view: View, request: ViewRequest, text: str, written: str, chain: Any) 
         ),
         f" The numbers add up to {total:g}, so each was divided by that."
         * (not math.isclose(total, 1)),
-        f" The logits are their logarithms, and the draw uses seed {recipe.seed or 0}.",
+        f" The logits are their logarithms, and the draw uses seed {seed}.",
     )
     removed = [id for id in table.tokens if board.weights[id] and not outcome.probs[id]]
     view.panels["board-reasons"] = join(

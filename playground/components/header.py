@@ -15,6 +15,7 @@ from playground.protocol import View, ViewRequest
 from playground.runs import Run
 
 _PROMPT_TOKENS_SHOWN = 2000
+NOT_IN_LEARN = {"absent": ["tab", "learn"]}  # a lesson has a prompt of its own, and runs nothing
 
 
 def short_name(model: str) -> str:
@@ -79,6 +80,7 @@ def layout(models: Sequence[str], tabs: Mapping[str, str], sharing: Markup) -> M
         controls.button("Generate", job("generate"), cls="primary", data_hide="job.stoppable"),
         controls.button("Stop", {"stop": True}, cls="primary stop", data_show="job.stoppable"),
         cls="bar",
+        data_class=NOT_IN_LEARN,
     )
     buttons = [
         controls.button(title, {"set": {"tab": name}}, role="tab", data_selected=["tab", name])
@@ -88,7 +90,7 @@ def layout(models: Sequence[str], tabs: Mapping[str, str], sharing: Markup) -> M
         "New to decoding? Start with the lessons →",
         {"set": {"tab": "learn"}},
         cls="link welcome",
-        data_class={"absent": ["tab", "learn"]},
+        data_class=NOT_IN_LEARN,
     )
     return join(
         top,
@@ -126,6 +128,7 @@ def _options() -> Markup:
         cls="options",
         data_show="options",
         data_reveal="options",
+        data_class=NOT_IN_LEARN,
     )
 
 

@@ -25,7 +25,7 @@ def question(lesson: Lesson, number: int, guess: int | None) -> Markup:
     )
     verdict = {lesson.answer: "Right.", SKIPPED: ""}.get(guess or 0, "Not this time: see below.")
     return join(
-        tag("h2", f"{number}. {lesson.title}"),
+        tag("h2", f"{number}. {lesson.title}", tabindex=-1, data_key="question"),
         tag("p", lesson.question, cls="question"),
         tag(
             "div",

@@ -52,6 +52,7 @@ class LearnState(Frozen):
     chain: Any = ()  # of the case on show, as the visitor has moved it
     board: str = blackboard.EXAMPLES["Middling"]
     written: str = ""
+    seed: int = Field(7, ge=0)
     board_chain: Any = _BOARD_CHAIN
 
     @field_validator("lesson")
@@ -157,13 +158,11 @@ class LearnTab(Tab):
     def fill(self, view: View, request: ViewRequest) -> None:
         ui = LearnState.model_validate(request.ui)
         view.facts.update(blackboard=ui.lesson == BLACKBOARD, answered=ui.guess is not None)
-        to_sample = {"set": {"tab": "sample"}}
-        view.facts["before"] = {"generate": to_sample, "step": to_sample}
         if ui.lesson == BLACKBOARD:
             if not request.slow:
                 view.panels["board-chain"] = chain.cards(ui.board_chain, "ui.board_chain")
                 view.panels["chain"], view.facts["count"] = join(), 1
-                blackboard.fill(view, request, ui.board, ui.written, ui.board_chain)
+                blackboard.fill(view, request, ui.board, ui.written, ui.board_chain, ui.seed)
             return
         case, runs = self._case(ui)
         home, own = self.homes[case.tab], {"cursor": ui.cursor}
@@ -172,7 +171,7 @@ class LearnTab(Tab):
         opener["set"][f"tabs.{home.name}.stage"] = ui.stage
         if case.logits:
             opener["set"]["recipe.chain"] = ui.chain
-        view.facts["before"]["force"] = opener
+        view.facts["before"] = {"force": opener}
         self._borrow(view, request, ui, case, runs[0], opener)
         if not request.slow:
             self._fill_words(view, ui, case, runs[0], opener)
@@ -222,7 +221,7 @@ class LearnTab(Tab):
         after = order[number]
         onward = controls.button(
             f"Next: {'the blackboard' if after == BLACKBOARD else lessons()[after].title}",
-            {**put(**_entering(after), guess=None), "top": True},
+            {**put(**_entering(after), guess=None), "focus": "question", "reveal": "question"},
         )
         recipe = run.trace.recipe
         view.panels.update(
@@ -232,10 +231,19 @@ class LearnTab(Tab):
             ),
             open=join(
                 strip.badge(run),
-                controls.button(f"Open in {self.homes[case.tab].title}", {**opener, "top": True}),
+                controls.button(
+                    f"Open in {self.homes[case.tab].title}",
+                    {
+                        **opener,
+                        "reveal": next(
+                            (name for name in case.panels if name in _CHARTS), case.panels[0]
+                        ),
+                    },
+                ),
             ),
             says=join(
-                tag("p", "Prompt: ", tag("bdi", recipe.prompt), cls="help"), tag("p", case.says)
+                tag("p", tag("b", "Prompt: "), tag("bdi", recipe.prompt), cls="asked"),
+                tag("p", case.says),
             ),
             reasons=lesson.reasons(taught, onward),
             chain=chain.cards(ui.chain, "ui.chain") if case.logits else join(),

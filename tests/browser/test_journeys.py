@@ -124,8 +124,6 @@ def test_a_newcomer_predicts_sees_and_opens_the_same_state(screen):
     )
     screen.tab("Learn")
     screen.page.get_by_role("button", name="Next: Why greedy loops").click()
+    expect(screen.panel("question").locator("h2")).to_be_focused()
     screen.press("All three")
     expect(screen.panel("question")).to_contain_text("✓ None of them")
-    screen.generate("The cat", 3)
-    expect(screen.page.get_by_role("tab", name="Sample")).to_have_attribute("aria-selected", "true")
-    assert len(screen.ids()) == 3

@@ -66,6 +66,7 @@ def surprise(typical, xtc, mirostat):
 
 def beams(search, greedy, raw, _, long, __):
     assert search.beams[0].running > sum(choice.logprob for choice in greedy.choices)
+    assert ("establish" in search.text, "create" in greedy.text) == (True, True)
     assert len(search.tokens) == len(greedy.tokens)
     assert len(raw.tokens) == min(len(each.tokens) for each in raw.beams) < len(long.tokens)
     assert {len(each.tokens) for each in long.beams} == {long.recipe.max_tokens}

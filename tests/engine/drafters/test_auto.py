@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +8,7 @@ from engine import Engine
 from engine.drafters import auto, costs
 from engine.drafters.costs import Costs
 from engine.drafters.memories import Echoes
+from tests import tiny
 
 LOOPING = {"prompt": "the cat sat, the cat sat", "max_tokens": 60}
 
@@ -26,7 +29,7 @@ def rounds(trace):
 @pytest.fixture
 def priced(monkeypatch):
     def price(node, draft=0.0):
-        def measure(model, trained, budget):
+        def measure(model, trained, budget, supplies):
             return Costs(tuple(1 + node * n for n in range(budget + 1)), draft)
 
         monkeypatch.setattr(costs, "measure", measure)
@@ -67,15 +70,15 @@ def test_a_trained_drafter_that_costs_more_than_it_saves_is_left_out(recipe, tin
 
 
 def test_where_drafts_decide_the_text_no_clock_does(engine, recipe, monkeypatch):
-    monkeypatch.setattr(costs, "measure", lambda *_: pytest.fail("it was timed"))
+    monkeypatch.setattr(costs, "measure", lambda *_, **__: pytest.fail("it was timed"))
     own = recipe(**LOOPING, strategy=automatic(greedy=False, accept="ratio"))
     assert rounds(engine.run(own)) == rounds(engine.run(own))
 
 
-def test_costs_are_measured_once_and_never_fall(model, passes):
-    first = costs.measure(model, None, 9)
+def test_costs_are_measured_once_and_never_fall(cold, model, passes):
+    first = costs.measure(model, None, 9, cold.supplies)
     passes.clear()
-    assert (costs.measure(model, None, 9), passes) == (first, [])
+    assert (costs.measure(model, None, 9, cold.supplies), passes) == (first, [])
     assert (first.verify[0], len(first.verify)) == (1, 10)
     assert list(first.verify) == sorted(first.verify)
 
@@ -105,3 +108,30 @@ def test_merged_chances_are_those_of_one_distribution(trained, echo, recycled):
     chances = [chance for chance, _ in auto.merged(trained, "x", echo, recycled).values()]
     assert min(chances, default=0) >= 0
     assert sum(chances) <= 1 + 1e-9
+
+
+def test_heads_that_do_not_fit_are_left_out_with_a_warning(recipe, tiny_eagle, tmp_path):
+    wider = tiny.save(tmp_path, hidden_size=64)
+    trace = Engine("cpu", heads=[f"{wider}={tiny_eagle}"]).run(
+        recipe(model=wider, strategy=automatic())
+    )
+    assert (trace.finish, "goes on without them" in trace.warnings[0]) == ("length", True)
+
+
+@pytest.mark.parametrize("drafter", [{"type": "eagle"}, {"type": "auto", "sized": False}])
+def test_no_first_guess_breaks_the_constraint(recipe, tiny_eagle, drafter):
+    rule = {"type": "regex", "pattern": "[a-m ]{60}"}
+    trace = Engine("cpu", heads=[tiny_eagle]).run(
+        recipe(constraint=rule, strategy=automatic(drafter=drafter))
+    )
+    first = [node.p for round in rounds(trace) for node in round.nodes if node.parent == -1]
+    assert min(first) > 0
+
+
+def test_no_pass_is_made_while_the_loop_is_paused(cold, recipe, passes):
+    stream = cold.stream(recipe())
+    with ThreadPoolExecutor(1) as pool:
+        with cold.supplies.alone():
+            finishing = pool.submit(stream.finish)
+            assert (wait([finishing], 0.2).done, passes) == (set(), [])
+        assert finishing.result().finish == "length"

@@ -188,3 +188,14 @@ def test_trained_heads_beat_guessing_and_are_told_from_medusas(tiny_model, tiny_
         tiny_eagle,
         tiny_heads,
     ]
+
+
+@pytest.mark.hub
+def test_the_bundled_heads_save_passes_and_keep_the_text(engine):
+    plain = {"prompt": "Why is the sky blue?", "max_tokens": 32, "strategy": {"type": "greedy"}}
+    for drafter in ({"type": "eagle"}, {"type": "auto", "sized": False}):
+        strategy = {"type": "speculative", "drafter": drafter, "greedy": True}
+        trace = engine.run(plain | {"strategy": strategy})
+        assert (trace.tokens, trace.passes < 24) == (engine.run(plain).tokens, True)
+    stored = engine.supplies.heads.find(trace.recipe.model, "eagle")
+    assert sum(file.stat().st_size for file in stored.path.iterdir()) < 20_000_000

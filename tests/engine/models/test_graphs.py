@@ -67,9 +67,9 @@ def test_where_capturing_fails_every_pass_runs_eagerly(engine, tiny_model, recip
             raise RuntimeError("no capture here")
 
     graphed = Engine("cpu")
-    graphed.shelf.put(model := replayed(tiny_model, Failing))
+    graphed.shelf.put(replayed(tiny_model, Failing))
     assert graphed.run(recipe()).tokens == engine.run(recipe()).tokens
-    assert model.failure == "no capture here"
+    assert graphed.run(recipe()).warnings == ["CUDA graphs are off: no capture here"]
 
 
 @pytest.mark.gpu

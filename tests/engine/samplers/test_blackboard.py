@@ -12,6 +12,8 @@ from engine import Blackboard, DecodingError, Stage
         ("cat,0.5\ndog,0.25\nowl,.25", "cat dog owl"),
         ("cat 2, dog 1, owl 1", "cat dog owl"),
         ("[0.5,0.25, 2.5e-1]", "t1 t2 t3"),
+        ("cat 0.5 dog 0.25 owl:0.25", "cat dog owl"),
+        ("2 1\n1", "t1 t2 t3"),
         ("0.5 0.25 0.25", "t1 t2 t3"),
         ("7 0.5\n猫 0.25\n=1+1 0.25", "7 猫 =1+1"),
     ],
@@ -29,6 +31,7 @@ def test_it_reads_what_people_type(text, names):
         ("a 0\nb 0", "at least one"),
         ("cat", "not a name and a probability"),
         ("a -0.1", "no probability"),
+        ("a 1,000", "in two ways"),
         ("a 1/0", "no probability"),
         ("a 1e999", "no probability"),
         ("a 0.5\na 0.5", "twice"),
@@ -47,6 +50,6 @@ def test_every_sampler_runs_on_it():
             [{"type": kind, **stage.suggested}], "cat the"
         ).probs.sum() == pytest.approx(1)
     assert board.run([{"type": "min_tokens"}]).probs == pytest.approx([0.625, 0.375, 0])
-    assert board.run([{"type": "no_repeat_ngram", "n": 2}], "the cat the").probs[1] == 0
+    assert board.run([{"type": "no_repeat_ngram", "n": 2}], "the, cat, the").probs[1] == 0
     with pytest.raises(DecodingError, match="'dog' is not on the blackboard"):
         board.run([], "dog")
