@@ -14,8 +14,8 @@ _FILES = ("app.py", "README.md", "LICENSE", "requirements.txt")
 _KINDS = {
     "engine": (".py", ".c"),
     "playground": (".py",),
-    "assets": (".css", ".js", ".json", ".jsonl", ".gz", ".npy", ".safetensors"),
-    "docs": (".md", ".png"),
+    "assets": (".css", ".js", ".json", ".jsonl", ".gz", ".npy", ".safetensors", ".toml"),
+    "docs": (".md", ".png", ".svg"),
 }
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

@@ -83,7 +83,7 @@ def tiles(run: Run, race: Race | None, recorded: bool) -> Markup:
         same = tile(f"parts at token {race.parting.position + 1:,}", _parted(run, race.parting))
     slower = (
         "Slower, because on that machine a node costs more time than it saves. Try fewer nodes, "
-        "or more confidence."
+        "or the Automatic drafter."
     )
     return join(
         map(card, [*first, speed, same]), note(slower) if race.speculative < race.plain else None

@@ -137,7 +137,8 @@ def test_the_front_matter_agrees_with_the_requirements_and_a_dry_run_lists_the_h
     assert (card["python_version"], len(card["short_description"]) <= 60) == ("3.12", True)
     listed = CliRunner().invoke(deploy.app, ["someone/space", "--dry-run"]).stdout.split("\n")
     assert {card["app_file"], "engine/models/kernel.c"} <= {*listed}
-    assert any(name.endswith("medusa_lm_head.safetensors") for name in listed)
+    assets = [path for path in (deploy.ROOT / "assets").rglob("*") if path.is_file()]
+    assert {path.relative_to(deploy.ROOT).as_posix() for path in assets} <= {*listed}
 
 
 def test_a_link_keeps_sliders_that_moved_after_the_run(host):
