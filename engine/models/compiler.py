@@ -1,4 +1,4 @@
-"""Building kernel.c for this processor, and loading it. Nothing here imports torch."""
+"""Building the C sources for this processor, and loading them. Nothing here imports torch."""
 
 import ctypes
 import functools
@@ -16,22 +16,24 @@ _FLAGS = ("-O3", "-march=native", "-fopenmp", "-fno-trapping-math", "-fno-math-e
 
 
 def _build(compiler: list[str], folder: Path) -> ctypes.CDLL:
-    source = Path(__file__).with_name("kernel.c")
+    sources = [Path(__file__).with_name(name) for name in ("kernel.c", "weigh.c")]
 
     def run(*arguments: str) -> bytes:
         command = [*compiler, *_FLAGS, *arguments]
         return subprocess.run(command, check=True, capture_output=True, timeout=120).stdout
 
     # The predefined macros name the compiler and every feature of this processor.
-    macros = run("-dM", "-E", str(source))
+    macros = run("-dM", "-E", str(sources[0]))
     wide = ["-mprefer-vector-width=512"] if b"__AVX512F__" in macros else []
-    identity = b"".join([*sorted(macros.splitlines()), source.read_bytes(), repr(_FLAGS).encode()])
+    identity = b"".join(
+        [*sorted(macros.splitlines()), *map(Path.read_bytes, sources), repr(_FLAGS).encode()]
+    )
     built = folder / f"kernel-{hashlib.sha256(identity).hexdigest()[:16]}.so"
     if not built.exists():
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             unfinished = Path(scratch) / built.name
-            run(*wide, "-shared", "-fPIC", str(source), "-o", str(unfinished), "-lm")
+            run(*wide, "-shared", "-fPIC", *map(str, sources), "-o", str(unfinished), "-lm")
             unfinished.replace(built)
     return ctypes.CDLL(str(built))
 
