@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.constraints.base import Validity
 from engine.models.tree import Prefill, Request, Scores
 from engine.plan import Plan
 from engine.steps import Pass, Split, Step
 from engine.strategies.run import Move, Run
-from engine.trace import Trace, count_passes, judged, library_versions, validity_of
+from engine.trace import Judge, Trace, count_passes, library_versions
 
 
 class Job:
@@ -27,7 +26,7 @@ class Job:
         self._chunks: list[Scores] = []  # of a prefill that is partly read
         self._fed = 0
         self._reused = 0
-        self._validity: Validity | None = None
+        self._judge = Judge()
         self._released = 0  # characters of the text
         self._asked = 0.0  # when the strategy made its latest request
         self._drafter = (run.drafting.about, run.drafting.notes) if run.drafting else ("", ())
@@ -123,10 +122,7 @@ class Job:
         self.request, self._chunks, self.run = None, [], None
 
     def trace(self) -> Trace:
-        trace = self.news(0, 0)
-        if trace.constraint and trace.finish:
-            self._validity = self._validity or validity_of(trace)
-        return judged(trace, self._validity)
+        return self._judge.judged(self.news(0, 0))
 
     def news(self, first_step: int, first_pass: int) -> Trace:
         """The trace without the steps and passes before these, and with its output unjudged."""

@@ -72,8 +72,7 @@ def count_passes(timeline: Sequence[Pass]) -> int:
     return kinds.count("decode") + ("prefill" in kinds)
 
 
-def validity_of(trace: Trace) -> Validity:
-    """Worked out for whoever asks for a finished trace, since a checker may hold up the loop."""
+def _validity(trace: Trace) -> Validity:
     assert trace.recipe.constraint is not None
     if trace.finish != "stop":
         cause = {"length": "the length limit cut it", "cancelled": "it was stopped"}
@@ -86,13 +85,20 @@ def validity_of(trace: Trace) -> Validity:
     return found
 
 
-def judged(trace: Trace, validity: Validity | None) -> Trace:
-    if validity is None or trace.constraint is None or not trace.finish:
-        return trace
-    doubt = [f"The output is {validity.status}: {validity.detail}."]
-    doubt *= validity.status in ("incomplete", "invalid")
-    constraint = trace.constraint.model_copy(update={"validity": validity})
-    return trace.model_copy(update={"constraint": constraint, "warnings": trace.warnings + doubt})
+class Judge:
+    """Checks one run's output, once. Whoever asks for its trace waits for that, not the loop."""
+
+    _found: Validity | None = None
+
+    def judged(self, trace: Trace) -> Trace:
+        if trace.constraint is None or not trace.finish:
+            return trace
+        validity = self._found = self._found or _validity(trace)
+        doubt = [f"The output is {validity.status}: {validity.detail}."]
+        doubt *= validity.status in ("incomplete", "invalid")
+        constraint = trace.constraint.model_copy(update={"validity": validity})
+        warnings = trace.warnings + doubt
+        return trace.model_copy(update={"constraint": constraint, "warnings": warnings})
 
 
 @functools.cache

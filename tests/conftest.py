@@ -31,23 +31,22 @@ def tiny_draft(tmp_path_factory):
     return str(folder)
 
 
-@pytest.fixture(scope="session")
-def tiny_heads(tmp_path_factory, tiny_model):
-    """Heads for `tiny_model`, trained by the command."""
-    folder = tmp_path_factory.mktemp("heads")
-    options = f"--tokens 4000 --length 32 --epochs 25 --heads 3 --device cpu --out {folder}"
-    result = CliRunner().invoke(app, ["train", "medusa", "--model", tiny_model, *options.split()])
+def _trained(kind, model, folder, options):
+    """Heads for `model`, trained by the command."""
+    options = f"--tokens 4000 --length 32 {options} --device cpu --out {folder}"
+    result = CliRunner().invoke(app, ["train", kind, "--model", model, *options.split()])
     assert result.exit_code == 0, result.output
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_heads(tmp_path_factory, tiny_model):
+    return _trained("medusa", tiny_model, tmp_path_factory.mktemp("heads"), "--epochs 25 --heads 3")
 
 
 @pytest.fixture(scope="session")
 def tiny_eagle(tmp_path_factory, tiny_model):
-    folder = tmp_path_factory.mktemp("eagle")
-    options = f"--tokens 4000 --length 32 --epochs 45 --unroll 2 --device cpu --out {folder}"
-    result = CliRunner().invoke(app, ["train", "eagle", "--model", tiny_model, *options.split()])
-    assert result.exit_code == 0, result.output
-    return str(folder)
+    return _trained("eagle", tiny_model, tmp_path_factory.mktemp("eagle"), "--epochs 45 --unroll 2")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,6 +11,7 @@ import torch
 from engine.api import Engine
 from engine.bench.speed import Method, Output
 from engine.models.card import Card
+from engine.models.fast import in_pairs
 from engine.recipe import Recipe
 
 _NORMAL, _CONTROL = 1, 3  # GGUF's kinds of token
@@ -52,9 +53,7 @@ def write_gguf(card: Card, source: Any, path: Path, dtype: torch.dtype = torch.f
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, weight in source.named_parameters():
         if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbouring pairs
-            weight = (
-                weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
-            )
+            weight = in_pairs(weight, config.head_dim)
         stored = weight.detach().to("cpu", dtype if weight.dim() == 2 else torch.float32)
         file.add_tensor(str(names.get_name(name, [".weight", ".bias"])), stored.numpy())
     file.write_header_to_file()

@@ -3,7 +3,7 @@
 from html import escape
 from typing import Any
 
-from engine.bench.report import PEERS
+from engine.bench.report import PEER, PEERS
 
 _WIDTH, _ROW, _LEFT, _RIGHT, _TOP = 820, 30, 200, 190, 58
 _OURS, _THEIRS = "#2563eb", "#94a3b8"
@@ -12,7 +12,7 @@ _OURS, _THEIRS = "#2563eb", "#94a3b8"
 def svg(report: dict[str, Any]) -> str:
     methods = report["methods"]
     against, spread, base = "against_generate", "quartiles", "transformers' generate"
-    if "generate" not in methods:
+    if PEER not in methods:
         against, spread, base = "against_plain", "quartiles_against_plain", "plain decoding"
     scale = (_WIDTH - _LEFT - _RIGHT) / max(max(m[against], *m[spread]) for m in methods.values())
     height = _TOP + _ROW * len(methods) + 34

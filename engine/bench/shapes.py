@@ -90,12 +90,8 @@ def measure(
         tree["drafter"] = {"type": "medusa", "heads": folder}
         for drafted in (False, True, True, False):
             progress("Timing rounds of 64 nodes", None)
-            ends = [
-                s.seconds
-                for s in engine.run(
-                    recipes[0].replace(strategy=tree) if drafted else recipes[0], {}
-                ).steps
-            ]
+            recipe = recipes[0].replace(strategy=tree) if drafted else recipes[0]
+            ends = [step.seconds for step in engine.run(recipe, {}).steps]
             steps[drafted] += [late - early for early, late in pairwise(ends)]
     step, round = (statistics.median(steps[drafted]) for drafted in (False, True))
 

@@ -42,16 +42,16 @@ class Auto(Drafter):
     sized: bool = True
 
     def start(self, target: Model, supplies: Supplies) -> Drafting:
-        trained, notes = None, []
+        trained, another, notes = None, None, []
         for drafter in (Eagle(), Medusa()):
             try:
                 if trained is None and supplies.heads.find(target.card.name, drafter.kind):
-                    drafter.start(target, supplies)
-                    trained = partial(drafter.start, target, supplies)
+                    trained = drafter.start(target, supplies)
+                    another = partial(drafter.start, target, supplies)  # to be timed
             except DecodingError as error:
                 notes.append(f"{error} The automatic drafter goes on without them.")
-        measure = partial(costs.measure, target, trained, supplies=supplies) if self.sized else None
-        drafting = _Merging(trained() if trained else None, measure)
+        measure = partial(costs.measure, target, another, supplies=supplies) if self.sized else None
+        drafting = _Merging(trained, measure)
         drafting.notes += tuple(notes)
         return drafting
 

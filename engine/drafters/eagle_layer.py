@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention, silu
+from torch.nn.functional import silu
 
 from engine.drafters.heads import MakeLinear
-from engine.models.attention import Placement
+from engine.models.attention import Placement, attend
 from engine.models.fast import Layer, in_pairs
 from engine.models.kernel import Packed
 from engine.models.native import NativeModel, Stack
@@ -65,12 +65,7 @@ class EagleLayer:
         return torch.cat([torch.cat([turned.real, turned.imag], 2).to(values), values])
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
-        """[rows, heads × size], from [heads, rows, size] and [1, key heads, slots, size]."""
-        shape = self.shape
-        grouped = queries.reshape(1, shape.kv_heads, -1, shape.size)
-        mask = mask.repeat(shape.heads // shape.kv_heads, 1)
-        mixed = scaled_dot_product_attention(grouped, keys, values, mask)
-        return mixed.reshape(shape.heads, -1, shape.size).transpose(0, 1).flatten(1)
+        return attend(queries, keys, values, mask.repeat(len(queries) // keys.shape[1], 1))
 
     def finish(self, features: Tensor, mixed: Tensor) -> Tensor:
         """The next features."""

@@ -9,7 +9,7 @@ from transformers import LlamaConfig
 from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 from engine.drafters.eagle_layer import Geometry
-from engine.drafters.layouts import expect
+from engine.drafters.layouts import are_tokens, expect
 
 _SIZES = ("hidden_size", "intermediate_size", "num_attention_heads")
 _LAYER = (*_SIZES, "num_key_value_heads", "head_dim", "rms_norm_eps", "max_position_embeddings")
@@ -37,9 +37,8 @@ def geometry(config: Mapping[str, Any], depth: int, device: torch.device) -> Geo
     inner = nested.get(_LAYER_IDS) if isinstance(nested, dict) else None
     ids = config.get(_LAYER_IDS) or inner or [2, depth // 2, depth - 3]
     expect(isinstance(ids, list) and all(type(id) is int for id in ids), f"{_LAYER_IDS} is no list")
-    if (
-        inner and ids is inner
-    ):  # SpecForge counts a layer by its output, and the others by its input
+    # SpecForge counts a layer by its output, and the others by its input.
+    if inner and ids is inner:
         ids = [id + 1 for id in inner]
     expect(all(0 <= id <= depth for id in ids), f"they read layers {ids}, of only {depth}")
     expect(layer.num_attention_heads % layer.num_key_value_heads == 0, "the heads do not group")
@@ -109,8 +108,7 @@ def _token_map(offsets: Tensor | None, chosen: Tensor | None, width: int, ours: 
         return torch.arange(width)
     expect(offsets.dim() == 1 and not offsets.is_floating_point(), "d2t holds no offsets")
     ids = torch.arange(len(offsets)) + offsets  # d2t holds offsets, and not ids
-    inside = len(ids) > 0 and int(ids.min()) >= 0 and int(ids.max()) < width
-    expect(inside and len(ids.unique()) == len(ids), f"d2t gives no set of ids under {width:,}")
+    expect(are_tokens(ids, width), f"d2t gives no set of ids under {width:,}")
     if chosen is not None:
         same = chosen.shape == (width,) and chosen.nonzero()[:, 0].equal(ids.sort().values)
         expect(same, "t2d and d2t disagree")

@@ -104,14 +104,17 @@ def expect(holds: bool, otherwise: str) -> None:
         raise DecodingError(otherwise)
 
 
+def are_tokens(ids: Tensor, width: int) -> bool:
+    """Whether these are some different ids of a vocabulary of `width`."""
+    inside = len(ids) > 0 and int(ids.min()) >= 0 and int(ids.max()) < width
+    return inside and len(ids.unique()) == len(ids)
+
+
 def fitted(weights: HeadWeights, hidden: int, width: int) -> HeadWeights:
     """`weights`, once every shape suits the model and training has left its mark on them."""
     ids, outputs = weights.token_map, weights.outputs
     if ids is not None:
-        inside = len(ids) > 0 and int(ids.min()) >= 0 and int(ids.max()) < width
-        expect(
-            inside and len(ids.unique()) == len(ids), f"token_map is no set of ids under {width:,}"
-        )
+        expect(are_tokens(ids, width), f"token_map is no set of ids under {width:,}")
         # vLLM may store whole output matrices, and cut them as it loads.
         outputs = [m[ids] if len(m) == width != len(ids) else m for m in outputs]
     shapes: list[tuple[Tensor, tuple[int, ...]]] = [

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
 
 from engine.models.tree import Node, Request, visibility
 
@@ -100,6 +101,18 @@ class Placement:
         stored = self.cache.layers[layer].index_copy_(1, self.slots, keys_values)
         keys, values = stored[None, :, : self.width].chunk(2, dim=1)
         return keys, values
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
+    """[nodes, heads × size], from [heads, nodes, size] and [1, key heads, slots, size].
+
+    The query heads that share a key head become its rows, so no key is copied. `mask` is repeated
+    for each of them.
+    """
+    heads, _, size = queries.shape
+    grouped = queries.reshape(1, keys.shape[1], -1, size)
+    mixed = scaled_dot_product_attention(grouped, keys, values, mask)
+    return mixed.reshape(heads, -1, size).transpose(0, 1).flatten(1)
 
 
 def head_size(config: Any) -> int:

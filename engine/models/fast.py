@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention, silu
+from torch.nn.functional import silu
 
-from engine.models.attention import KeyValues, Placement, head_size, rope_switch, windows
+from engine.models.attention import KeyValues, Placement, attend, head_size, rope_switch, windows
 from engine.models.card import Card, ModelInfo
 from engine.models.hub import Progress, silent
 from engine.models.linear import Linear
@@ -188,10 +188,7 @@ class FastModel(Model):
 
     def _attend(self, layer: int, qkv: Tensor, place: Placement, mask: Tensor) -> Tensor:
         keys, values = place.write(layer, qkv[self.heads :])
-        # The query heads that share a key head become its rows, so no key is copied.
-        queries = qkv[: self.heads].reshape(1, self.kv_heads, -1, self.size)
-        mixed = scaled_dot_product_attention(queries, keys, values, mask)
-        return mixed.reshape(self.heads, -1, self.size).transpose(0, 1).flatten(1)
+        return attend(qkv[: self.heads], keys, values, mask)
 
     def _on_host(self, logits: Tensor) -> NDArray[np.float32]:
         """The one copy of a pass. Into pinned memory it is several times as quick."""

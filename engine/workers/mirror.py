@@ -6,13 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from engine.constraints.base import Validity
 from engine.models.card import ModelInfo
 from engine.models.vocabulary import Piece
 from engine.plan import Plan
 from engine.steps import Pass, Step
 from engine.strategies.run import LogitRows
-from engine.trace import Trace, count_passes, judged, library_versions, validity_of
+from engine.trace import Judge, Trace, count_passes, library_versions
 from engine.workers.worker import Plain, lane
 
 _Arrival = tuple[Trace, dict[int, bytes]] | BaseException
@@ -34,7 +33,7 @@ class Mirror:
         self._changed = threading.Condition()
         self._arrived: deque[_Arrival] = deque()
         self._timeline: list[Pass] = []
-        self._validity: Validity | None = None
+        self._judge = Judge()
         context = plan.start.chain.context
         named = (*context.prompt, *context.end_tokens)
         self._pieces: dict[int, Piece] = {id: plan.start.rules.vocabulary.piece(id) for id in named}
@@ -140,7 +139,4 @@ class Mirror:
             )
 
     def trace(self) -> Trace:
-        trace = self.news(0, 0)
-        if trace.constraint and trace.finish:
-            self._validity = self._validity or validity_of(trace)
-        return judged(trace, self._validity)
+        return self._judge.judged(self.news(0, 0))

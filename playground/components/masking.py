@@ -5,10 +5,10 @@ from markupsafe import Markup
 from engine import Automaton, Choice, Diagram, Language, Reliability, Validity, percent
 from playground.components import controls
 from playground.components.cards import bar, card, count, heading, note, tile
-from playground.components.strip import token_span
+from playground.components.strip import selecting, token_span
 from playground.figures.automaton import MOST_NODES, Progress, automaton_figure, neighbourhood
 from playground.figures.canvas import blank
-from playground.markup import join, put, tag
+from playground.markup import join, tag
 from playground.protocol import Lazy, View, ViewRequest
 from playground.runs import Run
 
@@ -35,8 +35,7 @@ def legal_share(choice: Choice) -> float:
 def text(run: Run) -> Markup:
     spans = []
     for position, choice in enumerate(run.trace.choices):
-        marks = {"current": ["ui.cursor", position], "changed": ["facts.change", position]}
-        shared = {"data_action": put(cursor=position), "data_class": marks}
+        shared = selecting(position)
         if choice.token is None:
             spans.append(tag("span", "dead end", cls="tok dead", **shared))
             continue

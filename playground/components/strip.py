@@ -143,7 +143,7 @@ def _span(token: int, piece: Piece, cls: str, title: str, **attributes: Any) -> 
 
 def _token(run: Run, position: int, choice: Choice) -> Markup:
     if choice.token is None:
-        return tag("span", "dead end", cls="tok dead", **_selecting(position))
+        return tag("span", "dead end", cls="tok dead", **selecting(position))
     logprob = -math.inf if choice.logprob is None else choice.logprob
     bits, forced = abs(logprob) / math.log(2), position in run.given
     title = "Forced. " * forced + f"{percent(math.exp(logprob))} from the model: {bits:.1f} bits"
@@ -156,10 +156,10 @@ def _token(run: Run, position: int, choice: Choice) -> Markup:
 
 @functools.lru_cache(4096)  # a growing text is drawn again several times a second
 def _placed(token: int, piece: Piece, cls: str, title: str, shade: str, position: int) -> Markup:
-    return _span(token, piece, cls, title, style=shade, **_selecting(position))
+    return _span(token, piece, cls, title, style=shade, **selecting(position))
 
 
-def _selecting(position: int) -> dict[str, Any]:
+def selecting(position: int) -> dict[str, Any]:
     marks = {"current": ["ui.cursor", position], "changed": ["facts.change", position]}
     return {"data_action": put(cursor=position), "data_class": marks}
 

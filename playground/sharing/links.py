@@ -16,9 +16,8 @@ class Link(Frozen):
     version: int = 1
     tab: str
     recipes: tuple[Recipe, ...] = ()
-    state: dict[str, Any] = Field(
-        default_factory=dict
-    )  # in their place, of a tab that runs nothing
+    # In place of recipes, for a tab that runs nothing.
+    state: dict[str, Any] = Field(default_factory=dict)
     cursor: int = Field(0, ge=0)
     steps: int | None = Field(None, ge=1)  # where the run was stopped, if it was
     forced: tuple[int, ...] = ()  # the positions that the visitor chose

@@ -1,4 +1,4 @@
-"""What a tab is."""
+"""What a tab is, and the jobs that every tab with a run offers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -109,7 +109,29 @@ class Tab(ABC):
 
     def jobs(self) -> dict[str, Callable[[Task], None]]:
         """The work on the model that this tab offers, by name."""
-        return {}
+        return {
+            "generate": lambda task: task.make(Order(self.recipe(task.request))),
+            "step": lambda task: task.make(self.step(task.request)),
+            "more": self._more,
+            "rebuild": self._rebuild,
+            "force": self._fork,
+            "redraw": self._fork,
+        }
+
+    def _more(self, task: Task) -> None:
+        request, run = task.request, self.shown(task.request)
+        task.make(self.onward(request, run, self.recipe(request, **context(run)).max_tokens))
+
+    def _rebuild(self, task: Task) -> None:
+        task.rebuild(self.shown(task.request), int(task.request.ui.get("cursor", 0)))
+
+    def _fork(self, task: Task) -> None:
+        """Keep the text up to a position, and go on from there: with a given token, or a draw."""
+        request, run = task.request, self.shown(task.request)
+        kept, forces = run.trace.tokens[: request.position], request.name == "force"
+        recipe = self.recipe(request, **context(run), prefix=kept + [request.token] * forces)
+        length = max(recipe.max_tokens, len(run.trace.choices))
+        task.make(Order(recipe.replace(max_tokens=length), len(kept), run, forces=forces))
 
     def work(self, task: Task) -> None:
         if (work := self.jobs().get(task.request.name)) is None:

@@ -1,6 +1,6 @@
 """The Learn tab: short lessons that borrow the other tabs' pictures, and a blackboard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from markupsafe import Markup
@@ -15,6 +15,7 @@ from playground.markup import Action, chart, join, problem, put, slot, tag
 from playground.protocol import State, View, ViewRequest
 from playground.runs import Run, Runs
 from playground.tabs.base import Tab
+from playground.tasks import Task
 
 BLACKBOARD = "blackboard"
 _BOARD_CHAIN = [
@@ -95,6 +96,9 @@ class LearnTab(Tab):
         return LearnState(**_entering(next(iter(lessons())))).model_dump(mode="json")
 
     def own_fields(self, state: State) -> dict[str, Any]:
+        return {}
+
+    def jobs(self) -> dict[str, Callable[[Task], None]]:
         return {}
 
     def layout(self) -> Markup:

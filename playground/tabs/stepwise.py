@@ -1,6 +1,5 @@
 """What the tabs share that walk a run token by token, with its distribution under the sliders."""
 
-from collections.abc import Callable
 from typing import Any, Literal
 
 from markupsafe import Markup
@@ -12,8 +11,7 @@ from playground.components.cards import card, note
 from playground.markup import job, join, slot, tag
 from playground.protocol import State, View, ViewRequest
 from playground.runs import Run
-from playground.tabs.base import Tab, TabState, context
-from playground.tasks import Order, Task
+from playground.tabs.base import Tab, TabState
 
 _ROWS = (11, 25, 50, 100)
 
@@ -36,31 +34,6 @@ class StepwiseTab(Tab):
         if own.type not in strategy.ONE_TEXT:  # its tokens can still be walked
             return {"strategy": {"type": "greedy" if own.type == "beam" else "sample"}}
         return {"strategy": own.model_dump(mode="json")}
-
-    def jobs(self) -> dict[str, Callable[[Task], None]]:
-        return {
-            "generate": lambda task: task.make(Order(self.recipe(task.request))),
-            "step": lambda task: task.make(self.step(task.request)),
-            "more": self._more,
-            "rebuild": self._rebuild,
-            "force": self._fork,
-            "redraw": self._fork,
-        }
-
-    def _more(self, task: Task) -> None:
-        request, run = task.request, self.shown(task.request)
-        task.make(self.onward(request, run, self.recipe(request, **context(run)).max_tokens))
-
-    def _rebuild(self, task: Task) -> None:
-        task.rebuild(self.shown(task.request), int(task.request.ui.get("cursor", 0)))
-
-    def _fork(self, task: Task) -> None:
-        """Keep the text up to a position, and go on from there: with a given token, or a draw."""
-        request, run = task.request, self.shown(task.request)
-        kept, forces = run.trace.tokens[: request.position], request.name == "force"
-        recipe = self.recipe(request, **context(run), prefix=kept + [request.token] * forces)
-        length = max(recipe.max_tokens, len(run.trace.choices))
-        task.make(Order(recipe.replace(max_tokens=length), len(kept), run, forces=forces))
 
     def terms(self) -> Markup:
         return card(slot("terms", "scrolls"), data_show="facts.terms")
