@@ -2,7 +2,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from engine import Engine
+from engine import Drafter, Engine, Stage, Strategy
 from engine.cli import app
 from tests import tiny
 
@@ -54,3 +54,10 @@ def _no_heads_of_this_machine(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture
+def own_registries(monkeypatch):
+    """Types that the test defines are forgotten after it."""
+    for family in (Stage, Strategy, Drafter):
+        monkeypatch.setattr(family, "registry", dict(family.registry))
