@@ -1,21 +1,29 @@
-"""The command line: `python -m engine`."""
+"""The engine's commands. `decoding-playground` has them all, and so has `python -m engine`."""
 
-import io
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from engine.api import Engine
 from engine.bench.command import bench
 from engine.constraints.base import Constraint
 from engine.constraints.pasted import unwrapped
 from engine.errors import DecodingError
 from engine.files import parse_json, read_text
 from engine.plugins import load_plugin
+from engine.runtime.engine import Engine
 from engine.samplers import reference
-from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors, progress_bar
+from engine.terminal import (
+    Device,
+    Dtype,
+    Heads,
+    Plugins,
+    Version,
+    plain_errors,
+    progress_bar,
+    write_utf8,
+)
 from engine.training.command import train
 
 app = typer.Typer(
@@ -27,10 +35,8 @@ app = typer.Typer(
 
 
 @app.callback()
-def _write_utf8() -> None:
-    # A model may write any character, and a pipe on Windows has a legacy code page by default.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+def _start(version: Version = False) -> None:
+    write_utf8()
 
 
 @app.command()
@@ -91,11 +97,12 @@ def check(
         text = read_text(file).removesuffix("\n") if file else text or ""
         result, (second,) = Engine().check(rule, text), rule.validity([text])
     print(result.model_dump_json() if as_json else result.message)
-    doubt = [f"The mask admits it, but it is not valid: {second.detail}."]
-    doubt *= result.accepted and second.status == "invalid"
-    for warning in (*rule.compiled().warnings, *doubt):
+    warnings = list(rule.compiled().warnings)
+    if disputed := result.accepted and second.status == "invalid":
+        warnings.append(f"The mask admits it, but it is not valid: {second.detail}.")
+    for warning in warnings:
         typer.echo(f"Note: {warning}", err=True)
-    raise typer.Exit(0 if result.accepted and not doubt else 1)
+    raise typer.Exit(0 if result.accepted and not disputed else 1)
 
 
 def _bare_schema(given: dict[str, Any]) -> dict[str, Any]:

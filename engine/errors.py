@@ -1,8 +1,14 @@
 """The engine's one exception, and plain sentences for it and for pydantic's."""
 
-from typing import NamedTuple
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, ValidationError, validate_call
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _NOT_NUMBERS = {
     "int_parsing": "a whole number",
@@ -26,6 +32,35 @@ class Problem(NamedTuple):
     message: str
 
 
+def validated(function: Callable[P, T]) -> Callable[P, T]:
+    """Have pydantic check a public function's arguments against their annotations."""
+    signature = inspect.signature(function)
+    variadic = inspect.getfullargspec(function).varkw or ""
+
+    @functools.cache  # on the first call, so that importing the engine builds no schemas
+    def checking() -> Callable[..., T]:
+        return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        # By keyword, so that an error names the argument and not its position.
+        bound = signature.bind(*args, **kwargs).arguments
+        receiver = [bound.pop(name) for name in ("self", "cls") if name in bound]
+        rest = bound.pop(variadic, {})
+        return checking()(*receiver, **bound, **rest)
+
+    return call
+
+
+def look_up(table: Mapping[str, T], name: Any, field: str) -> T:
+    """`table[name]`, or an error that lists the names."""
+    if not isinstance(name, str) or name not in table:
+        known = ", ".join(table)
+        raise DecodingError(f"Unknown {field} {quoted(name)}. Choose from: {known}.", field)
+    return table[name]
+
+
+@validated
 def problems(error: DecodingError | ValidationError) -> list[Problem]:
     """Each fault in `error`, naming the field, the value and what is allowed."""
     if isinstance(error, DecodingError):

@@ -1,45 +1,45 @@
 """Reading the files that users hand over, however their editor saved them."""
 
-import codecs
+import io
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
-from engine.errors import DecodingError, quoted
+from engine.errors import DecodingError, quoted, validated
 from engine.limits import LIMITS
-
-_MARKS = {  # UTF-32 first: its little-endian mark begins with UTF-16's
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 
 
 def read_text(path: Path) -> str:
-    """UTF-8 or, with its byte-order mark, UTF-16 or UTF-32. The path `-` is standard input."""
+    """A file in UTF-8, UTF-16 or UTF-32. The path `-` is standard input."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
             data = file.read(LIMITS.file_bytes + 1)
     except OSError as error:
         raise DecodingError(f"{path} cannot be read: {error.strerror}.") from None
+    except ValueError:  # a zero byte in the name
+        raise DecodingError(f"{quoted(str(path))} is not a file name.") from None
     return decoded(data, str(path))
 
 
+@validated
 def decoded(data: bytes, name: str) -> str:
+    """`data` as text, with every kind of line ending turned into a line feed."""
     if len(data) > LIMITS.file_bytes:
         raise DecodingError(f"{name} is over the limit of {LIMITS.file_bytes:,} bytes.")
-    encoding = next((name for name, marks in _MARKS.items() if data.startswith(marks)), "utf-8-sig")
     try:
-        text = data.decode(encoding)
+        # As `json.loads` reads bytes. It knows the Unicode encodings, and guesses at no other.
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         raise DecodingError(
             f"{name} is not UTF-8 (byte {error.start + 1}). Save it as UTF-8."
         ) from None
-    if "\0" in text:  # as UTF-16 with no mark does
+    if "\0" in text:
         raise DecodingError(f"{name} is not UTF-8 text: it holds zero bytes. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
 
 
+@validated
 def parse_json(text: str, where: str, first_line: int = 1) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -67,6 +67,7 @@ def parse_json(text: str, where: str, first_line: int = 1) -> Any:
         raise DecodingError(f"{where} is nested too deeply.") from None
 
 
+@validated
 def read_prompts(path: Path) -> list[dict[str, Any]]:
     """Rows with a `prompt`, from JSON Lines, a JSON list, or plain text with one on each line."""
     text = read_text(path)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from engine.errors import DecodingError
+from engine.errors import DecodingError, quoted
 
 MB = 1_000_000
 
@@ -59,6 +59,8 @@ def at_most(count: int, limit: int | None, what: str, field: str = "") -> None:
 
 
 def bounded_text(text: str) -> str:
+    if not isinstance(text, str):
+        raise DecodingError(f"Expected text; got {quoted(text)}.")
     try:
         size = len(text.encode())
     except UnicodeEncodeError as error:

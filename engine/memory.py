@@ -12,7 +12,7 @@ def _glibc(name: str, *arguments: int) -> None:
         function(*arguments)
 
 
-def give_back() -> None:
+def release_memory() -> None:
     """Release the holes that converting or unloading weights leaves."""
     gc.collect()
     _glibc("malloc_trim", 0)

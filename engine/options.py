@@ -1,18 +1,42 @@
 """The base of everything that a recipe picks by its `type`: stages, strategies and the like."""
 
 import difflib
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+import functools
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import PydanticSerializationError
 
-from engine.errors import DecodingError, quoted
+from engine.errors import DecodingError, quoted, validated
+
+
+def _with_plain_errors(dump: Callable[..., Any]) -> Callable[..., Any]:
+    """A field that cannot be saved says why in a `DecodingError`, which pydantic would wrap."""
+
+    @functools.wraps(dump)
+    def call(self: BaseModel, **options: Any) -> Any:
+        try:
+            return dump(self, **options)
+        except PydanticSerializationError:
+            try:  # only this way of dumping keeps the cause
+                BaseModel.model_dump(self, mode="json")
+            except PydanticSerializationError as error:
+                if isinstance(error.__cause__, DecodingError):
+                    raise error.__cause__ from None
+            raise
+
+    return call
 
 
 class Frozen(BaseModel):
     """Immutable plain data. Unknown fields, NaN and infinity are errors."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    if not TYPE_CHECKING:  # pydantic's signatures stay as they are
+        model_dump = _with_plain_errors(BaseModel.model_dump)
+        model_dump_json = _with_plain_errors(BaseModel.model_dump_json)
 
 
 class Option(Frozen):
@@ -38,6 +62,10 @@ class Option(Frozen):
         cls.registry[name] = cls
 
     @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("engine.")
+
+    @classmethod
     def parse(cls, value: object) -> Self:
         """The member of this family that `value` describes."""
         if isinstance(value, cls):
@@ -53,6 +81,7 @@ class Option(Frozen):
         return member
 
 
+@validated
 def parameter(
     default: Any, help: str, slider: tuple[float, float, float] | None = None, **bounds: Any
 ) -> Any:

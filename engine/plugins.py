@@ -1,15 +1,17 @@
-"""Importing a user's own module, whose stages then register themselves."""
+"""Importing a user's own module, whose classes then register themselves."""
 
 import importlib
 import importlib.util
 import sys
 from pathlib import Path
 
-from engine.errors import DecodingError
+from engine.errors import DecodingError, validated
 
 
-def load_plugin(name: str) -> None:
+@validated
+def load_plugin(name: str | Path) -> None:
     """Import a `.py` file by its path, or a module by its name."""
+    name = str(name)
     try:
         if not name.endswith(".py"):
             importlib.import_module(name)

@@ -1,5 +1,7 @@
 """What the commands share: their options, their error messages and their progress bars."""
 
+import io
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ from rich.progress import Progress as Bars
 
 from engine.errors import DecodingError, problems
 from engine.models.hub import Progress
+from engine.version import __version__
 
 _LOG_SECONDS = 30
 
@@ -31,9 +34,29 @@ Heads = Annotated[
 Plugins = Annotated[
     list[str] | None,
     typer.Option(
-        "--plugin", envvar="PLAYGROUND_PLUGIN", help="A .py file or module with samplers."
+        "--plugin",
+        envvar="PLAYGROUND_PLUGIN",
+        help="A .py file or module with samplers, strategies or drafters.",
     ),
 ]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"decoding-playground {__version__}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool,
+    typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+]
+
+
+def write_utf8() -> None:
+    # A model may write any character, and a pipe on Windows has a legacy code page by default.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
 
 
 @contextmanager

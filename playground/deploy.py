@@ -1,4 +1,4 @@
-"""`python -m playground.deploy USER/SPACE`: put this checkout on a Hugging Face Space."""
+"""`decoding-playground deploy USER/SPACE`: put this checkout on a Hugging Face Space."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +10,7 @@ from engine.terminal import plain_errors
 
 ROOT = Path(__file__).resolve().parents[1]
 # A list of what goes, so that nothing else in a working folder can leak.
-_FILES = ("app.py", "README.md", "LICENSE", "requirements.txt")
+_FILES = ("app.py", "README.md", "LICENSE", "requirements.txt", "pyproject.toml")
 _KINDS = {
     "engine": (".py", ".c"),
     "playground": (".py",),

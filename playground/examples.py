@@ -6,17 +6,9 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from engine import (
-    ASSETS,
-    Engine,
-    Recipe,
-    budget_curve,
-    complete,
-    race,
-    read_prompts,
-    tally,
-    unconstrained,
-)
+from engine import Engine, Recipe, budget_curve, complete, race, read_prompts, tally
+from engine.assets import ASSETS
+from engine.studies import unconstrained
 from playground import recordings
 
 FOLDER = ASSETS / "examples"

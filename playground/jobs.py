@@ -11,18 +11,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from engine import (
-    DecodingError,
-    Engine,
-    Problem,
-    problems,
-)
-from playground.line import Line
+from engine import DecodingError, Engine, problems
+from engine.errors import Problem
 from playground.protocol import JobRequest
+from playground.queue import AdmissionQueue
 from playground.runs import Runs
-from playground.tasks import REPORT_SECONDS, Order, Stopped, Task
-
-__all__ = ["Jobs", "Order", "Stopped", "Task", "explain"]
+from playground.tasks import REPORT_SECONDS, Stopped, Task
 
 _LOOK_SECONDS = 0.03
 
@@ -31,12 +25,12 @@ class Jobs:
     def __init__(self, engine: Engine, runs: Runs) -> None:
         self._engine, self._runs = engine, runs
         self._tasks: dict[str, Task] = {}
-        self.line = Line()
-        self._server_lines = {name: Line() for name in engine.shelf.servers}
+        self.queue = AdmissionQueue()
+        self._server_queues = {name: AdmissionQueue() for name in engine.registry.servers}
 
     def pace(self) -> float:
         """Seconds between reports. Drawing takes cores from the model, so a crowd gets fewer."""
-        return REPORT_SECONDS * max(1, (1 + self.line.running) / 2)
+        return REPORT_SECONDS * max(1, (1 + self.queue.running) / 2)
 
     def run(self, request: JobRequest, work: Callable[[Task], None]) -> Iterator[dict[str, Any]]:
         """Reports until `work` is done. Closing the iterator, as a closed page does, stops it."""
@@ -64,12 +58,12 @@ class Jobs:
         task = Task(self._engine, self._runs, request, pace=self.pace)
 
         # A slow server must not keep the visitors of other models waiting.
-        line = self._server_lines.get(str(request.recipe.get("model")), self.line)
+        queue = self._server_queues.get(str(request.recipe.get("model")), self.queue)
 
         def guarded() -> None:
             try:
                 # Every page that opens asks for a load, which shares no pass.
-                with nullcontext() if request.name == "load" else line.turn(task.wait):
+                with nullcontext() if request.name == "load" else queue.turn(task.wait):
                     work(task)
             except Stopped:
                 pass

@@ -1,4 +1,4 @@
-"""The `decoding-playground` command."""
+"""The `decoding-playground` command: it serves the page, or runs one of the other commands."""
 
 import json
 import os
@@ -6,17 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from engine import (
-    DEFAULT_MODEL,
-    DecodingError,
-    Engine,
-    Server,
-    load_plugin,
-    on_ray,
-    parse_json,
-    share_one_heap,
-)
-from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors
+from engine import DEFAULT_MODEL, DecodingError, Engine, Server, cli, load_plugin, on_ray
+from engine.files import parse_json
+from engine.memory import share_one_heap
+from engine.terminal import Device, Dtype, Heads, Plugins, Version, plain_errors, write_utf8
+from playground.deploy import deploy
 
 MODELS = (
     DEFAULT_MODEL,
@@ -26,10 +20,13 @@ MODELS = (
 )
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(cli.app, callback=None)
+app.command()(deploy)
 
 
-@app.command()
+@app.callback(invoke_without_command=True)
 def serve(
+    context: typer.Context,
     models: Annotated[
         list[str] | None,
         typer.Option(
@@ -64,8 +61,13 @@ def serve(
         int,
         typer.Option(envvar="PLAYGROUND_REPLICAS", min=1, help="Engines on the cluster of --ray."),
     ] = 2,
+    version: Version = False,
 ) -> None:
-    """Serve the page, on the port in GRADIO_SERVER_PORT or else 7860."""
+    """With no command, serve the page, on the port in GRADIO_SERVER_PORT or else 7860."""
+    if context.invoked_subcommand:
+        _refuse_options_for_the_page(context)
+        write_utf8()
+        return
     os.environ.setdefault("GRADIO_ANALYTICS_ENABLED", "False")
     # A waiting OpenMP thread spins for milliseconds by default, on a core that the browser needs.
     os.environ.setdefault("GOMP_SPINCOUNT", "20000")
@@ -99,9 +101,21 @@ def serve(
         else:
             engine = Engine(models=offered, **settings)
         for name in names:  # a missing tokenizer is for the operator to find, not a visitor
-            engine.card(name)
+            engine.spec(name)
         page = Page(engine, [*offered, *names] if models else [*names, *offered], draft)
     page.launch()
+
+
+def _refuse_options_for_the_page(context: typer.Context) -> None:
+    """Before a command they would do nothing."""
+    with plain_errors():
+        for option in context.command.params:
+            source = context.get_parameter_source(option.name or "")
+            if source is not None and source.name == "COMMANDLINE":
+                raise DecodingError(
+                    f"Before a command, {option.opts[0]} is an option of the page. Put the "
+                    f"options of {context.invoked_subcommand} after its name."
+                )
 
 
 def _servers_in_the_environment() -> list[str]:

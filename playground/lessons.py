@@ -9,7 +9,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from engine import ASSETS, Engine, Frozen, Recipe
+from engine import Engine, Recipe
+from engine.assets import ASSETS
+from engine.extend import Frozen
 from playground import recordings
 
 FOLDER = ASSETS / "lessons"

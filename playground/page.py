@@ -16,7 +16,8 @@ from pydantic import ValidationError
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from engine import ASSETS, DEFAULT_MODEL, LIMITS, DecodingError, Engine, Recipe
+from engine import DEFAULT_MODEL, LIMITS, DecodingError, Engine, Recipe
+from engine.assets import ASSETS
 from playground import examples
 from playground.components import header, lanes
 from playground.jobs import Jobs, explain
@@ -24,7 +25,7 @@ from playground.markup import join, tag
 from playground.palette import DARK, LIGHT
 from playground.protocol import JobRequest, State, View, ViewRequest
 from playground.runs import Runs
-from playground.sharing import desk
+from playground.sharing import import_export
 from playground.tabs.base import Tab
 from playground.tabs.beam import BeamTab
 from playground.tabs.compare import CompareTab
@@ -35,7 +36,7 @@ from playground.tabs.speculate import SpeculateTab
 from playground.tasks import Task
 
 _PLOTLY = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
-_OPENING = 64  # pages that wait for a model to load, beside the jobs in line
+_OPENING = 64  # pages that wait for a model to load, beside the jobs in the queue
 # Gradio finds the custom event by its quoted name in this text.
 _ON_LOAD = """
 import(new URL(props.script, document.baseURI)).then((page) =>
@@ -66,7 +67,7 @@ class Page:
         ]
         tabs.append(LearnTab(*shared, tabs))
         self.tabs: dict[str, Tab] = {tab.name: tab for tab in tabs}
-        self.desk = desk.Desk(self.runs, self.tabs)
+        self.import_export = import_export.ImportExport(self.runs, self.tabs)
 
     def _tab(self, state: State) -> Tab:
         if state.tab not in self.tabs:
@@ -91,14 +92,14 @@ class Page:
 
     def export(self, payload: Any) -> dict[str, Any]:
         try:
-            request = desk.ExportRequest.model_validate(payload)
-            return self.desk.export(request, self._tab(request))
+            request = import_export.ExportRequest.model_validate(payload)
+            return self.import_export.export(request, self._tab(request))
         except Exception as error:
             return {"problems": explain(error)}
 
     def open_file(self, encoded: Any) -> dict[str, Any]:
         try:
-            return {"action": self.desk.open_file(str(encoded))}
+            return {"action": self.import_export.open_file(str(encoded))}
         except Exception as error:
             return {"problems": explain(error)}
 
@@ -110,7 +111,7 @@ class Page:
         if request.name == "load":
             task.load(str(request.recipe.get("model")))
         elif request.name == "link":
-            self.desk.open_link(task)
+            self.import_export.open_link(task)
         else:
             self._tab(request).work(task)
 
@@ -134,7 +135,7 @@ class Page:
             for name, tab in self.tabs.items()
         ]
         titles = {name: tab.title for name, tab in self.tabs.items()}
-        return str(join(header.layout(self.models, titles, desk.layout()), bodies))
+        return str(join(header.layout(self.models, titles, import_export.layout()), bodies))
 
     def blocks(self) -> gr.Blocks:
         # Gradio marks server functions with an attribute, which a bound method cannot take.
@@ -175,7 +176,7 @@ class Page:
                 async for report in reports:
                     yield report
 
-        at_once = LIMITS.running_jobs + LIMITS.waiting_jobs + _OPENING  # our own line orders them
+        at_once = LIMITS.running_jobs + LIMITS.waiting_jobs + _OPENING  # our own queue orders them
         blocks = gr.Blocks(title="Decoding Playground", fill_width=True, analytics_enabled=False)
         with blocks:
             page = gr.HTML(

@@ -12,7 +12,8 @@ from typing import Any
 from markupsafe import Markup
 from pydantic import Field
 
-from engine import Frozen, Problem
+from engine.errors import Problem
+from engine.extend import Frozen
 from playground.figures.canvas import Canvas, Figure
 from playground.palette import DARK, LIGHT
 

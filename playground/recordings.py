@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from engine import Engine, Recipe, Replay, Row, Trace
+from engine import Engine, Recipe, Replay, Trace
+from engine.extend import Row
 
 Recording = tuple[Trace, dict[int, Row], dict[int, Any]]  # with logits and masks, by position
 _NAMED = 400  # tokens labelled at the kept step, for use before the tokenizer has loaded
@@ -35,10 +36,10 @@ def record(
 ) -> None:
     logits: dict[int, Row] = {}
     engine.run(recipe)  # the first run of a process is slower than the page's will be
-    engine.shelf.prefixes.forget()
+    engine.registry.prefix_cache.forget()
     trace = engine.run(recipe, logits)
     if position is not None:
-        vocabulary = engine.card(recipe.model).vocabulary
+        vocabulary = engine.spec(recipe.model).vocabulary
         best = np.argsort(-logits[position])[:_NAMED].tolist()
         if recipe.constraint:
             masked = Replay(trace, logits, recipe, vocabulary).at(position).columns[1]

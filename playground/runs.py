@@ -9,11 +9,13 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from engine import LIMITS, Piece, Recipe, Row, Trace, Vocabulary
+from engine import LIMITS, Recipe, Trace
+from engine.extend import Row
+from engine.vocabulary import Piece, Vocabulary
 
 
 @dataclass(frozen=True)
-class Run:
+class StoredRun:
     id: str
     trace: Trace
     logits: MutableMapping[int, Row]
@@ -47,7 +49,7 @@ def same_settings(was: Recipe, now: Recipe) -> bool:
     return (was.chain, was.strategy) == (now.chain, now.strategy) and now.seed in (None, was.seed)
 
 
-def _trace_bytes(run: Run) -> int:
+def _trace_bytes(run: StoredRun) -> int:
     """An estimate, from the measured size of the Python objects in a table."""
     columns = sum(
         len(choice.table.columns) + 1 for step in run.trace.steps for choice in step.choices
@@ -62,8 +64,8 @@ class Runs:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._recorded: dict[str, Run] = {}
-        self._runs: LRUCache[str, Run] = LRUCache(LIMITS.trace_bytes, _trace_bytes)
+        self._recorded: dict[str, StoredRun] = {}
+        self._runs: LRUCache[str, StoredRun] = LRUCache(LIMITS.trace_bytes, _trace_bytes)
         self._results = LRUCache[str, tuple[object, int]](
             LIMITS.trace_bytes / 4, lambda kept: kept[1]
         )
@@ -80,7 +82,7 @@ class Runs:
     def add_recorded(
         self, id: str, trace: Trace, logits: dict[int, Row], masks: Mapping[int, Any] | None = None
     ) -> None:
-        self._recorded[id] = Run(
+        self._recorded[id] = StoredRun(
             id,
             trace,
             ChainMap(self.logits_of(id), logits),
@@ -101,11 +103,11 @@ class Runs:
         with self._lock:
             return self._results.get(id, (None, 0))[0]
 
-    def put(self, run: Run) -> None:
+    def put(self, run: StoredRun) -> None:
         with self._lock:
             self._runs[run.id] = run
 
-    def get(self, id: str | None) -> Run | None:
+    def get(self, id: str | None) -> StoredRun | None:
         with self._lock:
             return self._recorded.get(id or "") or self._runs.get(id or "")
 

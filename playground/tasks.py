@@ -8,18 +8,11 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, TypeVar
 
-from engine import (
-    LIMITS,
-    Engine,
-    Problem,
-    Recipe,
-    Step,
-    Stream,
-    Study,
-    Trace,
-)
+from engine import LIMITS, Engine, Recipe, Step, Stream, Trace
+from engine.errors import Problem
+from engine.studies import Study
 from playground.protocol import JobRequest
-from playground.runs import Run, Runs
+from playground.runs import Runs, StoredRun
 
 REPORT_SECONDS = 0.2
 _BRANCHES = 100
@@ -27,12 +20,12 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """A run to make. It takes the logits of its forced tokens from `parent`."""
 
     recipe: Recipe
     cursor: int = 0
-    parent: Run | None = None
+    parent: StoredRun | None = None
     extends: bool = False  # it only adds to `parent`, and so takes its place among the branches
     forces: bool = False  # the token at `cursor` is the visitor's
     stepped: bool = False
@@ -112,7 +105,7 @@ class Task:
                     return answer
         raise Stopped
 
-    def make(self, order: Order) -> None:
+    def make(self, order: RunRequest) -> None:
         """Run `order`, keeping its trace up to date for the views."""
         id, forced = self.runs.new_id(), len(order.recipe.prefix)
         logits, parent = self.runs.logits_of(id), order.parent
@@ -140,7 +133,7 @@ class Task:
                 ahead = len(trace.choices) > behind and not order.steps
                 if ahead or (trace.finish and trace.steps):
                     self.runs.put(
-                        Run(id, trace, logits, False, fork, frozenset(given), order.stepped)
+                        StoredRun(id, trace, logits, False, fork, frozenset(given), order.stepped)
                     )
                     self.tokens = len(trace.tokens)
                     self.progress("Writing", self.tokens / order.recipe.max_tokens)
@@ -168,7 +161,7 @@ class Task:
                 for id, trace in traces.items():
                     logits, other = self.runs.logits_of(id), (beside or {}).get(id)
                     self.runs.put(
-                        Run(id, trace, logits, stepped=stepped or bool(steps), beside=other)
+                        StoredRun(id, trace, logits, stepped=stepped or bool(steps), beside=other)
                     )
                 self.changes, self.tokens = changes, sum(len(t.steps) for t in traces.values())
                 self.progress("Writing", self.tokens / len(traces) / first.max_tokens)
@@ -197,12 +190,12 @@ class Task:
                 yield stream.trace
         yield stream.trace
 
-    def rebuild(self, run: Run, cursor: int) -> None:
+    def rebuild(self, run: StoredRun, cursor: int) -> None:
         """Bring back a run's logits with one pass over its tokens."""
         tokens = run.trace.tokens
         # Where they cannot all be kept, end at the one on show, so that it is the last to go.
         fits = (
-            4 * self.engine.card(run.trace.recipe.model).width * len(tokens)
+            4 * self.engine.spec(run.trace.recipe.model).width * len(tokens)
             < LIMITS.logit_bytes / 2
         )
         count = len(run.trace.choices) if fits else cursor + 1
@@ -244,5 +237,5 @@ def _at_most(stream: Stream, steps: int | None) -> Iterator[Step]:
         yield step
 
 
-def _repeats(order: Order, run: Run) -> bool:
+def _repeats(order: RunRequest, run: StoredRun) -> bool:
     return order.recipe == run.trace.recipe

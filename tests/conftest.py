@@ -2,8 +2,9 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from engine import Drafter, Engine, Stage, Strategy
+from engine import Engine
 from engine.cli import app
+from engine.extend import Detail, Drafter, Stage, Strategy
 from tests import tiny
 
 
@@ -59,5 +60,5 @@ def _no_heads_of_this_machine(tmp_path_factory):
 @pytest.fixture
 def own_registries(monkeypatch):
     """Types that the test defines are forgotten after it."""
-    for family in (Stage, Strategy, Drafter):
+    for family in (Stage, Strategy, Drafter, Detail):
         monkeypatch.setattr(family, "registry", dict(family.registry))

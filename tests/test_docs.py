@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import typer
 
-from engine import Drafter, Stage, Strategy, cli
+from engine import cli
+from engine.extend import Drafter, Stage, Strategy
 from engine.samplers import reference
 from playground import deploy, launch
 

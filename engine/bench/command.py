@@ -12,7 +12,6 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from engine.api import Engine
 from engine.assets import ASSETS
 from engine.bench import masks, quality, report
 from engine.bench.plot import svg
@@ -20,9 +19,10 @@ from engine.bench.speed import ours, race
 from engine.drafters.store import FILES
 from engine.errors import DecodingError
 from engine.files import parse_json, read_prompts
-from engine.models.card import DEFAULT_MODEL
+from engine.models.spec import DEFAULT_MODEL
 from engine.plugins import load_plugin
-from engine.recipe import Recipe
+from engine.records.recipe import Recipe
+from engine.runtime.engine import Engine
 from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors, progress_bar
 
 
@@ -131,7 +131,10 @@ def bench(
         else:
             for recipe in recipes:
                 engine.plan(recipe)
-            drafters = [*(_at_hand(engine, model, draft) if everything else ()), *(drafters or ())]
+            drafters = [
+                *(_available_drafters(engine, model, draft) if everything else ()),
+                *(drafters or ()),
+            ]
             strategies = _speculations(drafters, draft, nodes or [7], not temperature)
             for strategy in strategies.values():
                 for needed in engine.plan(recipes[0].replace(strategy=strategy)).recipe.models:
@@ -156,13 +159,13 @@ def bench(
         plot.write_text(svg(found), "utf-8")
 
 
-def _at_hand(engine: Engine, model: str, draft: str) -> list[str]:
-    trained = [kind for kind in FILES if engine.supplies.heads.find(model, kind)]
+def _available_drafters(engine: Engine, model: str, draft: str) -> list[str]:
+    trained = [kind for kind in FILES if engine.resources.heads.find(model, kind)]
     related = (
         draft != model
-        and engine.card(model).vocabulary.first_difference(engine.card(draft).vocabulary) is None
+        and engine.spec(model).vocabulary.first_difference(engine.spec(draft).vocabulary) is None
     )
-    return ["auto", *trained, "lookup", *["model"] * related]
+    return ["auto", *trained, "lookup", *(["model"] if related else [])]
 
 
 def _speculations(
@@ -170,14 +173,14 @@ def _speculations(
 ) -> dict[str, dict[str, Any]]:
     strategies = {}
     for given, budget in itertools.product(drafters, budgets):
-        name, _, own_budget = given.rpartition(":")
-        if own_budget.isdecimal():
-            label, budget = f"{name} {own_budget}", int(own_budget)
+        name, _, given_budget = given.rpartition(":")
+        if given_budget.isdecimal():
+            label, budget = f"{name} {given_budget}", int(given_budget)
         else:
             name, label = given, f"{given} {budget}" if len(budgets) > 1 else given
-        own: dict[str, Any] = {"type": name, **({"model": draft} if name == "model" else {})}
-        own = {"type": "auto", "sized": False} if name == "auto-unsized" else own
-        drafter = parse_json(name, "--drafter") if name.startswith("{") else own
+        named: dict[str, Any] = {"type": name, **({"model": draft} if name == "model" else {})}
+        named = {"type": "auto", "sized": False} if name == "auto-unsized" else named
+        drafter = parse_json(name, "--drafter") if name.startswith("{") else named
         strategies[label] = {
             "type": "speculative",
             "drafter": drafter,

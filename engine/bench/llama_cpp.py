@@ -8,18 +8,18 @@ from typing import Any
 
 import torch
 
-from engine.api import Engine
 from engine.bench.speed import Method, Output
-from engine.models.card import Card
-from engine.models.fast import in_pairs
-from engine.recipe import Recipe
+from engine.models.backends.fast import in_pairs
+from engine.models.spec import ModelSpec
+from engine.records.recipe import Recipe
+from engine.runtime.engine import Engine
 
 _NORMAL, _CONTROL = 1, 3  # GGUF's kinds of token
 
 
-def usable(card: Card) -> bool:
+def usable(spec: ModelSpec) -> bool:
     """Whether it is installed, and this is a plain Llama with a byte-pair tokenizer."""
-    config, tokenizer = card.config, getattr(card.vocabulary.tokenizer, "backend_tokenizer", None)
+    config, tokenizer = spec.config, getattr(spec.vocabulary.tokenizer, "backend_tokenizer", None)
     return (
         all(map(importlib.util.find_spec, ("llama_cpp", "gguf")))
         and config.model_type == "llama"
@@ -28,7 +28,9 @@ def usable(card: Card) -> bool:
     )
 
 
-def write_gguf(card: Card, source: Any, path: Path, dtype: torch.dtype = torch.float16) -> None:
+def write_gguf(
+    spec: ModelSpec, source: Any, path: Path, dtype: torch.dtype = torch.float16
+) -> None:
     """transformers' model as a file for llama.cpp, which is to be given token ids."""
     import gguf
 
@@ -41,15 +43,15 @@ def write_gguf(card: Card, source: Any, path: Path, dtype: torch.dtype = torch.f
     file.add_head_count_kv(config.num_key_value_heads)
     file.add_layer_norm_rms_eps(config.rms_norm_eps)
     file.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    tokenizer, ids = card.vocabulary.tokenizer, range(card.width)
+    tokenizer, ids = spec.vocabulary.tokenizer, range(spec.width)
     merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
     file.add_tokenizer_model("gpt2")
     file.add_tokenizer_pre("gpt-2")
     file.add_token_list([tokenizer.convert_ids_to_tokens(id) or f"[{id}]" for id in ids])
-    file.add_token_types([_CONTROL if id in card.vocabulary.special else _NORMAL for id in ids])
+    file.add_token_types([_CONTROL if id in spec.vocabulary.special else _NORMAL for id in ids])
     file.add_token_merges([" ".join(pair) for pair in merges])
     file.add_bos_token_id(0)
-    file.add_eos_token_id((*card.end_tokens, 0)[0])
+    file.add_eos_token_id((*spec.end_tokens, 0)[0])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for name, weight in source.named_parameters():
         if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbouring pairs
@@ -62,12 +64,14 @@ def write_gguf(card: Card, source: Any, path: Path, dtype: torch.dtype = torch.f
     file.close()
 
 
-def method(engine: Engine, card: Card, source: Any, temperature: float, top_p: float) -> Method:
+def method(
+    engine: Engine, spec: ModelSpec, source: Any, temperature: float, top_p: float
+) -> Method:
     from llama_cpp import Llama
 
-    threads, context = torch.get_num_threads(), min(card.context or 4096, 4096)
+    threads, context = torch.get_num_threads(), min(spec.context or 4096, 4096)
     with tempfile.TemporaryDirectory() as folder:
-        write_gguf(card, source, path := Path(folder, "model.gguf"))
+        write_gguf(spec, source, path := Path(folder, "model.gguf"))
         llama = Llama(
             str(path),
             n_ctx=context,

@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from engine.api import Engine
 from engine.assets import ASSETS
 from engine.constraints.base import Constraint, forget_compiled
 from engine.constraints.mask import Mask
 from engine.errors import DecodingError
 from engine.files import parse_json, read_prompts, read_text
 from engine.models.hub import Progress
-from engine.models.vocabulary import Vocabulary
-from engine.recipe import Recipe
+from engine.records.recipe import Recipe
+from engine.records.trace import Trace
+from engine.runtime.engine import Engine
 from engine.samplers.chain import Chain
 from engine.samplers.maths import Row
 from engine.samplers.stage import Context
 from engine.samplers.table import tabulate
-from engine.trace import Trace
+from engine.vocabulary import Vocabulary
 
 LARGE = 150_000
 _CHAIN = [{"type": "temperature", "value": 0.8}, {"type": "top_p", "p": 0.9}]
@@ -53,8 +53,8 @@ def enlarged(tokenizer: Any, size: int = LARGE) -> Any:
 def costs(engine: Engine, model: str, progress: Progress) -> dict[str, Any]:
     """Each ready example from cold, on the model's vocabulary and on a synthetic large one."""
     engine.load(model, progress)
-    own = engine.card(model).vocabulary
-    vocabularies = {len(each): each for each in (own, Vocabulary(enlarged(own.tokenizer)))}
+    base = engine.spec(model).vocabulary
+    vocabularies = {len(each): each for each in (base, Vocabulary(enlarged(base.tokenizer)))}
     rows, report = read_prompts(ASSETS / "examples" / "constraints.json"), {}
     for vocabulary in vocabularies.values():  # indexing it is a part of loading a tokenizer
         for warming in ({"type": "regex", "pattern": "a"}, {"type": "json_schema", "schema": {}}):

@@ -5,17 +5,17 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM
 
-from engine.api import Engine
 from engine.bench import llama_cpp
 from engine.bench.report import ASSISTED, LLAMA_CPP, LOOKUP, PEER
 from engine.bench.speed import Method, Output
 from engine.models import hub
-from engine.recipe import Recipe
+from engine.records.recipe import Recipe
+from engine.runtime.engine import Engine
 
 
 def load(engine: Engine, name: str) -> Any:
     """transformers' model, on the engine's device and in its dtype."""
-    loader = engine.shelf.loader
+    loader = engine.registry.loader
     model = hub.pretrained(AutoModelForCausalLM, name, hub.WEIGHT_FILES, dtype=loader.dtype)
     return model.to(loader.device).eval()
 
@@ -59,6 +59,6 @@ def methods(
         )
     if lookup:
         found[LOOKUP] = generate(engine, model, prompt_lookup_num_tokens=7, **options)
-    if llama_cpp.usable(card := engine.card(name)):
-        found[LLAMA_CPP] = llama_cpp.method(engine, card, model, temperature, top_p)
+    if llama_cpp.usable(spec := engine.spec(name)):
+        found[LLAMA_CPP] = llama_cpp.method(engine, spec, model, temperature, top_p)
     return found

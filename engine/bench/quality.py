@@ -10,11 +10,11 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from engine.api import Engine
 from engine.errors import DecodingError
 from engine.files import parse_json, read_text
 from engine.models.hub import Progress
-from engine.recipe import Recipe
+from engine.records.recipe import Recipe
+from engine.runtime.engine import Engine
 from engine.studies.metrics import words
 from engine.studies.sweep import Sweep, varied
 
@@ -85,17 +85,17 @@ def _overlap(study: Sweep, references: Sequence[list[str]]) -> dict[str, dict[st
     # Its own tokenizer drops every letter that is not ASCII.
     rouge = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
     for row in study.rows:
-        own = references[row.prompt]
-        row.figures["bleu"] = sacrebleu.sentence_bleu(row.text, own).score if own else None
+        answers = references[row.prompt]
+        row.figures["bleu"] = sacrebleu.sentence_bleu(row.text, answers).score if answers else None
         row.figures["rouge_l"] = (
-            rouge.score_multi(own, row.text)["rougeL"].fmeasure if own else None
+            rouge.score_multi(answers, row.text)["rougeL"].fmeasure if answers else None
         )
     scores = {}
     for name in study.settings:
         if rows := [row for row in study.rows if row.setting == name and references[row.prompt]]:
             listed = [references[row.prompt] for row in rows]
             streams: Any = [
-                [own[n] if n < len(own) else None for own in listed]
+                [answers[n] if n < len(answers) else None for answers in listed]
                 for n in range(max(map(len, listed)))
             ]
             scores[name] = {

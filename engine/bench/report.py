@@ -8,8 +8,8 @@ from typing import Any
 from rich.table import Table
 
 from engine.bench.speed import Timings
-from engine.models.card import ModelInfo
-from engine.trace import library_versions
+from engine.models.spec import ModelInfo
+from engine.runtime.trace_builder import library_versions
 
 PEER, PLAIN = "generate", "plain"
 ASSISTED, LOOKUP, LLAMA_CPP = "assisted", "generate with lookup", "llama.cpp F16"
@@ -27,27 +27,29 @@ def figures(
         "libraries": library_versions(),
         "settings": settings,
         "prompts": len(plain.outputs),
-        "methods": {name: _figures(own, plain, peer, categories) for name, own in timings.items()},
+        "methods": {
+            name: _figures(measured, plain, peer, categories) for name, measured in timings.items()
+        },
     }
 
 
 def _figures(
-    own: Timings, plain: Timings, peer: Timings | None, categories: Sequence[str]
+    measured: Timings, plain: Timings, peer: Timings | None, categories: Sequence[str]
 ) -> dict[str, Any]:
-    pairs = zip(own.outputs, plain.outputs, strict=True)
+    pairs = zip(measured.outputs, plain.outputs, strict=True)
     return {
-        "tokens": own.tokens,
-        "tokens_a_second": own.rate,
-        "tokens_a_pass": own.tokens_a_pass,
+        "tokens": measured.tokens,
+        "tokens_a_second": measured.rate,
+        "tokens_a_pass": measured.tokens_a_pass,
         "same_as_plain": sum(a.tokens == b.tokens for a, b in pairs),
-        "against_plain": own.rate / plain.rate,
-        "quartiles_against_plain": own.spread_against(plain),
+        "against_plain": measured.rate / plain.rate,
+        "quartiles_against_plain": measured.spread_against(plain),
         "against_plain_by_category": {
-            name: own.among(categories, name).rate / plain.among(categories, name).rate
+            name: measured.among(categories, name).rate / plain.among(categories, name).rate
             for name in dict.fromkeys(categories)
         },
-        "against_generate": peer and own.rate / peer.rate,
-        "quartiles": peer and own.spread_against(peer),
+        "against_generate": peer and measured.rate / peer.rate,
+        "quartiles": peer and measured.spread_against(peer),
     }
 
 

@@ -3,11 +3,11 @@
 import time
 from typing import Any
 
-from engine.api import Engine
 from engine.bench import peers
 from engine.bench.speed import Output, ours, race
 from engine.models.hub import Progress
-from engine.recipe import Recipe
+from engine.records.recipe import Recipe
+from engine.runtime.engine import Engine
 
 LANES = BEAMS = 4
 _LENGTH = 64
@@ -20,7 +20,7 @@ def branches(engine: Engine, given: list[Recipe], progress: Progress) -> dict[st
         )
 
     def lanes(recipe: Recipe) -> Output:
-        engine.shelf.prefixes.forget()
+        engine.registry.prefix_cache.forget()
         traces = engine.compare([recipe.replace(seed=seed) for seed in range(LANES)])
         return Output([token for trace in traces for token in trace.tokens], traces[0].passes)
 
@@ -59,7 +59,7 @@ def branches(engine: Engine, given: list[Recipe], progress: Progress) -> dict[st
     }
     for length in (_LENGTH, 10 * _LENGTH):
         progress(f"A search of {length} tokens", None)
-        engine.shelf.prefixes.forget()
+        engine.registry.prefix_cache.forget()
         start, trace = time.perf_counter(), engine.run(lasting(searches[0], length))
         report[f"search_of_{length}"] = {
             "seconds": time.perf_counter() - start,

@@ -12,16 +12,16 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedTokenizerFast
 
-from engine.api import Engine
 from engine.bench import peers, report
 from engine.bench.speed import ours, race
 from engine.drafters.store import WEIGHTS
 from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS
-from engine.models.card import Card
 from engine.models.hub import Progress
-from engine.models.vocabulary import Vocabulary
-from engine.recipe import Recipe
+from engine.models.spec import ModelSpec
+from engine.records.recipe import Recipe
+from engine.runtime.engine import Engine
+from engine.vocabulary import Vocabulary
 
 _FIELDS = (
     *("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"),
@@ -36,7 +36,7 @@ _PROMPTS = [f"Prompt {n}: every byte of this line is one token of the prompt." f
 _HEADS, _DRAFT_TOKENS, _PROBE_BYTES = 4, 32_000, 1 << 30
 
 
-def _card(name: str) -> Card:
+def _spec(name: str) -> ModelSpec:
     """Its tokenizer has only the bytes, and no token ends a text."""
     if name not in SHAPES:
         raise DecodingError(f"Unknown shape {quoted(name)}. Choose from: {', '.join(SHAPES)}.")
@@ -45,15 +45,17 @@ def _card(name: str) -> Card:
     backend = Tokenizer(models.BPE({letter: id for id, letter in enumerate(letters)}, []))
     backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(False), decoders.ByteLevel()
     config = LlamaConfig(**sizes, max_position_embeddings=8192, eos_token_id=None)
-    return Card(name, config, Vocabulary(PreTrainedTokenizerFast(tokenizer_object=backend)), ())
+    return ModelSpec(
+        name, config, Vocabulary(PreTrainedTokenizerFast(tokenizer_object=backend)), ()
+    )
 
 
-def _save_heads(card: Card, folder: Path) -> None:
+def _save_heads(spec: ModelSpec, folder: Path) -> None:
     """Random heads cost what trained ones do. They are only never right."""
-    size = card.config.hidden_size
+    size = spec.config.hidden_size
     tensors = {f"{n}.0.linear.weight": torch.randn(size, size) / size for n in range(_HEADS)}
     save_file(
-        {**tensors, "token_map": torch.arange(min(_DRAFT_TOKENS, card.width))}, folder / WEIGHTS
+        {**tensors, "token_map": torch.arange(min(_DRAFT_TOKENS, spec.width))}, folder / WEIGHTS
     )
 
 
@@ -71,13 +73,13 @@ def measure(
     engine: Engine, name: str, tokens: int, bandwidth: float | None, progress: Progress
 ) -> dict[str, Any]:
     """Greedy. `bandwidth` is in bytes a second; by default it is measured."""
-    card, loader = _card(name), engine.shelf.loader
-    if (size := loader.bytes_needed(card)) * 2 > loader.free_bytes():
+    spec, loader = _spec(name), engine.registry.loader
+    if (size := loader.bytes_needed(spec)) * 2 > loader.free_bytes():
         raise DecodingError(f"{name} beside transformers' copy needs {2 * size / 1e9:.0f} GB.")
     progress("Drawing the weights", None)
     with loader.device:
-        source = AutoModelForCausalLM.from_config(card.config, dtype=torch.bfloat16)
-    engine.shelf.put(model := loader.convert(card, source.eval().requires_grad_(False)))
+        source = AutoModelForCausalLM.from_config(spec.config, dtype=torch.bfloat16)
+    engine.registry.put(model := loader.convert(spec, source.eval().requires_grad_(False)))
     greedy = {"model": name, "max_tokens": tokens, "strategy": {"type": "greedy"}}
     recipes = [Recipe.model_validate({**greedy, "prompt": prompt}) for prompt in _PROMPTS]
     peer = peers.generate(engine, source.to(loader.dtype), do_sample=False)
@@ -85,7 +87,7 @@ def measure(
 
     steps: dict[bool, list[float]] = {False: [], True: []}
     with tempfile.TemporaryDirectory() as folder:
-        _save_heads(card, Path(folder))
+        _save_heads(spec, Path(folder))
         tree = {"type": "speculative", "nodes": min(64, LIMITS.draft_nodes), "greedy": True}
         tree["drafter"] = {"type": "medusa", "heads": folder}
         for drafted in (False, True, True, False):

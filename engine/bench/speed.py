@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.api import Engine
 from engine.models.hub import Progress
-from engine.recipe import Recipe
+from engine.records.recipe import Recipe
+from engine.runtime.engine import Engine
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,14 @@ class Timings:
 
     def among(self, categories: Sequence[str], name: str) -> "Timings":
         """Of the prompts in one category."""
-        places = [place for place, own in enumerate(categories) if own == name]
+        places = [place for place, category in enumerate(categories) if category == name]
         return Timings([self.outputs[at] for at in places], [self.seconds[at] for at in places])
 
     def spread_against(self, other: "Timings") -> tuple[float, float]:
         """The quartiles of the speed ratio over the prompts."""
-        ratios = [own / theirs for own, theirs in zip(self.rates, other.rates, strict=True)]
+        ratios = [
+            rate / other_rate for rate, other_rate in zip(self.rates, other.rates, strict=True)
+        ]
         if len(ratios) == 1:
             return ratios[0], ratios[0]
         low, _, high = statistics.quantiles(ratios, method="inclusive")
@@ -61,7 +63,7 @@ def ours(engine: Engine, **changes: Any) -> Method:
     """The engine as the page uses it: the full trace, and every row of logits kept."""
 
     def method(recipe: Recipe) -> Output:
-        engine.shelf.prefixes.forget()  # transformers reads the whole prompt, so we do too
+        engine.registry.prefix_cache.forget()  # transformers reads the whole prompt, so we do too
         trace = engine.run(recipe.replace(**changes), logits={})
         return Output(trace.tokens, trace.passes)
 

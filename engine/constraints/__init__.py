@@ -1,5 +1,26 @@
 """Rules for the whole output, and the masks that hold a model to them."""
 
 from engine.constraints import formal, prose, structured
+from engine.constraints.base import Compiled, Constraint, Validity
+from engine.constraints.contextfree import Parser
+from engine.constraints.diagram import Diagram, Edge, Walk
+from engine.constraints.language import Check, Language
+from engine.constraints.mask import Mask
+from engine.constraints.regular import Automaton
 
-__all__ = ["formal", "prose", "structured"]
+__all__ = [
+    "Automaton",
+    "Check",
+    "Compiled",
+    "Constraint",
+    "Diagram",
+    "Edge",
+    "Language",
+    "Mask",
+    "Parser",
+    "Validity",
+    "Walk",
+    "formal",
+    "prose",
+    "structured",
+]

@@ -122,7 +122,8 @@ class Audit:
             node.get("enum", [node.get("const")]),
             _types(node) or list(_SCALARS.values()),
         )
-        kinds += ["integer"] * ("number" in kinds)
+        if "number" in kinds:
+            kinds.append("integer")
         if not values or any(_SCALARS.get(type(value)) not in kinds for value in values):
             self.lax.append(f"enum or const at {path} holds more than scalars of its type")
         elif any(isinstance(value, float) for value in values):
@@ -148,14 +149,14 @@ class Audit:
                     for kind in kinds
                 ]
             }
-        foreign = set[str]().union(
+        of_other_types = set[str]().union(
             *(
                 keys
                 for kind, keys in _BY_TYPE.items()
                 if kinds and kind != kinds[0].replace("integer", "number")
             )
         )
-        node = {key: value for key, value in node.items() if key not in foreign}
+        node = {key: value for key, value in node.items() if key not in of_other_types}
         for low, high in (("minLength", "maxLength"), ("minItems", "maxItems")):
             if max(node.get(low, 0), node.get(high, 0)) > _LONGEST:
                 self.large.append(f"the lengths at {path} are large")

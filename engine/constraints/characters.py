@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from engine.models.vocabulary import visible
+from engine.vocabulary import visible
 
 Ranges = tuple[tuple[int, int], ...]  # code points, both ends included, in order
 _LAST = 0x10FFFF
@@ -44,7 +44,7 @@ def _listed(ranges: Ranges) -> str:
         else f"{shown(low)}-{shown(high)}"
         for low, high in ranges[:_LISTED]
     ]
-    return " ".join(words) + " …" * (len(ranges) > _LISTED)
+    return " ".join(words) + (" …" if len(ranges) > _LISTED else "")
 
 
 def describe(ranges: Ranges) -> str:

@@ -14,9 +14,9 @@ from engine.constraints.characters import Ranges, merged
 from engine.constraints.language import Language
 from engine.constraints.sandbox import Refused, Sandbox
 from engine.errors import DecodingError
-from engine.models.prefixes import common_length
-from engine.models.vocabulary import Vocabulary
-from engine.samplers.maths import Mask
+from engine.models.prefix_cache import common_length
+from engine.samplers.maths import BoolArray
+from engine.vocabulary import Vocabulary
 
 T = TypeVar("T")
 _SPELLED_OUT = 64  # lookups spent on naming the non-ASCII characters that may come next
@@ -71,8 +71,8 @@ class _Reader:
                 )
             return answer
 
-    def allowed(self, path: Sequence[int], count: int) -> Mask:
-        def ask(matcher: LLMatcher, read: int) -> Mask:
+    def allowed(self, path: Sequence[int], count: int) -> BoolArray:
+        def ask(matcher: LLMatcher, read: int) -> BoolArray:
             if read < len(path) or matcher.is_stopped():
                 return np.zeros(count, np.bool_)
             bits = np.frombuffer(matcher.compute_bitmask(), np.uint8)
@@ -119,7 +119,7 @@ class Parser(Language):
                     waiting.append(longer)
         return merged((low, high) for low, high in found)
 
-    def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> Mask:
+    def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> BoolArray:
         if vocabulary not in self._readers:
             self._readers[vocabulary] = _Reader(tokenizer_of(vocabulary), self._whole)
         return self._readers[vocabulary].allowed(output, len(vocabulary)) & vocabulary.writable

@@ -77,8 +77,8 @@ class Diagram:
         self.states = len(moves)
         spaced = self._fold_spaces(moves, finals)
         entries = defaultdict(list)
-        for own in moves.values():
-            for target, ranges in own.items():
+        for outgoing in moves.values():
+            for target, ranges in outgoing.items():
                 entries[target].append(ranges)
 
         def inner(state: int) -> bool:
@@ -122,18 +122,20 @@ class Diagram:
                 if self._state[target] not in seen:
                     seen.add(self._state[target])
                     order.append(target)
-            moves[self._state[state]] = {target: merged(own) for target, own in targets.items()}
+            moves[self._state[state]] = {
+                target: merged(ranges) for target, ranges in targets.items()
+            }
         return moves, {self._state[state] for state in automaton.finals}
 
     def _fold_spaces(self, moves: Moves, finals: set[int]) -> set[int]:
         """JSON's optional spaces would double the nodes. Returns the states that may take one."""
         entries: dict[int, int] = defaultdict(int, {self._state[START]: 1})
-        for target in (target for own in moves.values() for target in own):
+        for target in (target for outgoing in moves.values() for target in outgoing):
             entries[target] += 1
         twin = {}
-        for state, own in moves.items():
-            after = next((target for target, ranges in own.items() if ranges == _SPACE), state)
-            others = {target: ranges for target, ranges in own.items() if target != after}
+        for state, outgoing in moves.items():
+            after = next((target for target, ranges in outgoing.items() if ranges == _SPACE), state)
+            others = {target: ranges for target, ranges in outgoing.items() if target != after}
             if (
                 after != state
                 and entries[after] == 1

@@ -105,7 +105,8 @@ class Grammar(Constraint):
                 return f"t_{found[0].lower()}" if self.syntax == "gbnf" else found[0]
             if low is None:
                 return "" if found[0].startswith("%") else found[0]
-            return f"~{low or 0}" + f"..{high or max(longest, int(low or 0))}" * bool(comma)
+            upper = f"..{high or max(longest, int(low or 0))}" if comma else ""
+            return f"~{low or 0}{upper}"
 
         lark = _EXTENSIONS.sub(in_lark, parser.lark)
         return list(Sandbox().run("by_lark", texts=texts, text=lark))

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from engine.constraints import characters
 from engine.constraints.characters import Ranges
-from engine.models.vocabulary import Piece, Vocabulary, visible
 from engine.options import Frozen
-from engine.samplers.maths import Mask
+from engine.samplers.maths import BoolArray
+from engine.vocabulary import Piece, Vocabulary, visible
 
 _FORCED = 60  # characters of forced text that are looked for
 
@@ -56,13 +56,15 @@ class Language(ABC):
         """Those that may follow `data`, which ends in a whole character."""
 
     @abstractmethod
-    def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> Mask:
+    def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> BoolArray:
         """For each id of `vocabulary`, whether its bytes may follow. Special tokens never do."""
 
     def expected(self, data: bytes) -> str:
         ranges = self.next_characters(split(data)[0])
         ways = [characters.describe(ranges)] if ranges else []
-        return " or ".join(ways + ["the end"] * self.may_stop(split(data)[0])) or "nothing"
+        if self.may_stop(split(data)[0]):
+            ways.append("the end")
+        return " or ".join(ways) or "nothing"
 
     def forced(self, data: bytes) -> str:
         """The text that must follow, as far as there is no choice."""

@@ -8,8 +8,7 @@ from pydantic import ConfigDict
 
 from engine.constraints.base import Constraint
 from engine.constraints.language import Language
-from engine.samplers import maths
-from engine.samplers.maths import Array
+from engine.samplers.maths import Array, BoolArray
 from engine.samplers.stage import Context, Stage
 
 
@@ -33,7 +32,7 @@ class Mask(Stage):
             return None
         return cls(type="mask", language=constraint.compiled().language, known=known or {})
 
-    def allowed(self, at: Context, width: int) -> maths.Mask:
+    def allowed(self, at: Context, width: int) -> BoolArray:
         if at.vocabulary is None:
             return np.asarray(self.known[at.position], np.bool_)
         allowed = np.zeros(width, np.bool_)  # logits may be padded past the last token

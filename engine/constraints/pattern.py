@@ -152,8 +152,8 @@ def _member(text: str, at: int, source: str) -> tuple[str, str]:
             raise _fault("There is no such class of characters,", at, source) from None
         return "", text
     if letter.lower() in _CLASSES:
-        own = _CLASSES[letter.lower()]
-        return "", own if letter.islower() else f"[^{own}]"
+        members = _CLASSES[letter.lower()]
+        return "", members if letter.islower() else f"[^{members}]"
     if letter == "0" or len(text) > 2:
         code = int(text[1:], 8) if letter == "0" else int(text[2:].strip("{}"), 16)
         if code > 0x10FFFF or 0xD800 <= code < 0xE000:

@@ -66,7 +66,9 @@ class Ban(Constraint):
     def faults(self, texts: Sequence[str]) -> list[str]:
         search = re.compile(
             "|".join(
-                f"(?<![{_LETTERS}])" * before + f"(?i:{phrase})" + f"(?![{_LETTERS}])" * after
+                (f"(?<![{_LETTERS}])" if before else "")
+                + f"(?i:{phrase})"
+                + (f"(?![{_LETTERS}])" if after else "")
                 for phrase, before, after in self._phrases()
             )
         ).search

@@ -17,8 +17,8 @@ from engine.constraints.sandbox import Sandbox
 from engine.constraints.trie import Trie
 from engine.errors import DecodingError
 from engine.limits import LIMITS
-from engine.models.vocabulary import Vocabulary
-from engine.samplers.maths import Mask
+from engine.samplers.maths import BoolArray
+from engine.vocabulary import Vocabulary
 
 DEAD, START = 0, 1
 Runs = list[tuple[int, int, int]]  # first, last, and the state that they lead to
@@ -30,10 +30,13 @@ class Automaton(Language):
         live = _reaching(edges, self.finals)
         if START not in live:
             raise DecodingError("No text can match it.")
-        self.runs: list[Runs] = [[], *([r for r in own if r[2] in live] for own in edges)]
+        self.runs: list[Runs] = [
+            [],
+            *([r for r in state_runs if r[2] in live] for state_runs in edges),
+        ]
         self.table = np.zeros((len(self.runs), 256), np.int32)
-        for state, own in enumerate(self.runs):
-            for first, last, target in own:
+        for state, state_runs in enumerate(self.runs):
+            for first, last, target in state_runs:
                 self.table[state, first : last + 1] = target
         self.nbytes = 3 * self.table.nbytes + 2_000_000  # with its drawing and its masks
         self._mask = functools.lru_cache(64)(self._walk)
@@ -59,7 +62,7 @@ class Automaton(Language):
     def next_characters(self, data: bytes) -> Ranges:
         return merged(run[:2] for run in self.characters(self.states(data)[-1]))
 
-    def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> Mask:
+    def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> BoolArray:
         packed = self._mask(vocabulary, self.states(vocabulary.written(output))[-1])
         return np.unpackbits(packed, count=len(vocabulary)).view(np.bool_)
 
@@ -75,8 +78,10 @@ class Automaton(Language):
             (0xE0, 0xEF, 0xE0, 2),
             (0xF0, 0xF7, 0xF0, 3),
         ):
-            own = [(max(a, low) - lead, min(b, high) - lead, to) for a, b, to in self.runs[state]]
-            found += self._widened([run for run in own if run[0] <= run[1]], more)
+            state_runs = [
+                (max(a, low) - lead, min(b, high) - lead, to) for a, b, to in self.runs[state]
+            ]
+            found += self._widened([run for run in state_runs if run[0] <= run[1]], more)
         return found
 
     def _widened(self, runs: Runs, more: int) -> Iterator[tuple[int, int, int]]:
@@ -97,8 +102,8 @@ class Automaton(Language):
 def _reaching(edges: Sequence[Runs], finals: frozenset[int]) -> set[int]:
     """The states from which a text can still be finished."""
     sources: dict[int, list[int]] = {}
-    for state, own in enumerate(edges, START):
-        for *_, target in own:
+    for state, state_runs in enumerate(edges, START):
+        for *_, target in state_runs:
             sources.setdefault(target, []).append(state)
     live, waiting = set(finals), list(finals)
     while waiting:

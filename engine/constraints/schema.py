@@ -112,10 +112,10 @@ def resolve(root: Schema, reference: str) -> Any:
 
 def check_references(root: Schema) -> None:
     nodes = list(walk(root))
-    own = {str(node.get("$id", node.get("id", ""))).partition("#")[0] for _, node, _ in nodes}
+    ids = {str(node.get("$id", node.get("id", ""))).partition("#")[0] for _, node, _ in nodes}
     for path, node, _ in nodes:
         reference = node.get("$ref", "#")
-        if not isinstance(reference, str) or reference.partition("#")[0] not in {"", *own}:
+        if not isinstance(reference, str) or reference.partition("#")[0] not in {"", *ids}:
             raise DecodingError(
                 f"$ref at {path} names {quoted(reference)}, which is outside the schema and is "
                 "never fetched. Copy it into $defs."
@@ -136,9 +136,9 @@ def draft_of(schema: Schema) -> str:
         "2019-09": "201909",
         "2020-12": "202012",
     }
-    own = [f"Draft{number}Validator" for name, number in numbers.items() if name in declared]
+    named = [f"Draft{number}Validator" for name, number in numbers.items() if name in declared]
     errors = []
-    for name in dict.fromkeys([*own, *_DRAFTS]):
+    for name in dict.fromkeys([*named, *_DRAFTS]):
         validator = getattr(jsonschema, name)
         error = jsonschema.exceptions.best_match(
             validator(validator.META_SCHEMA).iter_errors(schema)

@@ -98,9 +98,9 @@ class JsonSchema(Constraint):
             return Compiled(automaton, "outlines-core", "It was asked for.", tuple(warnings))
         why = TOO_LARGE
         if lax or strict:
-            findings = "; ".join([*lax, *strict][:_NAMED]) + "; and more" * (
-                len(lax + strict) > _NAMED
-            )
+            findings = "; ".join([*lax, *strict][:_NAMED])
+            if len(lax + strict) > _NAMED:
+                findings += "; and more"
             why = (
                 f"outlines-core would {'admit invalid' if lax else 'refuse valid'} text: "
                 f"{findings}."

@@ -5,8 +5,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.models.vocabulary import Vocabulary
-from engine.samplers.maths import Mask
+from engine.samplers.maths import BoolArray
+from engine.vocabulary import Vocabulary
 
 
 class Trie:
@@ -34,7 +34,7 @@ class Trie:
             _BUILT[vocabulary] = cls(vocabulary)
         return _BUILT[vocabulary]
 
-    def survivors(self, table: NDArray[np.int32], state: int) -> Mask:
+    def survivors(self, table: NDArray[np.int32], state: int) -> BoolArray:
         """The tokens that do not lead from `state` to state 0."""
         states, flat, first = np.zeros(self.size, np.int32), table.ravel(), 1
         states[0] = state
@@ -44,7 +44,7 @@ class Trie:
                 break
             states[first : (first := first + len(reached))] = reached
         states[0] = 0
-        alive: Mask = states.take(self.ends) != 0
+        alive: BoolArray = states.take(self.ends) != 0
         return alive
 
 

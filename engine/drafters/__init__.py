@@ -1,5 +1,10 @@
 """Cheap guesses at the next tokens. Importing a drafter's module registers it."""
 
-from engine.drafters import auto, eagle, lookup, medusa, model
+from engine.drafters.auto.drafter import Auto
+from engine.drafters.draft_model import DraftModel
+from engine.drafters.eagle.drafter import Eagle
+from engine.drafters.lookup import Lookup
+from engine.drafters.medusa.drafter import Medusa
+from engine.drafters.store import train_command
 
-__all__ = ["auto", "eagle", "lookup", "medusa", "model"]
+__all__ = ["Auto", "DraftModel", "Eagle", "Lookup", "Medusa", "train_command"]

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from engine.drafters.store import HeadStore
-from engine.models.card import Card
-from engine.models.shelf import Shelf
+from engine.errors import DecodingError
+from engine.models.registry import ModelRegistry
+from engine.models.spec import ModelSpec
 from engine.models.tree import Model, Request, Scores
 from engine.options import Option
+from engine.records.speculation import Shortlist
 from engine.samplers.chain import Chain
-from engine.samplers.luck import Luck
 from engine.samplers.maths import Array, Row
-from engine.steps import Shortlist
+from engine.samplers.rng import RngStream
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,15 +41,20 @@ class Draft:
     shortlists: Sequence[Shortlist] = ()
     remark: str = ""
 
+    def __post_init__(self) -> None:
+        for index, guess in enumerate(self.guesses):
+            if not ROOT <= guess.parent < index:
+                raise DecodingError(f"The parent of guess {index} must be an earlier guess, or -1.")
+
 
 @dataclass(frozen=True)
-class Order:
+class DraftRequest:
     """What a round asks for. `chain` holds the prompt and the output, which ends in the root."""
 
     chain: Chain
     nodes: int
     depth: int
-    luck: Luck | None  # the stream that a sampled draft draws from; None when nothing is drawn
+    stream: RngStream | None  # a sampled draft draws from it; None when nothing is drawn
 
 
 Proposing = Generator[Request, Scores, Draft]
@@ -63,11 +69,11 @@ class Drafting:
     notes: tuple[str, ...] = ()
     about: str = ""
 
-    def prepare(self, nodes: int, timeless: bool) -> None:
-        """Called outside the loop. If `timeless`, drafts decide the text, so no clock may."""
+    def prepare(self, nodes: int, deterministic: bool) -> None:
+        """Called before the run starts. If `deterministic`, no timing may affect the drafts."""
 
-    def propose(self, order: Order) -> Draft | Proposing:
-        """A draft; or, where it needs a model of its own, a generator that asks the loop."""
+    def propose(self, request: DraftRequest) -> Draft | Proposing:
+        """A draft; or, where it needs a model of its own, a generator that yields requests."""
         raise NotImplementedError
 
     def learn(self, hidden: Sequence[Tensor]) -> None:
@@ -81,15 +87,18 @@ class Drafting:
 
 
 @dataclass(frozen=True)
-class Supplies:
+class Resources:
     """Where a recipe's other models and heads come from."""
 
-    shelf: Shelf
+    registry: ModelRegistry
     heads: HeadStore
-    alone: Callable[[], AbstractContextManager[None]] = nullcontext  # holds back other runs' passes
+    # While this context is held, no other run makes a pass, so that passes can be timed.
+    exclusive: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 class Drafter(Option):
+    """A drafter's settings. A subclass gives `type` a default and writes `start`."""
+
     registry: ClassVar[dict[str, Any]] = {}
 
     title: ClassVar[str] = ""
@@ -99,8 +108,8 @@ class Drafter(Option):
         """The other models that it runs."""
         return ()
 
-    def check(self, target: Card, supplies: Supplies) -> None:
+    def check(self, target: ModelSpec, resources: Resources) -> None:
         """Raise `DecodingError` if it cannot draft for `target`. No weights may load."""
 
-    def start(self, target: Model, supplies: Supplies) -> Drafting:
+    def start(self, target: Model, resources: Resources) -> Drafting:
         raise NotImplementedError

@@ -1,13 +1,9 @@
 """Prompt lookup (Saxena, 2023): guess that the text repeats what followed the same words before."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from engine.drafters.base import Draft, Drafter, Drafting, Guess, Order, Supplies
+from engine.drafters.base import Draft, Drafter, Drafting, DraftRequest, Guess, Resources
+from engine.drafters.ngrams import NgramIndex
 from engine.models.tree import Model
 
-_LONGEST_MATCH = 32
 _DRAFT_PER_MATCH = 2  # a longer match is better evidence, so it earns a longer draft
 
 
@@ -17,31 +13,22 @@ class Lookup(Drafter):
     title = "Prompt lookup"
     type: str = "lookup"
 
-    def start(self, target: Model, supplies: Supplies) -> Drafting:
-        return _Copying()
+    def start(self, target: Model, resources: Resources) -> Drafting:
+        return LookupProposer()
 
 
-def longest_match(tokens: Sequence[int]) -> tuple[int, int]:
-    """The length of the longest ending that also occurs earlier, and where it last ended."""
-    text = np.array(tokens)
-    ends, length = np.arange(1, len(text)), 0
-    while length < _LONGEST_MATCH:
-        inside = ends[ends > length]
-        longer = inside[text[inside - 1 - length] == text[-1 - length]]
-        if not len(longer):
-            break
-        ends, length = longer, length + 1
-    return length, int(ends[-1]) if length else 0
-
-
-class _Copying(Drafting):
+class LookupProposer(Drafting):
     about = "Lookup copies what followed the longest earlier match, two tokens for each matched."
 
-    def propose(self, order: Order) -> Draft:
-        tokens = [*order.chain.context.prompt, *order.chain.context.output]
-        length, end = longest_match(tokens)
+    def __init__(self) -> None:
+        self.index = NgramIndex()
+
+    def propose(self, request: DraftRequest) -> Draft:
+        tokens = [*request.chain.context.prompt, *request.chain.context.output]
+        self.index.extend(tokens[len(self.index.tokens) :])
+        length, end = self.index.longest_match()
         guesses = []
-        for step in range(min(order.nodes, order.depth, _DRAFT_PER_MATCH * length)):
+        for step in range(min(request.nodes, request.depth, _DRAFT_PER_MATCH * length)):
             tokens.append(tokens[end + step])  # a copy may run on into itself
             guesses.append(Guess(tokens[-1], step - 1, "lookup"))
         if not length:

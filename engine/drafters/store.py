@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from engine.assets import ASSETS
-from engine.errors import DecodingError
+from engine.errors import DecodingError, validated
 from engine.models import hub
 
 Kind = Literal["medusa", "eagle"]
@@ -33,6 +33,7 @@ def home() -> Path:
     return Path(data) / "decoding-playground" / "heads"
 
 
+@validated
 def train_command(model: str, kind: Kind = "medusa") -> str:
     return f"python -m engine train {kind} --model {shlex.quote(model)}"
 

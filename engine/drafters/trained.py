@@ -1,22 +1,56 @@
-"""What the drafters share that have been trained for one model: finding and loading weights."""
+"""What Medusa and EAGLE share: finding and loading weights, and drafting a tree with them."""
 
 import threading
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
-from engine.drafters.base import Drafter, Supplies
-from engine.drafters.growth import Advising
+from engine.drafters.base import Draft, Drafter, Drafting, DraftRequest, Resources
 from engine.drafters.store import Kind, StoredHeads, train_command
+from engine.drafters.tree import Candidate, DraftProbs, Proposals, grow_tree, shortlist
 from engine.errors import DecodingError
 from engine.limits import Text
-from engine.models.card import Card
+from engine.models.spec import ModelSpec
 from engine.models.tree import Model
+from engine.records.speculation import Shortlist
 
 # One set of each kind for each model in memory; they go when it does.
 _LOADED: WeakKeyDictionary[Model, dict[Kind, tuple[object, Any]]] = WeakKeyDictionary()
 _LOCK = threading.Lock()
+
+
+class TrainedProposer(Drafting):
+    """A trained drafter at work on one run. It can say what follows any node of a draft."""
+
+    confidence: float  # the least value that earns a node
+    max_depth: int
+    autoregressive: bool  # whether each depth costs it another pass
+
+    def next_tokens(self, request: DraftRequest, nodes: Sequence[Candidate]) -> list[DraftProbs]:
+        """A round starts with the root alone. After it come children of nodes already given."""
+        raise NotImplementedError
+
+    def source(self, depth: int) -> str:
+        """What to call its guesses at this depth."""
+        raise NotImplementedError
+
+    def propose(self, request: DraftRequest) -> Draft:
+        request = replace(request, depth=min(request.depth, self.max_depth))
+        shortlists: list[Shortlist] = []
+
+        def expand(leaves: Sequence[Candidate], tree_size: int) -> list[Proposals]:
+            rows, source = self.next_tokens(request, leaves), self.source(leaves[0].depth + 1)
+            shortlists.append(shortlist(source, rows[0]))
+            return [{token: (q, source) for token, q in row.items()} for row in rows]
+
+        tree = grow_tree(
+            request, expand, lambda best: sum(node.value >= self.confidence for node in best)
+        )
+        remark = "" if tree.nodes else "No guess is allowed and likely enough."
+        return Draft(tree.guesses, shortlists, remark)
 
 
 class Trained(Drafter):
@@ -33,33 +67,33 @@ class Trained(Drafter):
         """The weights, ready to run. It raises `DecodingError` with what is wrong with them."""
         raise NotImplementedError
 
-    def at_work(self, loaded: Any, target: Model) -> Advising:
+    def proposer(self, loaded: Any, target: Model) -> TrainedProposer:
         raise NotImplementedError
 
-    def stored(self, target: Card, supplies: Supplies) -> StoredHeads:
+    def stored(self, target: ModelSpec, resources: Resources) -> StoredHeads:
         if self.heads is not None:
-            if supplies.shelf.offered is not None:
+            if resources.registry.offered is not None:
                 raise DecodingError("Only the operator chooses heads here, with --heads.", "heads")
             return StoredHeads.at(self.heads)
-        if found := supplies.heads.find(target.name, self.kind):
+        if found := resources.heads.find(target.name, self.kind):
             return found
         raise DecodingError(
             f"{target.name} has no {self.title}. Use another drafter, such as lookup, "
             f"or train them: {train_command(target.name, self.kind)}"
         )
 
-    def check(self, target: Card, supplies: Supplies) -> None:
-        self.stored(target, supplies)
+    def check(self, target: ModelSpec, resources: Resources) -> None:
+        self.stored(target, resources)
 
-    def start(self, target: Model, supplies: Supplies) -> Advising:
-        stored = self.stored(target.card, supplies)
+    def start(self, target: Model, resources: Resources) -> TrainedProposer:
+        stored = self.stored(target.spec, resources)
         files = [stored.path] if stored.path.is_file() else sorted(stored.path.iterdir())
         key = [(file, file.stat().st_mtime_ns) for file in files]
         with _LOCK:
             held = _LOADED.setdefault(target, {})
             if self.kind not in held or held[self.kind][0] != key:
                 held[self.kind] = (key, self._checked(stored, target))
-            drafting = self.at_work(held[self.kind][1], target)
+            drafting = self.proposer(held[self.kind][1], target)
         drafting.about += f" {stored.origin}"
         trained_on, revision = stored.config.get("base_model_revision"), target.info.revision
         if trained_on and revision and trained_on != revision:
@@ -74,5 +108,5 @@ class Trained(Drafter):
                 raise DecodingError(f"they have format version {version}; upgrade to open them")
             return self.load(stored, target)
         except DecodingError as error:
-            message = f"The heads in {stored.path} cannot draft for {target.card.name}: {error}."
+            message = f"The heads in {stored.path} cannot draft for {target.spec.name}: {error}."
             raise DecodingError(message) from None

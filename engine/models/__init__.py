@@ -1,1 +1,6 @@
-"""Models behind one operation, growing a token tree. torch is imported only when weights load."""
+"""Models behind one operation, `forward` over a token tree. Only loading weights imports torch."""
+
+from engine.models.prefix_cache import common_length
+from engine.models.spec import DEFAULT_MODEL, ModelInfo, ModelSpec
+
+__all__ = ["DEFAULT_MODEL", "ModelInfo", "ModelSpec", "common_length"]

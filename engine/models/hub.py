@@ -1,17 +1,28 @@
 """Fetching a model's files, with progress, and a plain sentence for each way that it fails."""
 
+import errno
 import io
+import re
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from engine.errors import DecodingError
+from engine.errors import DecodingError, quoted
 
 Progress = Callable[[str, float | None], None]  # what is happening, and the share done if known
 
 TOKENIZER_FILES = ("*.json", "*.txt", "*.jinja", "*.model")
 WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
+Stamp = frozenset[tuple[str, int, int]]  # each file's name, size and time
+
+_MODEL_FILE = re.compile(
+    r".*\.(safetensors|model|jinja)|pytorch_model.*\.bin|merges\.txt|vocab\.txt"
+    r"|.*(config|index|token|vocab).*\.json"
+)
+_HUB_FILE = re.compile(r"(\w[\w.-]*/[\w.-]+)/(.+)")
+_OLLAMA_NAME = re.compile(r"(?:[\w.-]+/)*[\w.-]{2,}:\w[\w.-]*")
 
 
 def silent(message: str, share: float | None) -> None:
@@ -24,6 +35,9 @@ def pretrained(
     """`loader.from_pretrained`, after fetching `files`. What is cached is used with no request."""
     options["trust_remote_code"] = False
     with explaining(name):
+        if file := gguf_file(name, progress):
+            with _with_gguf_suffix(file) as named:
+                return loader.from_pretrained(named.parent, gguf_file=str(named), **options)
         if not Path(name).is_dir():
             if _cached(name, files):
                 try:
@@ -32,6 +46,51 @@ def pretrained(
                     pass  # an interrupted download: fetch the rest
             _download(name, files or ("config.json",), progress)
         return loader.from_pretrained(name, **options)
+
+
+def gguf_file(name: str, progress: Progress = silent) -> Path | None:
+    """The GGUF file that `name` stands for: one on this machine, or OWNER/REPOSITORY/FILE.gguf."""
+    path = Path(name).expanduser()
+    if path.is_file():  # Ollama's files have no suffix
+        with path.open("rb") as file:
+            if file.read(4) != b"GGUF":
+                raise DecodingError(
+                    f"{name} is not a GGUF file. For other weights, give their folder.",
+                    "model",
+                )
+        return path.absolute()
+    if path.is_dir() or not name.lower().endswith(".gguf"):
+        return None
+    if path.parent.is_dir() or not (found := _HUB_FILE.fullmatch(name)):
+        raise DecodingError(f"There is no file {name}.", "model")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(cached := try_to_load_from_cache(*found.groups()), str):
+        return Path(cached)
+    progress("Downloading the GGUF file", None)
+    return Path(hf_hub_download(found[1], found[2]))
+
+
+@contextmanager
+def _with_gguf_suffix(file: Path) -> Iterator[Path]:
+    """transformers tells a GGUF file by its name."""
+    if file.suffix == ".gguf":
+        yield file
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        (link := Path(folder, "model.gguf")).symlink_to(file)
+        yield link
+
+
+def stamp(name: str) -> Stamp:
+    """What changes when a local model is saved again. It is empty for any other."""
+    try:
+        path = Path(name).expanduser()
+        inside = (file for file in path.iterdir() if _MODEL_FILE.fullmatch(file.name))
+        stats = ((file.name, file.stat()) for file in ([path] if path.is_file() else inside))
+        return frozenset((file, stat.st_size, stat.st_mtime_ns) for file, stat in stats)
+    except (OSError, ValueError, RuntimeError):
+        return frozenset()
 
 
 def fetch(name: str, files: Sequence[str], field: str) -> Path:
@@ -47,15 +106,18 @@ def explaining(name: str, field: str = "model") -> Iterator[None]:
     """Turn a failure to read the model `name` into a sentence."""
     try:
         yield
+    except DecodingError:
+        raise
     except Exception as error:  # the hub, transformers and safetensors share no base class
         raise DecodingError(_explain(name, error), field) from error
 
 
 def revision(name: str) -> str | None:
-    """The commit that the cached files come from; None for a folder."""
+    """The commit that the cached files come from; None for a folder or a GGUF file."""
     from huggingface_hub import try_to_load_from_cache
 
-    config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json")
+    local = Path(name).is_dir() or gguf_file(name)
+    config = None if local else try_to_load_from_cache(name, "config.json")
     return Path(config).parent.name if isinstance(config, str) else None
 
 
@@ -100,11 +162,22 @@ def _explain(name: str, error: Exception) -> str:
     from huggingface_hub import errors
 
     causes = list(_causes(error))
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        return f"{quoted(name)} is too long for the name of a model."
 
     def among(*kinds: type[BaseException]) -> bool:
         return any(isinstance(cause, kinds) for cause in causes)
 
     statuses = {getattr(getattr(cause, "response", None), "status_code", 0) for cause in causes}
+    if _OLLAMA_NAME.fullmatch(name) and not Path(name).exists():
+        return (
+            f"{name} looks like the name of an Ollama model. Run `ollama show --modelfile {name}`, "
+            "and give the path on its FROM line as the model: that is a GGUF file. Or give the "
+            "model's name on Hugging Face."
+        )
+    if Path(name).is_dir() and not Path(name, "config.json").exists():
+        for file in Path(name).glob("*.gguf"):
+            return f"{name} has no config.json. Give a GGUF file by its whole path, as in {file}."
     if among(errors.GatedRepoError):
         return (
             f"{name} is gated. Accept its terms on its Hugging Face page, then run "
@@ -127,6 +200,8 @@ def _explain(name: str, error: Exception) -> str:
             f"{name} is not on this machine yet, and Hugging Face cannot be reached. "
             "Connect to the network and try again, or give --model a folder that holds one."
         )
+    if "gguf" in name.lower() and "model_type" in str(error):
+        return f"{name} has no config.json. Name one of its files, as in {name}/FILE.gguf."
     if "trust_remote_code" in str(error):
         return f"{name} needs code of its own to run, and remote code is never trusted."
     if "ignore_mismatched_sizes" in str(error):

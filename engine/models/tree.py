@@ -5,28 +5,30 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.models.card import Card, ModelInfo
+from engine.errors import DecodingError, quoted
+from engine.models.spec import ModelInfo, ModelSpec
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from engine.models.linear import Linear
+    from engine.models.backends.linear import Linear
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Node:
-    """A token in a tree. `sees` has one bit for its own cache slot and one for each ancestor's."""
+    """A token in a tree. `visible_slots` has a bit for its cache slot and each ancestor's."""
 
     token: int
     parent: Node | None = field(repr=False)
     depth: int
     slot: int
-    sees: int = field(repr=False)
+    visible_slots: int = field(repr=False)
 
     def path(self) -> list[Node]:
         """From the root to this node."""
@@ -38,7 +40,7 @@ class Node:
         return nodes[::-1]
 
 
-class Memory(Protocol):
+class KVCache(Protocol):
     """What a model remembers about one tree's nodes, by slot."""
 
     @property
@@ -55,9 +57,9 @@ class Memory(Protocol):
 class Tree:
     """Token paths that share their prefixes. A released node's slot goes to the next new one."""
 
-    def __init__(self, model: Model, memory: Memory | None = None) -> None:
+    def __init__(self, model: Model, cache: KVCache | None = None) -> None:
         self.model = model
-        self.memory = memory or model.new_memory()
+        self.cache = cache or model.new_cache()
         self._used = 0
 
     def __len__(self) -> int:
@@ -67,8 +69,8 @@ class Tree:
         """A new node, to be scored no later than its children."""
         bit = ~self._used & (self._used + 1)
         self._used |= bit
-        depth, sees = (parent.depth + 1, parent.sees) if parent else (0, 0)
-        return Node(token, parent, depth, bit.bit_length() - 1, sees | bit)
+        depth, visible_slots = (parent.depth + 1, parent.visible_slots) if parent else (0, 0)
+        return Node(token, parent, depth, bit.bit_length() - 1, visible_slots | bit)
 
     def extend(self, tokens: Iterable[int], parent: Node | None) -> list[Node]:
         """A chain of new nodes."""
@@ -82,13 +84,13 @@ class Tree:
         """Release every node but these and their ancestors."""
         self._used = 0
         for node in nodes:
-            self._used |= node.sees
+            self._used |= node.visible_slots
 
 
 def visibility(nodes: Sequence[Node]) -> NDArray[np.bool_]:
     """[nodes, slots]: which cache slots each node attends to."""
-    width = max(node.sees.bit_length() for node in nodes)
-    packed = b"".join(node.sees.to_bytes((width + 7) // 8, "little") for node in nodes)
+    width = max(node.visible_slots.bit_length() for node in nodes)
+    packed = b"".join(node.visible_slots.to_bytes((width + 7) // 8, "little") for node in nodes)
     rows = np.frombuffer(packed, np.uint8).reshape(len(nodes), -1)
     return np.unpackbits(rows, axis=1, count=width, bitorder="little").view(np.bool_)
 
@@ -114,7 +116,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Prefill(Request):
-    """A chain of known tokens, which the loop may feed in chunks."""
+    """A chain of known tokens, which the scheduler may feed in chunks."""
 
 
 @dataclass(frozen=True)
@@ -122,18 +124,47 @@ class Scores:
     logits: NDArray[np.float32]  # [wanted, vocabulary], on the host
     hidden: tuple[Tensor, ...] = ()  # [nodes, hidden] for each layer, on the device
 
+    @classmethod
+    def joined(cls, chunks: Sequence[Scores]) -> Scores:
+        """The scores of one request that was read in several passes."""
+        if len(chunks) == 1:
+            return chunks[0]
+        import torch
+
+        hidden = zip(*(chunk.hidden for chunk in chunks), strict=True)
+        return cls(np.concatenate([c.logits for c in chunks]), tuple(map(torch.cat, hidden)))
+
 
 class Model(ABC):
-    def __init__(self, card: Card, info: ModelInfo) -> None:
-        self.card = card
+    def __init__(self, spec: ModelSpec, info: ModelInfo) -> None:
+        self.spec = spec
         self.info = info
 
     @abstractmethod
-    def new_memory(self) -> Memory: ...
+    def new_cache(self) -> KVCache: ...
 
     @abstractmethod
-    def grow(self, requests: Sequence[Request]) -> list[Scores]:
+    def forward(self, requests: Sequence[Request]) -> list[Scores]:
         """Score every request's nodes, each attending to its ancestors only."""
+
+    @abstractmethod
+    def unembed(self, hidden: Tensor, normalise: bool) -> NDArray[np.float32]:
+        """[rows, vocabulary]: the output head on `hidden`, after the final norm if `normalise`."""
+
+    @property
+    def layer_count(self) -> int:
+        return int(self.spec.config.get_text_config().num_hidden_layers)
+
+    def check_layers(self, layers: Sequence[int]) -> None:
+        """A wrong index must fail here, and not inside a pass that other runs share."""
+        for layer in layers:
+            if not (
+                isinstance(layer, Integral) and -self.layer_count - 1 <= layer <= self.layer_count
+            ):
+                raise DecodingError(
+                    f"{self.spec.name} has no layer {quoted(layer)}. They run from 0, the "
+                    f"embedding, to {self.layer_count}."
+                )
 
     # Draft heads borrow the model's two token matrices, and its kind of matrix product.
 
@@ -148,6 +179,6 @@ class Model(ABC):
     def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
         import torch
 
-        from engine.models.linear import plain
+        from engine.models.backends.linear import plain
 
         return plain(weight, bias, getattr(torch, self.info.dtype), torch.device(self.info.device))

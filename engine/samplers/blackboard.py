@@ -10,8 +10,8 @@ import numpy as np
 
 from engine.errors import DecodingError, quoted
 from engine.limits import at_most, bounded_text
-from engine.models.vocabulary import Vocabulary
 from engine.samplers.chain import Outcome, apply_chain
+from engine.vocabulary import Vocabulary
 
 _MOST = 50
 _END = ("end", "<end>")

@@ -11,10 +11,11 @@ from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, TypeAdapte
 
 from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS, at_most
-from engine.models.vocabulary import Vocabulary
-from engine.samplers.luck import MAX_SEED, draw
-from engine.samplers.maths import Array, Row, bounded, softmax, weights
+from engine.samplers.maths import Array, Row, bounded, log_softmax, softmax, weights
+from engine.samplers.rng import MAX_SEED, draw
 from engine.samplers.stage import Context, Stage
+from engine.samplers.top_logprobs import TopLogprobs
+from engine.vocabulary import Vocabulary
 
 
 def _few_enough(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
@@ -36,10 +37,16 @@ class Chain:
     stages: tuple[Stage, ...]
     states: tuple[Any, ...]
     context: Context
+    top_logprobs: TopLogprobs | None = None  # set where the logits are only a server's top ones
 
     @classmethod
     def start(
-        cls, stages: Sequence[Stage], context: Context, width: int, mask: Stage | None = None
+        cls,
+        stages: Sequence[Stage],
+        context: Context,
+        width: int,
+        mask: Stage | None = None,
+        top_logprobs: TopLogprobs | None = None,
     ) -> "Chain":
         """The chain before the first token, for logits `width` wide. `mask` goes first."""
         for index, stage in enumerate(stages):
@@ -50,7 +57,7 @@ class Chain:
                 place = f"chain.{index}.{error.field}".rstrip(".")
                 raise DecodingError(f"{stage.title()}: {error}", place) from None
         enabled = tuple(stage for stage in (mask, *stages) if stage is not None and stage.enabled)
-        return cls(enabled, tuple(stage.start() for stage in enabled), context)
+        return cls(enabled, tuple(stage.start() for stage in enabled), context, top_logprobs)
 
     @property
     def masked(self) -> bool:
@@ -59,7 +66,7 @@ class Chain:
     @property
     def partial(self) -> bool:
         """Whether the logits are a server's log-probabilities, of its likeliest tokens only."""
-        return bool(self.stages) and self.stages[0].type == "known"
+        return self.top_logprobs is not None
 
     @property
     def stateful(self) -> bool:
@@ -73,6 +80,10 @@ class Chain:
         """The chain after `tokens`, with every state left as it is."""
         output = (*self.context.output, *tokens)
         return replace(self, context=replace(self.context, output=output))
+
+    def apply_mask(self, logits: Array) -> Array:
+        """`logits` without the tokens that the constraint rules out. No sampler runs."""
+        return self.stages[0].apply(logits, self.context) if self.masked else logits
 
     def apply(self, logits: Row) -> "Outcome":
         last, left = _checked(np.array(logits, dtype=np.float64), "The logits")
@@ -113,24 +124,27 @@ class Outcome:
         """The distribution that is drawn from; all zero at a dead end."""
         return softmax(self.logits)
 
+    @property
+    def model_probs(self) -> Array:
+        """The distribution before the chain."""
+        return np.exp(self.columns[0]) if self.chain.partial else softmax(self.columns[0])
+
+    @property
+    def logprobs(self) -> Array:
+        """ln `probs`, as a new array. Without samplers, a server's are exact as they come."""
+        if self.chain.partial and not self.chain.stages:
+            return self.logits.copy()
+        return log_softmax(self.logits)
+
     @cached_property
     def kept(self) -> list[int]:
         return [int(np.count_nonzero(column > -np.inf)) for column in self.columns]
 
     @property
     def exact_from(self) -> int:
-        """The first column from which on the unknown tokens of partial scores change nothing.
-
-        That is after a cut among the known ones, if nothing up to it looked past order and ratios.
-        """
-        if not self.chain.partial:
-            return 0
-        for index, stage in enumerate(self.chain.stages[1:], 2):
-            if stage.reads != "ratio":
-                break
-            if self.kept[index] < self.kept[0]:
-                return index
-        return len(self.columns)
+        """The first column that is the same as it would be with the whole vocabulary."""
+        top = self.chain.top_logprobs
+        return top.exact_from(self.chain.stages, self.kept) if top else 0
 
     @property
     def dead_end(self) -> str | None:
@@ -149,20 +163,30 @@ class Outcome:
     @cached_property
     def token(self) -> int | None:
         """The draw for this seed and position; None at a dead end."""
+        return self.draw()
+
+    def draw(self, sample: int = 0) -> int | None:
+        """The seeded draw. Each `sample` is independent of the others, and 0 gives `token`."""
+        if not _whole(sample, MAX_SEED):
+            raise DecodingError(f"sample must be a whole number from 0; got {quoted(sample)}.")
+        if not weights(self.logits).kept:
+            return None
         at = self.chain.context
-        return draw(self.logits, at.seed, at.position) if weights(self.logits).kept else None
+        return draw(self.logits, at.seed, at.position, sample=int(sample))
 
     @property
     def argmax(self) -> int | None:
         return int(self.logits.argmax()) if weights(self.logits).kept else None
 
     def after(self, token: int) -> Chain:
-        """The chain once `token` is written. A stage that gave it nothing learns nothing."""
+        """The chain once `token` is written. A stage that removed it keeps its state."""
         steps = zip(
             self.chain.stages, self.chain.states, self.columns, self.columns[1:], strict=False
         )
         states = tuple(
-            stage.advance(state, token, before, after) if after[token] > -np.inf else state
+            stage.advance(state, token, before, after)
+            if after[token] > -np.inf or stage.advances_on_every_token
+            else state
             for stage, state, before, after in steps
         )
         return replace(self.chain.moved([token]), states=states)
@@ -186,7 +210,7 @@ def apply_chain(
         # numpy cannot read a tensor that is in bfloat16, on a GPU or part of a graph.
         tensor: Any = logits
         row = np.asarray(tensor.tolist() if hasattr(tensor, "detach") else logits, dtype=np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise DecodingError(f"logits must be numbers; got {quoted(logits)}.", "logits") from None
     if row.ndim != 1 or not len(row):
         raise DecodingError(f"logits must be one row of numbers; got shape {row.shape}.", "logits")

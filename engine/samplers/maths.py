@@ -1,16 +1,17 @@
 """Distributions over the whole vocabulary, in float64. A removed token has logit -inf."""
 
+import math
 import weakref
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.models import compiler
+from engine.errors import DecodingError, quoted, validated
 
 Array = NDArray[np.float64]
 Row = NDArray[np.floating]  # logits as a model gives them
 Ids = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+BoolArray = NDArray[np.bool_]
 
 # Logits arrive in float32, so a value this close to a cut is on it: 0.5 + 0.3 reaches 0.8.
 ROUNDING = 1e-7
@@ -42,28 +43,24 @@ def log_softmax(logits: Array) -> Array:
 
 
 class Weights:
-    """exp(logit − top) of the tokens that are left: the dearest part of a step."""
+    """exp(logit − top) of the tokens that are left: the most expensive part of a step."""
 
     def __init__(self, logits: Array) -> None:
         left = logits > -np.inf
         self.kept = int(np.count_nonzero(left))
         self.ids = np.flatnonzero(left) if self.kept < len(logits) else None  # None: all of them
-        own = logits if self.ids is None else logits[self.ids]
-        self.top = float(own.max(initial=-np.inf))
-        self.values, self.total, self.moment = _weighed(
-            np.ascontiguousarray(own, np.float64), self.top
-        )
+        remaining = logits if self.ids is None else logits[self.ids]
+        self.top = float(remaining.max(initial=-np.inf))
+        shifted = np.subtract(remaining, self.top, dtype=np.float64)
+        self.values: Array = np.exp(shifted)
+        self.total = float(self.values.sum())
+        # Σ values × shifted, for the entropy. `@` would wake BLAS's threads beside the model's.
+        self.moment = float(np.einsum("i,i", self.values, shifted))
 
-
-def _weighed(logits: Array, top: float) -> tuple[Array, float, float]:
-    """exp(logits − top), their sum, and their sum weighted by logits − top."""
-    if kernel := compiler.at_hand():
-        values, sums = np.empty_like(logits), np.empty(2)
-        kernel.weigh(logits.ctypes.data, len(logits), top, values.ctypes.data, sums.ctypes.data)
-        return values, float(sums[0]), float(sums[1])
-    values = np.exp(shifted := logits - top)
-    # einsum, since `@` would wake BLAS's threads beside the model's.
-    return values, float(values.sum()), float(np.einsum("i,i", values, shifted))
+    @property
+    def log_total(self) -> float:
+        """ln Σ exp(logits)."""
+        return self.top + math.log(self.total)
 
 
 _SHARED: dict[int, Weights] = {}
@@ -81,11 +78,13 @@ def weights(logits: Array) -> Weights:
 
 def softmax(logits: Array) -> Array:
     """Probabilities; all zero when every token has been removed."""
-    own = weights(logits)
-    if own.ids is None:
-        return own.values / own.total
+    if not (isinstance(logits, np.ndarray) and logits.ndim == 1 and logits.dtype.kind in "fiu"):
+        raise DecodingError(f"Expected one row of logits; got {quoted(logits)}.", "logits")
+    weighted = weights(logits)
+    if weighted.ids is None:
+        return weighted.values / weighted.total
     probs = np.zeros_like(logits)
-    probs[own.ids] = own.values / own.total
+    probs[weighted.ids] = weighted.values / weighted.total
     return probs
 
 
@@ -99,7 +98,7 @@ def alive(logits: Array) -> Ids:
     return np.flatnonzero(logits > -np.inf)
 
 
-def keep(logits: Array, which: Mask | Ids) -> Array:
+def keep(logits: Array, which: BoolArray | Ids) -> Array:
     """`logits` with every other token removed."""
     kept = np.full_like(logits, -np.inf)
     kept[which] = logits[which]
@@ -111,6 +110,11 @@ def without(logits: Row, tokens: tuple[int, ...]) -> Row:
         logits = logits.copy()
         logits[list(tokens)] = -np.inf
     return logits
+
+
+def resized(logits: Row, width: int) -> Row:
+    """`logits` cut or padded to `width`. Two models may pad one vocabulary differently."""
+    return np.pad(logits[:width], (0, max(0, width - len(logits))), constant_values=-np.inf)
 
 
 def best(scores: Row, count: int) -> Ids:
@@ -151,6 +155,7 @@ def count_reaching(masses: Array, target: float) -> int:
     return min(int(np.searchsorted(np.cumsum(masses), target - ROUNDING)) + 1, len(masses))
 
 
+@validated
 def percent(probability: float) -> str:
     """A probability for reading. Only 0 reads as 0% and only 1 as 100%."""
     value = probability * 100

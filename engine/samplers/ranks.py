@@ -63,9 +63,12 @@ class TopP(Stage):
     def count(self, logits: Array) -> int:
         if self.p == 1:
             return len(alive(logits))
-        own = weights(logits)
+        weighted = weights(logits)
         # The tokens under this floor hold less than 1 - p together, so they need no sorting.
-        likely = own.values[own.values >= own.total * (1 - self.p) / (2 * own.kept)] / own.total
+        likely = (
+            weighted.values[weighted.values >= weighted.total * (1 - self.p) / (2 * weighted.kept)]
+            / weighted.total
+        )
         return count_reaching(np.sort(likely)[::-1], self.p)
 
     def apply(self, logits: Array, at: Context) -> Array:

@@ -23,13 +23,14 @@ def _section(name: str, stage: type[Stage]) -> str:
     rows = ["| Field | Default | Allowed | Meaning |", "|---|---|---|---|"]
     for field, schema in stage.model_json_schema()["properties"].items():
         if field not in Stage.model_fields:
-            own = schema.get("anyOf", [schema])[0]
-            allowed = [f"{sign} {own[key]:,.10g}" for key, sign in _BOUNDS.items() if key in own]
-            allowed += map(str, own.get("enum", ()))
+            rules = schema.get("anyOf", [schema])[0]
+            allowed = [
+                f"{sign} {rules[key]:,.10g}" for key, sign in _BOUNDS.items() if key in rules
+            ]
+            allowed += map(str, rules.get("enum", ()))
             default = f"`{json.dumps(schema['default'])}`" if "default" in schema else "required"
             cells = (f"`{field}`", default, ", ".join(allowed), schema.get("description", ""))
             rows.append(f"| {' | '.join(cells)} |")
     about = textwrap.fill(" ".join((stage.__doc__ or "").split()), 100, break_on_hyphens=False)
-    return "\n\n".join(
-        filter(None, [f"### {stage.title()}: `{name}`", about, "\n".join(rows) * (len(rows) > 2)])
-    )
+    table = "\n".join(rows) if len(rows) > 2 else ""
+    return "\n\n".join(filter(None, [f"### {stage.title()}: `{name}`", about, table]))

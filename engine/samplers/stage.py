@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from engine.errors import DecodingError
-from engine.models.vocabulary import Vocabulary
+from engine.errors import DecodingError, quoted
 from engine.options import Option
-from engine.samplers.luck import Luck, generator
 from engine.samplers.maths import Array, Ids, log_softmax, percent, rank_of, ranked, softmax
+from engine.samplers.rng import RngStream, generator
+from engine.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Context:
 
     def coin(self) -> float:
         """A number in [0, 1) that belongs to this seed and position, apart from the draw."""
-        return float(generator(self.seed, self.position, Luck.COIN).random())
+        return float(generator(self.seed, self.position, RngStream.COIN).random())
 
     def vocabulary_for(self, field: str) -> Vocabulary:
         if self.vocabulary is None:
@@ -65,8 +65,17 @@ class Stage(Option):
     # What it must know of the other tokens to judge one: their "ratio" to the best or their order,
     # the mass of the "likelier" ones, or "all" of them. It matters on a server's partial scores.
     reads: ClassVar[Literal["ratio", "likelier", "all"]] = "likelier"
+    advances_on_every_token: ClassVar[bool] = False  # also on a forced one that it had removed
 
     enabled: bool = True
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        if callable(value) and not isinstance(value, type):
+            raise DecodingError(
+                f"{quoted(value)} is not a stage. Wrap a LogitsProcessor in from_processor()."
+            )
+        return super().parse(value)
 
     def apply(self, logits: Array, at: Context) -> Array:
         """New logits, with -inf for a removed token. `logits` is read-only and never all -inf."""

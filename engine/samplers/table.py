@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
+from pydantic import Field, InstanceOf, PositiveInt, model_validator
 
+from engine.errors import DecodingError, quoted, validated
 from engine.options import Frozen
-from engine.samplers.chain import Outcome
+from engine.samplers.chain import Outcome, token_ids
 from engine.samplers.maths import Array, Ids, best, rank_of, weights
+from engine.samplers.top_logprobs import TopLogprobs
 
 ROWS = 11
 _SMALL_TAIL = 1e-3
@@ -28,26 +32,47 @@ class Column(Frozen):
 
 
 class Table(Frozen):
-    """Rows in the model's order; the model's column, then one for each enabled stage."""
+    """Rows in the model's order; the model's column, then one for each enabled stage.
+
+    On a server's top log-probabilities, those tokens renormalised stand second.
+    """
 
     tokens: tuple[int, ...]
     ranks: tuple[int, ...]
-    columns: tuple[Column, ...]
+    columns: tuple[Column, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _rectangular(self) -> Self:
+        rows = len(self.tokens)
+        if len(self.ranks) != rows:
+            raise DecodingError(f"The table has {rows} tokens but {len(self.ranks)} ranks.")
+        for column in self.columns:
+            if not len(column.probs) == len(column.logits) == rows:
+                raise DecodingError(
+                    f"The table has {rows} tokens, but its column {quoted(column.label)} has "
+                    f"{len(column.probs)} probabilities and {len(column.logits)} logits."
+                )
+        return self
 
     def logprob(self, token: int) -> float | None:
         """Under the model, in nats; exact also where the probability is too small for a float."""
         model = self.columns[0]
-        top, own = model.logits[0], model.logits[self.tokens.index(token)]
-        return None if top is None or own is None else own - top + math.log(model.probs[0])
+        top, logit = model.logits[0], model.logits[self.tokens.index(token)]
+        return None if top is None or logit is None else logit - top + math.log(model.probs[0])
 
 
+@validated
 def tabulate(
-    outcome: Outcome, also: Iterable[int | None] = (), rows: int = ROWS, source: str = "Model"
+    outcome: InstanceOf[Outcome],
+    also: Iterable[int | None] = (),
+    rows: PositiveInt = ROWS,
+    source: str = "Model",
 ) -> Table:
     """The model's best `rows` tokens, the best few of the last column, and the tokens in `also`."""
     model, chain = outcome.columns[0], outcome.chain
     top = best(model, rows).tolist()
-    extra = {*_best_left(outcome.logits, 3), *(t for t in also if t is not None)} - {*top}
+    asked = token_ids([token for token in also if token is not None], len(model), "also")
+    extra = {*_best_left(outcome.logits, 3), *asked} - {*top}
     if chain.masked:
         extra |= {*_best_left(outcome.columns[1], 5)} - {*top}
     order = sorted([*top, *extra], key=lambda token: (-model[token], token))
@@ -59,17 +84,21 @@ def tabulate(
         readings = stage.readings(before, chain.context_of(index)) if weights(before).kept else {}
         finite = {name: value for name, value in readings.items() if math.isfinite(value)}
         columns.append(_column(stage.label, outcome, index + 1, tokens, finite))
-    if chain.partial:
-        for index in range(outcome.exact_from):
-            columns[index] = columns[index].model_copy(update={"approximate": True})
-        columns[0] = _with_the_unknown(columns[0], model)
+    if chain.top_logprobs:
+        columns[:1] = _top_logprobs_columns(columns[0], chain.top_logprobs, model)
     return Table(tokens=tuple(order), ranks=tuple(ranks), columns=tuple(columns))
 
 
-def _with_the_unknown(column: Column, logprobs: Array) -> Column:
-    known = min(1.0, weights(logprobs).total * math.exp(weights(logprobs).top))
-    probs, tail = tuple(known * p for p in column.probs), known * column.tail + 1 - known
-    return column.model_copy(update={"probs": probs, "tail": tail, "unknown": 1 - known})
+def _top_logprobs_columns(renormalised: Column, top: TopLogprobs, logprobs: Array) -> list[Column]:
+    """The model's true probabilities with the unknown rest, and the ones that the chain sees."""
+    known = top.known_mass(logprobs)
+    true = {
+        "probs": tuple(known * p for p in renormalised.probs),
+        "tail": known * renormalised.tail + 1 - known,
+        "unknown": 1 - known,
+    }
+    changes = (true, {"label": f"Known top {top.count}"})
+    return [renormalised.model_copy(update=change) for change in changes]
 
 
 def _best_left(logits: Array, count: int) -> list[int]:
@@ -80,17 +109,21 @@ def _best_left(logits: Array, count: int) -> list[int]:
 def _column(
     label: str, outcome: Outcome, index: int, tokens: Ids, readings: dict[str, float]
 ) -> Column:
-    own, shown = weights(outcome.columns[index]), outcome.columns[index][tokens]
-    probs, tail, nats, kept = np.zeros(len(tokens)), 0.0, 0.0, own.kept
+    weighted, shown = weights(outcome.columns[index]), outcome.columns[index][tokens]
+    probs, tail, nats, kept = np.zeros(len(tokens)), 0.0, 0.0, weighted.kept
     if kept:
-        rows = tokens if own.ids is None else np.searchsorted(own.ids, tokens[shown > -np.inf])
-        probs = np.exp(shown - own.top) / own.total
-        nats = math.log(own.total) - own.moment / own.total
+        rows = (
+            tokens
+            if weighted.ids is None
+            else np.searchsorted(weighted.ids, tokens[shown > -np.inf])
+        )
+        probs = np.exp(shown - weighted.top) / weighted.total
+        nats = math.log(weighted.total) - weighted.moment / weighted.total
         tail = 1 - float(probs.sum())
         if tail < _SMALL_TAIL:  # summed instead, so that a tiny or an empty tail is exact
-            others = own.values.copy()
+            others = weighted.values.copy()
             others[rows] = 0
-            tail = float(others.sum()) / own.total
+            tail = float(others.sum()) / weighted.total
     return Column(
         label=label,
         probs=tuple(probs.tolist()),
@@ -99,4 +132,5 @@ def _column(
         kept=kept,
         entropy=nats / math.log(2),
         readings=readings,
+        approximate=index < outcome.exact_from,
     )

@@ -1,5 +1,19 @@
 """Ways to turn scores into text. Importing a strategy's module registers it."""
 
-from engine.strategies import backtrack, beam, contrastive, sample, speculative
+from engine.strategies.acceptance import RuleName
+from engine.strategies.backtrack import Backtrack
+from engine.strategies.beam import Beam
+from engine.strategies.contrastive import ContrastiveDecoding, ContrastiveSearch
+from engine.strategies.sample import Greedy, Sample
+from engine.strategies.speculative import Speculative
 
-__all__ = ["backtrack", "beam", "contrastive", "sample", "speculative"]
+__all__ = [
+    "Backtrack",
+    "Beam",
+    "ContrastiveDecoding",
+    "ContrastiveSearch",
+    "Greedy",
+    "RuleName",
+    "Sample",
+    "Speculative",
+]

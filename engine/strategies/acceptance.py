@@ -7,10 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from engine.drafters.base import Guess
-from engine.samplers.chain import Outcome
-from engine.samplers.luck import Luck, draw, generator
-from engine.samplers.maths import Array, entropy, percent
+from engine.extend import Array, Guess, Outcome, entropy, percent
+from engine.samplers.rng import RngStream, draw, generator
 
 RuleName = Literal["exact", "ratio", "typical"]
 TYPICAL_EPSILON, TYPICAL_DELTA = 0.09, 0.3
@@ -35,13 +33,13 @@ Rule = Callable[[Outcome, Sequence[Guess]], Verdict]
 def _matching(outcome: Outcome, guesses: Sequence[Guess], token: int | None, verb: str) -> Verdict:
     verdict = Verdict(token)
     for index, guess in enumerate(guesses):
-        own = percent(outcome.probs[guess.token])
+        chance = percent(outcome.probs[guess.token])
         if guess.token == token:
             verdict.passed.append(index)
-            verdict.reasons[index] = f"the model {verb} this very token ({own})"
+            verdict.reasons[index] = f"the model {verb} this very token ({chance})"
         elif token is not None:
             verdict.reasons[index] = (
-                f"the model {verb} {{instead}} ({percent(outcome.probs[token])}), not it ({own})"
+                f"the model {verb} {{instead}} ({percent(outcome.probs[token])}), not it ({chance})"
             )
     return verdict
 
@@ -62,27 +60,33 @@ def ratio(outcome: Outcome, guesses: Sequence[Guess]) -> Verdict:
     q must be what the guess was really drawn from, so a guess that was picked has q = 1: it passes
     with probability p, and is struck from p if it fails (Leviathan et al., 2023; Li et al., 2024).
     """
-    at, p, verdict = outcome.chain.context, outcome.probs, Verdict(None)
     if not guesses or outcome.dead_end:
         return Verdict(outcome.token)
-    coins = generator(at.seed, at.position, Luck.ACCEPT).random(len(guesses))
+    at, target_probs, verdict = outcome.chain.context, outcome.probs, Verdict(None)
+    coins = generator(at.seed, at.position, RngStream.ACCEPT).random(len(guesses))
     for index, (guess, coin) in enumerate(zip(guesses, coins, strict=True)):
-        q = _certain(guess.token, len(p)) if guess.drawn_from is None else guess.drawn_from
-        chance, residual = min(1.0, p[guess.token] / q[guess.token]), np.maximum(p - q, 0)
-        passes = coin < chance or not residual.any()
-        verdict.reasons[index] = (
-            f"its chance was min(1, {percent(p[guess.token])} / {percent(q[guess.token])}) = "
-            f"{chance:.3f}, and the coin fell at {coin:.3f}"
+        draft_probs = guess.drawn_from
+        if draft_probs is None:
+            draft_probs = _certain(guess.token, len(target_probs))
+        p, q = target_probs[guess.token], draft_probs[guess.token]
+        chance, residual = min(1.0, p / q), np.maximum(target_probs - draft_probs, 0)
+
+        reason = (
+            f"its chance was min(1, {percent(p)} / {percent(q)}) = {chance:.3f}, and the coin "
+            f"fell at {coin:.3f}"
         )
         if guess.drawn_from is None:
-            verdict.reasons[index] += ". It was picked, not drawn, so q counts as 100%"
-            verdict.reasons[index] += ", and p is without the guesses before it" * (index > 0)
-        if passes:
+            reason += ". It was picked, not drawn, so q counts as 100%"
+            if index > 0:
+                reason += ", and p is without the guesses before it"
+        verdict.reasons[index] = reason
+
+        if coin < chance or not residual.any():
             verdict.passed.append(index)
             return verdict
-        p = residual / residual.sum()
+        target_probs = residual / residual.sum()
     with np.errstate(divide="ignore"):
-        verdict.instead = draw(np.log(p), at.seed, at.position, Luck.RESIDUAL)
+        verdict.instead = draw(np.log(target_probs), at.seed, at.position, RngStream.RESIDUAL)
     return verdict
 
 
@@ -101,7 +105,8 @@ def typical(outcome: Outcome, guesses: Sequence[Guess]) -> Verdict:
     floor = min(TYPICAL_EPSILON, TYPICAL_DELTA * math.exp(-entropy(outcome.probs)))
     for index, guess in enumerate(guesses):
         p = outcome.probs[guess.token]
-        verdict.passed += [index] if p > floor else []
+        if p > floor:
+            verdict.passed.append(index)
         side = "over" if p > floor else "not over"
         verdict.reasons[index] = f"{percent(p)} is {side} the threshold of {percent(floor)}"
     return verdict

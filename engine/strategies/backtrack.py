@@ -5,15 +5,9 @@ from collections import defaultdict
 
 from pydantic import field_validator
 
-from engine.errors import DecodingError
+from engine.extend import Branch, DecodingError, Path, Rounds, Run, Strategy, parameter
 from engine.limits import bounded_text
-from engine.models.tree import Request, Scores
-from engine.options import parameter
-from engine.samplers.maths import without
-from engine.steps import Rewind, Step
-from engine.strategies.base import Strategy
-from engine.strategies.path import Path
-from engine.strategies.run import Move, Rounds, Run
+from engine.records import Rewind
 
 _REWINDS = 8  # for each token of the length limit, before it gives up
 
@@ -22,6 +16,7 @@ class Backtrack(Strategy):
     """On writing a listed phrase, in any case, it rewinds to the phrase's start and draws again."""
 
     title = "Backtrack"
+    resumable = False
     type: str = "backtrack"
     phrases: tuple[str, ...] = parameter(("the",), "Found inside words too.", min_length=1)
 
@@ -45,47 +40,37 @@ class Backtrack(Strategy):
                     return len(text[:start].encode(errors="surrogateescape")), found[0]
         return None
 
-    @property
-    def resumable(self) -> bool:
-        return False
-
     def rounds(self, run: Run) -> Rounds[None]:
-        path, logits = yield from run.begin(self.pick)
-        base, patience, phrase = run.tip, _REWINDS * path.room, ""
-        trail = [(path, base)]  # each text so far, and the node that ends it
-        tried: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        while not path.finish:
-            banned = tuple(tried.get(path.tokens, ()))
-            outcome = path.chain.apply(without(logits, banned))
-            after, choice = run.write(path, logits, outcome, self.pick(outcome))
-            if banned:
-                choice = choice.instead_of("Model, rewound", logits, without=banned)
-            exhausted = bool(banned and outcome.dead_end)
-            if found := self._found(path, after):
+        branch = yield from run.prefill(self.pick)
+        ancestors: list[Branch] = []  # every shorter text that it can return to
+        taken_back: dict[tuple[int, ...], list[int]] = defaultdict(list)  # by the text before
+        rewinds_left, phrase = _REWINDS * branch.path.room, ""
+        while not branch.finish:
+            child = branch.fork()
+            child.exclude(taken_back.get(branch.tokens, ()), "Model, rewound")
+            exhausted = branch.tokens in taken_back and child.outcome.dead_end
+            child.append(self.pick(child.outcome))
+
+            if found := self._found(branch.path, child.path):
                 start, phrase = found
-                while len(trail) > 1 and len(trail[-1][0].data) > start:
-                    trail.pop()
-            elif exhausted and len(trail) > 1:  # all that can follow the last token leads to one
-                trail.pop()
+                while ancestors and len(branch.path.data) > start:
+                    branch = ancestors.pop()
+            elif exhausted and ancestors:  # every token after this text leads to a phrase
+                branch = ancestors.pop()
             else:
                 if exhausted:
-                    after = after.ended("dead_end", f"Every way on leads to {phrase!r}.")
-                yield Move(after, Step(position=len(path.tokens), choices=(choice,)), True)
-                if not (path := after).finish:
-                    logits = yield from run.score_next(path.tokens[-1])
-                    trail.append((path, run.tip))
+                    child.end("dead_end", f"Every way on leads to {phrase!r}.")
+                branch.drop_results()
+                ancestors.append(branch)
+                branch = child
+                yield run.step(branch, provisional=True)
+                yield from run.forward(branch)
                 continue
 
-            path, node = trail[-1]
-            abandoned = after.tokens[len(path.tokens) :]
-            tried[path.tokens].append(abandoned[0])
-            if not (patience := patience - 1):
-                path = path.ended("dead_end", f"It gave up: {phrase!r} kept coming back.")
-            rewind = Rewind(tokens=abandoned, phrase=phrase)
-            yield Move(path, Step(position=len(path.tokens), choices=(), rewind=rewind), True)
-            if node and base and node is not run.tip:  # a twin of the node brings its logits back
-                run.tip = run.tree.add(node.token, node.parent)
-                run.tree.keep(base, run.tip)
-                trail[-1] = (path, run.tip)
-                scores: Scores = yield Request(run.tree, [run.tip])
-                logits = scores.logits[0]
+            abandoned = child.tokens[len(branch.tokens) :]
+            taken_back[branch.tokens].append(abandoned[0])
+            child.release()
+            if not (rewinds_left := rewinds_left - 1):
+                branch.end("dead_end", f"It gave up: {phrase!r} kept coming back.")
+            yield run.step(branch, Rewind(tokens=abandoned, phrase=phrase), provisional=True)
+            yield from run.forward(branch)

@@ -1,43 +1,82 @@
-"""Beam search, as transformers runs it, and its diverse groups (Vijayakumar et al., 2016)."""
+"""Beam search, as transformers runs it, and its diverse groups (Vijayakumar et al., 2016).
+
+At each step every live beam proposes its best next tokens. Of all those candidates, the best
+`width` that go on are the new beams. One that ends, and is among the best `width` overall, joins
+the pool of finished texts. Groups do this in turn, and a token scores less for each beam of an
+earlier group that took it.
+"""
 
 import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from engine.errors import DecodingError
+from engine.extend import (
+    Branch,
+    DecodingError,
+    ModelSpec,
+    Outcome,
+    Rounds,
+    Run,
+    Stage,
+    Strategy,
+    parameter,
+    ranked,
+)
 from engine.limits import LIMITS, at_most
-from engine.models.tree import Node, Request, Scores
-from engine.options import parameter
-from engine.samplers.chain import Outcome
-from engine.samplers.maths import Row, log_softmax, ranked
-from engine.samplers.table import tabulate
-from engine.steps import Choice, Finalist, Hypothesis, Search, Step
-from engine.strategies.base import Strategy
-from engine.strategies.path import Path
-from engine.strategies.run import Move, Rounds, Run, choice_of
+from engine.records import Finalist, Hypothesis, Search
 
 
 @dataclass(eq=False)
-class _Beam:
+class _Kept:
+    """A text that is live or in the pool."""
+
     id: int
-    parent: "_Beam | None"
-    path: Path
-    running: float = 0.0
-    score: float = 0.0
-    choice: Choice | None = None
-    node: Node | None = None  # its last token, once that is in the tree
+    branch: Branch
+    running: float = 0.0  # the sum of log-probabilities, less any diversity penalty
+    score: float = 0.0  # `running`, normalised for length
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """Under a constraint, a text that the length limit cut ranks after every whole one."""
+        return self.branch.path.chain.masked and self.branch.finish == "stop", self.score
+
+
+@dataclass(eq=False)
+class _Candidate:
+    """A live beam plus one token."""
+
+    id: int
+    parent: _Kept
+    token: int
+    running: float
+    score: float
+    finishes: bool
+    cutoff: float | None = None  # if it is pruned, the running score that it had to beat
+
+    def record(self, group: int) -> Hypothesis:
+        kept: Literal["finished", "live"] = "finished" if self.finishes else "live"
+        return Hypothesis(
+            id=self.id,
+            parent=self.parent.id,
+            token=self.token,
+            group=group,
+            running=self.running,
+            score=self.score,
+            status=kept if self.cutoff is None else "pruned",
+            cutoff=self.cutoff,
+        )
 
 
 @dataclass
 class _Group:
-    live: list[_Beam]
-    pool: list[_Beam] = field(default_factory=list)  # finished, best first
-    ended: str = ""
+    live: list[_Kept]
+    pool: list[_Kept] = field(default_factory=list)  # finished, best first
+    ending: str = ""  # why it has stopped
 
 
 class Beam(Strategy):
@@ -46,7 +85,9 @@ class Beam(Strategy):
     A text scores its summed log-probability ÷ length^penalty, the end token counted.
     """
 
-    title, draws, replayable = "Beam search", False, False
+    title = "Beam search"
+    draws = replayable = resumable = False
+    step_detail = Search
     type: str = "beam"
     beams: int = parameter(4, "How many texts go on at each step.", (1, 16, 1), ge=1)
     length_penalty: float = parameter(
@@ -80,180 +121,166 @@ class Beam(Strategy):
             raise DecodingError(f"{self.beams} beams cannot be shared among {self.groups} groups.")
         return self
 
-    @property
-    def label(self) -> str:
-        return f"beam search, width {self.beams}" + f" in {self.groups} groups" * (self.groups > 1)
+    def rounds(self, run: Run) -> Rounds[None]:
+        best = yield from run.prefill(self.pick)
+        if best.finish:
+            return
+        root, ids = _Kept(0, best), itertools.count(1)
+        groups = [_Group(live=[root]) for _ in range(self.groups)]
+        for length in itertools.count(1):
+            taken, hypotheses = Counter[int](), list[Hypothesis]()
+            for number, group in enumerate(groups):
+                if group.ending:
+                    continue
+                candidates = self._best_candidates(group.live, taken, length, ids)
+                kept = _extended(self._prune(candidates))
+                group.live = [beam for beam in kept if not beam.branch.finish]
+                finished = [beam for beam in kept if beam.branch.finish]
+                group.pool = _best_first(group.pool + finished)[: self._width]
+                group.ending = self._ending(group, length)
+                taken.update(b.branch.tokens[-1] for b in kept if b.branch.finish != "stop")
+                hypotheses += [candidate.record(number) for candidate in candidates]
+
+            live = [beam.branch for group in groups if not group.ending for beam in group.live]
+            pool = _best_first([beam for group in groups for beam in group.pool])
+            search = Search(hypotheses=hypotheses, pool=[beam.id for beam in pool])
+            if not live:
+                break
+            best = live[0]
+            yield run.step(best, search, provisional=True)
+            run.keep(*live)
+            yield from run.forward(*live)
+
+        if pool:
+            best = pool[0].branch
+        else:
+            best.append(None)  # no token could follow any beam
+        ending = {"ranking": tuple(map(_finalist, pool)), "ending": groups[0].ending}
+        yield run.step(best, search.model_copy(update=ending))
+
+    def _best_candidates(
+        self, beams: Sequence[_Kept], taken: Counter[int], length: int, ids: Iterator[int]
+    ) -> list[_Candidate]:
+        """Best first. `taken` counts the tokens that earlier groups took at this step."""
+        # Enough that `width` go on even if every beam proposes every end token.
+        wanted = self._width * max(2, 1 + len(beams[0].branch.path.rules.end_tokens))
+        proposals = []
+        for beam in beams:
+            if beam.branch.outcome.dead_end:
+                continue
+            logprobs = beam.branch.outcome.logprobs
+            logprobs[list(taken)] -= [self.diversity_penalty * count for count in taken.values()]
+            proposals += [
+                (beam.running + float(logprobs[token]), beam, token)
+                for token in ranked(logprobs, wanted).tolist()
+            ]
+        proposals.sort(key=lambda proposal: -proposal[0])
+        return [
+            _Candidate(
+                next(ids),
+                beam,
+                token,
+                running,
+                score=self.normalised(running, length),
+                finishes=bool(beam.branch.peek(token).finish),
+            )
+            for running, beam, token in proposals[:wanted]
+        ]
+
+    def _prune(self, candidates: Sequence[_Candidate]) -> list[_Candidate]:
+        """The candidates that are kept. Each of the others gets its `cutoff`."""
+        going_on = [candidate for candidate in candidates if not candidate.finishes]
+        for candidate in going_on[self._width :]:
+            candidate.cutoff = going_on[self._width - 1].running
+        # One that finishes competes with all of the candidates, as in transformers.
+        for candidate in candidates[self._width :]:
+            if candidate.finishes:
+                candidate.cutoff = candidates[self._width - 1].running
+        return [candidate for candidate in candidates if candidate.cutoff is None]
+
+    def _ending(self, group: _Group, length: int) -> str:
+        """Why `group` stops after this step; empty if it goes on."""
+        if not group.live:
+            cut = any(beam.branch.finish == "length" for beam in group.pool)
+            return "It reached the length limit." if cut else "No beam could go on."
+        if len(group.pool) < self._width:
+            return ""
+        if self.early_stopping is True:
+            return "The pool was full."
+        best = group.live[0]
+        if self.early_stopping == "never" and self.length_penalty > 0:
+            length += best.branch.path.room  # its score could rise until the length limit
+        if self.normalised(best.running, length) <= group.pool[-1].score:
+            return "No live beam scored better than the worst in the pool."
+        return ""
 
     @property
-    def warnings(self) -> tuple[str, ...]:
-        alike = self.groups > 1 and not self.diversity_penalty
-        return ("With no diversity penalty, every group finds the same texts.",) * alike
-
-    def pick(self, outcome: Outcome) -> int | None:
-        return outcome.argmax
+    def _width(self) -> int:
+        """The beams in each group."""
+        return self.beams // self.groups
 
     def normalised(self, running: float, length: int) -> float:
         return running / math.pow(length, self.length_penalty)
 
+    def pick(self, outcome: Outcome) -> int | None:
+        return outcome.argmax
+
     @property
-    def resumable(self) -> bool:
-        return False
+    def label(self) -> str:
+        in_groups = f" in {self.groups} groups" if self.groups > 1 else ""
+        return f"beam search, width {self.beams}{in_groups}"
 
-    def rounds(self, run: Run) -> Rounds[None]:
-        path, logits = yield from run.begin(self.pick)
-        if path.finish:
-            return
-        root = _Beam(0, None, path, node=run.tip)
-        groups, ids = [_Group([root]) for _ in range(self.groups)], itertools.count(1)
-        rows, shown = {root: logits}, root
-        for length in itertools.count(1):
-            outcomes = {beam: beam.path.chain.apply(row) for beam, row in rows.items()}
-            taken, tried = Counter[int](), list[Hypothesis]()
-            for number, group in enumerate(groups):
-                if not group.ended:
-                    tried += self._advance(group, number, outcomes, taken, ids, length)
-                    group.ended = self._ending(
-                        group, length, length + group.live[0].path.room if group.live else 0
-                    )
-            live = [beam for group in groups if not group.ended for beam in group.live]
-            pool = sorted(
-                (beam for group in groups for beam in group.pool), key=_merit, reverse=True
+    @property
+    def parallel_texts(self) -> int:
+        return self.beams
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if self.groups > 1 and not self.diversity_penalty:
+            return ("With no diversity penalty, every group finds the same texts.",)
+        return ()
+
+    def warnings_for(self, target: ModelSpec, chain: Sequence[Stage]) -> tuple[str, ...]:
+        if target.top and any(stage.enabled for stage in chain):
+            return (
+                *self.warnings,
+                "After samplers, beam scores leave out the tokens that the server does not list, "
+                "so they are approximate. With no sampler they are exact.",
             )
-            search = Search(hypotheses=tuple(tried), pool=tuple(beam.id for beam in pool))
-            if not live:
-                yield self._last_move(run, search, groups, pool, shown, outcomes)
-                return
-            yield Move(live[0].path, _step(shown, live[0], search), provisional=True)
-            shown = live[0]
+        return self.warnings
 
-            for beam in live:
-                assert beam.parent is not None
-                beam.node = run.tree.add(beam.path.tokens[-1], beam.parent.node)
-            nodes = [beam.node for beam in live if beam.node]
-            run.tree.keep(*nodes)  # a pruned branch gives its cache back
-            scores: Scores = yield Request(run.tree, nodes)
-            rows = dict[_Beam, Row](zip(live, scores.logits, strict=True))
-
-    def _advance(
-        self,
-        group: _Group,
-        number: int,
-        outcomes: dict[_Beam, Outcome],
-        taken: Counter[int],
-        ids: Iterator[int],
-        length: int,
-    ) -> list[Hypothesis]:
-        """One step of one group. `taken` counts the tokens of the groups before it."""
-        width = self.beams // self.groups
-        # Enough that `width` go on even if every beam offers every end token.
-        wanted = width * max(2, 1 + len(group.live[0].path.rules.end_tokens))
-        offers = []
-        for beam in (beam for beam in group.live if not outcomes[beam].dead_end):
-            chain, logits = outcomes[beam].chain, outcomes[beam].logits
-            # With no sampler, a server's log-probabilities are exact as they come.
-            exact = chain.partial and len(chain.stages) == 1
-            logprobs = logits.copy() if exact else log_softmax(logits)
-            logprobs[list(taken)] -= [self.diversity_penalty * count for count in taken.values()]
-            offers += [
-                (beam.running + float(logprobs[t]), beam, t)
-                for t in ranked(logprobs, wanted).tolist()
-            ]
-        offers = sorted(offers, key=lambda offer: -offer[0])[:wanted]
-
-        group.live, kept, new = [], [], []
-        for rank, (running, parent, token) in enumerate(offers):
-            path = parent.path.extend(outcomes[parent].after(token))
-            new.append(
-                beam := _Beam(next(ids), parent, path, running, self.normalised(running, length))
-            )
-            if rank < width if path.finish else len(group.live) < width:
-                (group.pool if path.finish else group.live).append(beam)
-                kept.append(beam)
-        group.pool = sorted(group.pool, key=_merit, reverse=True)[:width]
-        taken.update(beam.path.tokens[-1] for beam in kept if beam.path.finish != "stop")
-        _record_choices(kept, outcomes)
-        return [
-            Hypothesis(
-                id=beam.id,
-                parent=parent.id,
-                token=token,
-                group=number,
-                running=running,
-                score=beam.score,
-                status="pruned" if beam not in kept else "finished" if beam.path.finish else "live",
-                # One that ends must be among the best `width` of all; one that goes on, of those
-                # that do.
-                cutoff=None
-                if beam in kept
-                else offers[width - 1][0]
-                if beam.path.finish
-                else group.live[-1].running,
-            )
-            for beam, (running, parent, token) in zip(new, offers, strict=True)
-        ]
-
-    def _ending(self, group: _Group, length: int, longest: int) -> str:
-        if not group.live:
-            cut = any(beam.path.finish == "length" for beam in group.pool)
-            return "It reached the length limit." if cut else "No beam could go on."
-        if len(group.pool) < self.beams // self.groups:
-            return ""
-        if self.early_stopping is True:
-            return "The pool was full."
-        hopeful = longest if self.early_stopping == "never" and self.length_penalty > 0 else length
-        if self.normalised(group.live[0].running, hopeful) <= group.pool[-1].score:
-            return "No live beam scored better than the worst in the pool."
-        return ""
-
-    def _last_move(
-        self,
-        run: Run,
-        search: Search,
-        groups: Sequence[_Group],
-        pool: Sequence[_Beam],
-        shown: _Beam,
-        outcomes: dict[_Beam, Outcome],
-    ) -> Move:
-        ranking = tuple(
-            Finalist(
-                id=beam.id,
-                tokens=beam.path.tokens,
-                text=beam.path.text,
-                running=beam.running,
-                score=beam.score,
-                finish=beam.path.finish or "length",
-            )
-            for beam in pool
-        )
-        search = search.model_copy(update={"ranking": ranking, "ending": groups[0].ended})
-        if pool:
-            return Move(pool[0].path, _step(shown, pool[0], search))
-        outcome = outcomes[shown]
-        path, choice = run.write(shown.path, outcome.columns[0], outcome, None)
-        return Move(path, Step(position=len(path.tokens), choices=(choice,), search=search))
+    def generation_config(self) -> tuple[dict[str, Any], list[str]]:
+        settings = {
+            "num_beams": self.beams,
+            "length_penalty": self.length_penalty,
+            "early_stopping": self.early_stopping,
+            "num_beam_groups": self.groups,
+            "diversity_penalty": self.diversity_penalty,
+        }
+        caveat = "Beam groups need code from the hub in transformers 5."
+        return settings, [caveat] if self.groups > 1 else []
 
 
-def _merit(beam: _Beam) -> tuple[bool, float]:
-    """Under a constraint, a text that the length limit cut is worth less than any whole one."""
-    return beam.path.chain.masked and beam.path.finish == "stop", beam.score
+def _extended(candidates: Sequence[_Candidate]) -> list[_Kept]:
+    """Each candidate as a fork of its parent, in the same order."""
+    branches: dict[_Candidate, Branch] = {}
+    for parent in dict.fromkeys(candidate.parent for candidate in candidates):
+        siblings = [candidate for candidate in candidates if candidate.parent is parent]
+        children = parent.branch.children([sibling.token for sibling in siblings])
+        branches.update(zip(siblings, children, strict=True))
+    return [_Kept(each.id, branches[each], each.running, each.score) for each in candidates]
 
 
-def _record_choices(beams: Sequence[_Beam], outcomes: dict[_Beam, Outcome]) -> None:
-    for parent, outcome in outcomes.items():
-        if children := [beam for beam in beams if beam.parent is parent]:
-            table = tabulate(outcome, [beam.path.tokens[-1] for beam in children])
-            for beam in children:
-                beam.choice = choice_of(table, beam.path.tokens[-1], beam.path.tokens[-1])
+def _best_first(beams: Sequence[_Kept]) -> list[_Kept]:
+    return sorted(beams, key=lambda beam: beam.merit, reverse=True)
 
 
-def _step(before: _Beam, now: _Beam, search: Search) -> Step:
-    """The choices that turn the text of `before` into that of `now`."""
-    choices: list[Choice] = []
-    while now is not before:
-        if len(now.path.tokens) >= len(before.path.tokens):
-            assert now.choice is not None
-            choices.append(now.choice)
-            now = now.parent or now
-        else:
-            before = before.parent or before
-    return Step(position=len(now.path.tokens), choices=tuple(choices[::-1]), search=search)
+def _finalist(beam: _Kept) -> Finalist:
+    return Finalist(
+        id=beam.id,
+        tokens=beam.branch.tokens,
+        text=beam.branch.text,
+        running=beam.running,
+        score=beam.score,
+        finish=beam.branch.finish or "length",
+    )

@@ -1,24 +1,28 @@
 """Two ways to choose by contrast: with the text so far, and with a weaker model."""
 
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from engine.constraints.mask import Mask
-from engine.drafters.base import Supplies
-from engine.drafters.model import resized, same_tokens
-from engine.errors import DecodingError
-from engine.limits import Text
-from engine.models.card import DEFAULT_MODEL, Card
-from engine.models.tree import Prefill, Request, Scores
-from engine.options import parameter
-from engine.samplers.chain import Outcome
-from engine.samplers.maths import Row, log_softmax, ranked
-from engine.steps import Choice, Step, Terms
-from engine.strategies.base import Strategy
-from engine.strategies.path import Path
-from engine.strategies.run import Move, Rounds, Run
+from engine.extend import (
+    Branch,
+    DecodingError,
+    ModelSpec,
+    Outcome,
+    Resources,
+    Rounds,
+    Row,
+    Run,
+    Strategy,
+    Terms,
+    Text,
+    log_softmax,
+    parameter,
+    ranked,
+    resized,
+)
+from engine.models import DEFAULT_MODEL
 
 _SHOWN = 8
 
@@ -40,41 +44,44 @@ class ContrastiveSearch(Strategy):
     def pick(self, outcome: Outcome) -> int | None:
         return outcome.argmax
 
+    def generation_config(self) -> tuple[dict[str, Any], list[str]]:
+        caveat = "Contrastive search needs code from the hub in transformers 5."
+        return {"top_k": self.k, "penalty_alpha": self.alpha}, [caveat]
+
     def rounds(self, run: Run) -> Rounds[None]:
         import torch
         from torch.nn.functional import normalize
 
-        path, logits = yield from run.begin(self.pick, (-1,), afresh=True)
-        seen = normalize(run.hidden[0].float())  # [context, hidden]
-        while not path.finish:
-            outcome, position = path.chain.apply(logits), len(path.tokens)
+        branch = yield from run.prefill(self.pick, layers=[-1], whole_prompt=True)
+        if branch.finish:
+            return
+        context = normalize(branch.hidden_states(-1).float())  # [tokens so far, hidden]
+        while not branch.finish:
+            outcome = branch.outcome
             if outcome.dead_end:
-                path, choice = run.write(path, logits, outcome, None)
-                yield Move(path, Step(position=position, choices=(choice,)))
+                branch.append(None)
+                yield run.step(branch)
                 return
             tokens = ranked(outcome.logits, self.k).tolist()
-            nodes = [run.tree.add(token, run.tip) for token in tokens]
-            scores: Scores = yield Request(run.tree, nodes, layers=(-1,))
-            states = normalize(scores.hidden[0].float())
-            confidence, similarity = outcome.probs[tokens], (states @ seen.T).amax(1).cpu().numpy()
-            merit = (1 - self.alpha) * confidence - self.alpha * similarity
-            best = int(merit.argmax())
-            run.tip = nodes[best]
-            run.tree.keep(run.tip)
-            path, choice = run.write(path, logits, outcome, tokens[best])
+            lookaheads = [branch.sequence.fork().extend([token]) for token in tokens]
+            (scores,) = yield from run.forward(*lookaheads, layers=[-1])
+            states = normalize(scores.hidden[0].float())  # [k, hidden]
+            confidence = outcome.probs[tokens]
+            similarity = (states @ context.T).amax(1).cpu().numpy()
+            score = (1 - self.alpha) * confidence - self.alpha * similarity
+            best = int(score.argmax())
+
+            values = {"confidence": confidence, "similarity": similarity, "score": score}
             terms = Terms(
                 formula=f"{1 - self.alpha:.3g} × confidence − {self.alpha:g} × similarity",
                 tokens=tokens,
-                values={
-                    "confidence": confidence.tolist(),
-                    "similarity": similarity.tolist(),
-                    "score": merit.tolist(),
-                },
+                values={name: column.tolist() for name, column in values.items()},
             )
-            yield Move(
-                path, Step(position=position, choices=(choice.model_copy(update={"terms": terms}),))
-            )
-            seen, logits = torch.cat([seen, states[best : best + 1]]), scores.logits[best]
+            branch.append(tokens[best], terms=terms)
+            branch.sequence = lookaheads[best]
+            run.keep(branch)
+            context = torch.cat([context, states[best : best + 1]])
+            yield run.step(branch)
 
 
 class ContrastiveDecoding(Strategy):
@@ -99,79 +106,59 @@ class ContrastiveDecoding(Strategy):
     def helpers(self) -> tuple[str, ...]:
         return (self.amateur,)
 
-    def check(self, target: Card, supplies: Supplies) -> None:
+    def check(self, target: ModelSpec, resources: Resources) -> None:
         try:
-            same_tokens(target, supplies.shelf.card(self.amateur))
+            target.require_same_tokens(resources.registry.spec(self.amateur))
         except DecodingError as error:
             raise DecodingError(str(error), "strategy.amateur") from None
 
-    def equip(self, run: Run, supplies: Supplies) -> None:
-        run.helper = supplies.shelf.model(self.amateur)
-        card, needed = run.helper.card, len(run.prompt) + run.start.room
-        if needed > (card.context or needed) or max(run.prompt + run.forced) >= card.width:
+    def equip(self, run: Run, resources: Resources) -> None:
+        spec, needed = resources.registry.spec(self.amateur), len(run.prompt) + run.start.room
+        if needed > (spec.context or needed) or max(run.prompt + run.forced) >= spec.width:
             raise DecodingError(
-                f"The prompt and the output do not fit {card.name}.", "strategy.amateur"
+                f"The prompt and the output do not fit {spec.name}.", "strategy.amateur"
             )
 
     def rounds(self, run: Run) -> Rounds[None]:
-        assert run.helper is not None
-        tree, nodes = run.prefixes.open(run.helper, run.prompt[:-1])
-        nodes += (
-            new := tree.extend(
-                (run.prompt + run.forced)[len(nodes) :], nodes[-1] if nodes else None
-            )
+        amateur = yield from run.read(
+            run.prompt + run.forced, self.amateur, logits_to_keep=len(run.forced) + 1
         )
-        scores: Scores = yield Prefill(tree, new, len(run.forced) + 1)
-        run.prefixes.remember(tree, nodes[-1])
-        amateur = dict(enumerate(scores.logits))
-
-        def choose(path: Path, logits: Row, forced: int | None) -> tuple[Path, Choice]:
-            contrast, terms = self._contrast(path, logits, amateur.pop(len(path.tokens)))
-            after, choice = run.choose(path, contrast, self.pick, forced)
-            return after, choice.instead_of("Contrast", logits, terms=terms(choice.token))
-
-        path, logits = yield from run.begin(self.pick, afresh=True, choose=choose)
-        while not path.finish:
-            position = len(path.tokens)
-            path, choice = choose(path, logits, None)
-            yield Move(path, Step(position=position, choices=(choice,)))
-            if not path.finish:
-                logits = yield from run.score_next(path.tokens[-1])
-                nodes.append(tree.add(path.tokens[-1], nodes[-1]))
-                scores = yield Request(tree, nodes[-1:])
-                amateur[len(path.tokens)] = scores.logits[0]
-
-    def _contrast(
-        self, path: Path, logits: Row, weaker: Row
-    ) -> tuple[Row, Callable[[int | None], Terms]]:
-        expert, amateur = (
-            log_softmax(row.astype(np.float64)) for row in (logits, resized(weaker, len(logits)))
+        at_forced = iter(amateur.all_logits)
+        branch = yield from run.prefill(
+            self.pick, append=lambda branch: self._append(branch, next(at_forced))
         )
+        while not branch.finish:
+            self._append(branch, amateur.logits)
+            yield run.step(branch)
+            if not branch.finish:
+                yield from run.forward(branch, amateur.extend(branch.tokens[-1:]))
+
+    def _append(self, branch: Branch, amateur_logits: Row) -> None:
+        expert = log_softmax(branch.logits.astype(np.float64))
+        amateur = log_softmax(resized(amateur_logits, len(expert)).astype(np.float64))
         # Under a constraint the best legal token sets the bar, or nothing legal might reach it.
-        first = path.chain.stages[0] if path.chain.masked else None
-        legal = first.apply(expert, path.chain.context) if isinstance(first, Mask) else expert
-        floor = legal.max() + math.log(self.alpha) if self.alpha else -np.inf
+        best_legal = branch.path.chain.apply_mask(expert).max()
+        floor = best_legal + math.log(self.alpha) if self.alpha else -np.inf
         plausible = (expert >= floor) & np.isfinite(expert + amateur)
         contrast = np.full(len(expert), -np.inf)
         contrast[plausible] = (1 + self.beta) * expert[plausible] - self.beta * amateur[plausible]
 
-        def terms(token: int | None) -> Terms:
-            tokens = list(
-                dict.fromkeys(
-                    [*ranked(expert, _SHOWN).tolist(), *([] if token is None else [token])]
-                )
-            )
-            return Terms(
-                formula=(
-                    f"{1 + self.beta:g} × ln expert − {self.beta:g} × ln amateur, where the "
-                    f"expert gives at least {self.alpha:g} × its best"
-                ),
-                tokens=tokens,
-                values={
-                    "expert": np.exp(expert[tokens]).tolist(),
-                    "amateur": np.exp(amateur[tokens]).tolist(),
-                    "score": [float(contrast[t]) if plausible[t] else None for t in tokens],
-                },
-            )
-
-        return contrast.astype(np.float32), terms
+        branch.replace_logits(contrast, "Contrast")
+        picked = self.pick(branch.outcome)
+        written = picked if branch.forced_token is None else branch.forced_token
+        shown = ranked(expert, _SHOWN).tolist()
+        if written is not None and written not in shown:
+            shown.append(written)
+        terms = Terms(
+            formula=(
+                f"{1 + self.beta:g} × ln expert − {self.beta:g} × ln amateur, where the "
+                f"expert gives at least {self.alpha:g} × its best"
+            ),
+            tokens=shown,
+            values={
+                "expert": np.exp(expert[shown]).tolist(),
+                "amateur": np.exp(amateur[shown]).tolist(),
+                "score": [float(contrast[token]) if plausible[token] else None for token in shown],
+            },
+        )
+        branch.append(picked, terms=terms)

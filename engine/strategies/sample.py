@@ -1,9 +1,6 @@
 """One token a pass: a draw, or the best."""
 
-from engine.samplers.chain import Outcome
-from engine.steps import Step
-from engine.strategies.base import Strategy
-from engine.strategies.run import Move, Rounds, Run
+from engine.extend import Outcome, Rounds, Run, Strategy
 
 
 class Sample(Strategy):
@@ -12,14 +9,16 @@ class Sample(Strategy):
     title = "Draw"
     type: str = "sample"
 
+    @property
+    def is_plain(self) -> bool:
+        return self.is_built_in()  # a subclass may pick in a way that no other engine can
+
     def rounds(self, run: Run) -> Rounds[None]:
-        path, logits = yield from run.begin(self.pick)
-        while not path.finish:
-            position = len(path.tokens)
-            path, choice = run.choose(path, logits, self.pick)
-            yield Move(path, Step(position=position, choices=(choice,)))
-            if not path.finish:
-                logits = yield from run.score_next(path.tokens[-1])
+        branch = yield from run.prefill(self.pick)
+        while not branch.finish:
+            branch.append(self.pick(branch.outcome))
+            yield run.step(branch)
+            yield from run.forward(branch)
 
 
 class Greedy(Sample):
@@ -27,6 +26,10 @@ class Greedy(Sample):
 
     title = "Greedy"
     type: str = "greedy"
+
+    @property
+    def takes_best(self) -> bool:
+        return True
 
     def pick(self, outcome: Outcome) -> int | None:
         return outcome.argmax

@@ -1,14 +1,15 @@
 """What the studies share."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import zip_longest
 from typing import TypeVar
 
-from engine.api import Engine
-from engine.loop import Stream
-from engine.recipe import Recipe
-from engine.trace import Trace
+from engine.errors import DecodingError, quoted
+from engine.records.recipe import Recipe
+from engine.records.trace import Trace
+from engine.runtime.engine import Engine
+from engine.runtime.stream import Stream
 
 T = TypeVar("T")
 # It yields the share that is done, and returns its answer. Closing it stops its runs.
@@ -17,6 +18,8 @@ Study = Generator[float, None, T]
 
 def complete(study: Study[T]) -> T:
     """The answer of `study`, for a caller with no use for its progress."""
+    if not isinstance(study, Iterator):
+        raise DecodingError(f"Expected a study, such as race(...); got {quoted(study)}.", "study")
     while True:
         try:
             next(study)

@@ -6,7 +6,8 @@ import statistics
 from collections.abc import Sequence
 from typing import TypeVar
 
-from engine.trace import Trace
+from engine.errors import validated
+from engine.records.trace import Trace
 
 T = TypeVar("T")
 DEFINITIONS = {
@@ -40,18 +41,19 @@ def _distinct(items: Sequence[T], n: int) -> float | None:
     return len(set(runs)) / len(runs) if runs else None
 
 
+@validated
 def metrics(trace: Trace) -> dict[str, float | None]:
     """None where the text is too short for a figure."""
-    choices, own = trace.choices, words(trace.text)
+    choices, text_words = trace.choices, words(trace.text)
     logprobs = [choice.logprob for choice in choices if choice.logprob is not None]
     mean, fresh = statistics.fmean(logprobs) if logprobs else None, _distinct(trace.tokens, 4)
     return {
         "mean_logprob": mean,
         "perplexity": None if mean is None else math.exp(min(700, -mean)),
         "repetition": None if fresh is None else 1 - fresh,
-        "type_token_ratio": _distinct(own, 1),
-        "distinct_2": _distinct(own, 2),
-        "distinct_3": _distinct(own, 3),
+        "type_token_ratio": _distinct(text_words, 1),
+        "distinct_2": _distinct(text_words, 2),
+        "distinct_3": _distinct(text_words, 3),
         "mean_kept": statistics.fmean(c.table.columns[-1].kept for c in choices)
         if choices
         else None,

@@ -1,13 +1,15 @@
 """How often asking for a format works, beside enforcing it."""
 
-from engine.api import Engine
+from pydantic import PositiveInt
+
 from engine.constraints.base import Validity
 from engine.constraints.pasted import unwrapped
-from engine.errors import DecodingError
+from engine.errors import DecodingError, validated
 from engine.options import Frozen
-from engine.recipe import Recipe
+from engine.records.recipe import Recipe
+from engine.records.trace import Trace
+from engine.runtime.engine import Engine
 from engine.studies.base import Study, together
-from engine.trace import Trace
 
 SEEDS = 6
 _QUOTED = 400  # characters of a failed answer, in the prompt of its retry
@@ -25,7 +27,8 @@ class Reliability(Frozen):
     ways: dict[str, tuple[Attempt, ...]]
 
 
-def reliability(engine: Engine, recipe: Recipe, seeds: int = SEEDS) -> Study[Reliability]:
+@validated
+def reliability(engine: Engine, recipe: Recipe, seeds: PositiveInt = SEEDS) -> Study[Reliability]:
     """Every way has the same seeds, and a prompt that states the rule."""
     if (rule := recipe.constraint) is None:
         raise DecodingError("This needs a recipe with a constraint.", "constraint")
@@ -82,9 +85,11 @@ class Unconstrained(Frozen):
     validity: Validity
 
 
+@validated
 def unconstrained(engine: Engine, recipe: Recipe) -> Study[Unconstrained]:
-    """The answer to the same prompt with the same luck and no mask, judged by the constraint."""
-    assert recipe.constraint is not None
+    """The answer to the same prompt with the same seed and no mask, judged by the constraint."""
+    if recipe.constraint is None:
+        raise DecodingError("This needs a recipe with a constraint.", "constraint")
     (trace,) = yield from together(engine, [recipe.replace(constraint=None, prefix=())], 0)
     (found,) = recipe.constraint.validity([trace.text])
     if trace.finish != "stop" and (

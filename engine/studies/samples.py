@@ -4,17 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from engine.api import Engine
+from pydantic import PositiveInt
+
 from engine.constraints.language import split
-from engine.models.prefixes import common_length
+from engine.errors import look_up, validated
+from engine.models.prefix_cache import common_length
 from engine.options import Frozen
-from engine.recipe import Recipe
+from engine.records.recipe import Recipe
+from engine.runtime.engine import Engine
 from engine.studies.base import Study, together
 from engine.studies.metrics import words
 
 
-class Branch(Frozen):
-    """A stretch of tokens that `samples` share. Branch 0 is what all of them begin with."""
+class Segment(Frozen):
+    """A stretch of tokens that `samples` share. Segment 0 is what all of them begin with."""
 
     parent: int
     text: str
@@ -23,7 +26,7 @@ class Branch(Frozen):
 
 class Samples(Frozen):
     texts: tuple[str, ...]
-    branches: tuple[Branch, ...]
+    branches: tuple[Segment, ...]
 
 
 def _last_number(text: str) -> str:
@@ -41,27 +44,32 @@ EXTRACTORS: dict[str, Callable[[str], str]] = {
 }
 
 
+@validated
 def vote(texts: Sequence[str], extractor: str) -> list[tuple[str, int]]:
     """Answers, the commonest first. A text with no answer casts no vote."""
-    return Counter(filter(None, map(EXTRACTORS[extractor], texts))).most_common()
+    return Counter(
+        filter(None, map(look_up(EXTRACTORS, extractor, "extractor"), texts))
+    ).most_common()
 
 
-def samples(engine: Engine, recipe: Recipe, count: int) -> Study[Samples]:
-    first, vocabulary = engine.plan(recipe).recipe.seed or 0, engine.card(recipe.model).vocabulary
+@validated
+def samples(engine: Engine, recipe: Recipe, count: PositiveInt) -> Study[Samples]:
+    """`count` texts from consecutive seeds, and the tree of what they share."""
+    first, vocabulary = engine.plan(recipe).recipe.seed or 0, engine.spec(recipe.model).vocabulary
     traces = yield from together(
         engine, [recipe.replace(seed=(first + n) % 2**53) for n in range(count)], 0
     )
-    outputs, branches = [trace.tokens for trace in traces], list[Branch]()
+    outputs, branches = [trace.tokens for trace in traces], list[Segment]()
 
     def grow(parent: int, members: list[int], start: int) -> None:
-        own = outputs[members[0]]
-        end = min(common_length(own, outputs[other]) for other in members)
+        leader = outputs[members[0]]
+        end = min(common_length(leader, outputs[other]) for other in members)
         # A character that the samples part inside goes to the branch that completes it.
         before, through = (
-            split(b"".join(map(vocabulary.bytes_of, own[:n])))[0] for n in (start, end)
+            split(b"".join(map(vocabulary.bytes_of, leader[:n])))[0] for n in (start, end)
         )
         text = through[len(before) :].decode(errors="replace")
-        branches.append(Branch(parent=parent, text=text, samples=members))
+        branches.append(Segment(parent=parent, text=text, samples=members))
         number, ways = len(branches) - 1, dict[int, list[int]]()
         for member in (each for each in members if len(outputs[each]) > end):
             ways.setdefault(outputs[member][end], []).append(member)

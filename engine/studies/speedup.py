@@ -1,23 +1,24 @@
 """Whether speculation pays here: a race against plain decoding, and a sweep of the node budget."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
+from pydantic import PositiveInt
 
-from engine.api import Engine
-from engine.errors import DecodingError
+from engine.errors import DecodingError, validated
 from engine.limits import LIMITS
-from engine.models.prefixes import common_length
+from engine.models.prefix_cache import common_length
 from engine.options import Frozen
-from engine.recipe import Recipe
-from engine.replay import Replay
-from engine.samplers.luck import gumbel
+from engine.records.recipe import Recipe
+from engine.records.trace import Trace
+from engine.runtime.engine import Engine
+from engine.runtime.replay import Replay
 from engine.samplers.maths import Row
+from engine.samplers.rng import gumbel
 from engine.strategies.speculative import Speculative
 from engine.studies.base import Study, together
-from engine.trace import Trace
 
 BUDGETS = (1, 3, 7, 15, 31, 64)
 BATCH = 4
@@ -52,6 +53,7 @@ def speculation_of(recipe: Recipe) -> Speculative:
     return recipe.strategy
 
 
+@validated
 def race(engine: Engine, recipe: Recipe) -> Study[Race]:
     """Plain, speculative, speculative, plain: a drifting machine favours neither."""
     recipe = engine.plan(recipe).recipe
@@ -79,7 +81,7 @@ def _parting(engine: Engine, plain: Trace, other: Trace) -> Parting | None:
         return None
     position = common_length(plain.tokens, other.tokens)
     pair = [trace.choices[position].token for trace in (plain, other)]
-    vocabulary = engine.card(plain.recipe.model).vocabulary
+    vocabulary = engine.spec(plain.recipe.model).vocabulary
     ours, theirs = ("a dead end" if t is None else vocabulary.piece(t).label for t in pair)
     logits: dict[int, Row] = {}
     before = plain.recipe.replace(prefix=plain.tokens[:position], max_tokens=position + 1)
@@ -87,7 +89,7 @@ def _parting(engine: Engine, plain: Trace, other: Trace) -> Parting | None:
     gap = margin = None
     if None not in pair and np.isfinite(both := outcome.logits[np.array(pair)]).all():
         gap = margin = float(both[0] - both[1])
-        if plain.recipe.strategy.type == "sample":
+        if not plain.recipe.strategy.takes_best:
             noise = gumbel(outcome.chain.context.seed, position, np.array(pair))
             margin = gap + float(noise[0] - noise[1])
     return Parting(position=position, plain=ours, speculative=theirs, gap=gap, margin=margin)
@@ -104,8 +106,9 @@ class Point(Frozen):
     rate: float  # tokens a second, of the whole batch
 
 
+@validated
 def budget_curve(
-    engine: Engine, recipe: Recipe, budgets: Sequence[int] = BUDGETS
+    engine: Engine, recipe: Recipe, budgets: Iterable[PositiveInt] = BUDGETS
 ) -> Study[list[Point]]:
     """Real runs of the start of `recipe`'s text at each budget: alone, and as a batch of copies."""
     strategy = speculation_of(recipe)
@@ -116,8 +119,8 @@ def budget_curve(
     work = np.cumsum([0, *(12 + budget * batch for budget, batch in settings)])
     points = []
     for (budget, batch), shares in zip(settings, pairwise(work / work[-1]), strict=True):
-        own = strategy.model_copy(update={"nodes": budget}) if budget else strategy.plain
-        traces = yield from together(engine, [recipe.replace(strategy=own)] * batch, *shares)
+        budgeted = strategy.model_copy(update={"nodes": budget}) if budget else strategy.plain
+        traces = yield from together(engine, [recipe.replace(strategy=budgeted)] * batch, *shares)
         rate, trace = _rate(traces), traces[0]
         passes = [each for each in trace.timeline if each.kind == "decode"]
         points.append(

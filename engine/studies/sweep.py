@@ -3,22 +3,23 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from engine.api import Engine
-from engine.errors import DecodingError, quoted
+from engine.errors import DecodingError, quoted, validated
 from engine.limits import LIMITS, at_most
 from engine.options import Frozen
-from engine.recipe import Recipe
+from engine.records.recipe import Recipe
+from engine.records.trace import Trace
+from engine.runtime.engine import Engine
 from engine.samplers.maths import Array
 from engine.samplers.stage import Stage
 from engine.studies.base import Study, together
 from engine.studies.metrics import DEFINITIONS, metrics, ngrams, words
-from engine.trace import Trace
 
 DIVERSITY = "The share of a text's word pairs that no other seed wrote for the same prompt."
 _RESAMPLES, _AT_ONCE = 1000, 8
@@ -49,33 +50,33 @@ class Sampled:
     figures: dict[str, float | None]
 
 
-def varied(recipe: Recipe, parameter: str, values: Sequence[object]) -> dict[str, Recipe]:
+@validated
+def varied(recipe: Recipe, parameter: str, values: Iterable[Any]) -> dict[str, Recipe]:
     """`recipe` for each value of `stage.field` or `strategy.field`. A missing stage goes last."""
     owner, _, name = parameter.partition(".")
-    given = recipe.model_dump()
     if owner != "strategy" and owner not in Stage.registry:
         raise DecodingError(
             f"Name a parameter as top_p.p or strategy.beams; got {quoted(parameter)}.", "sweep"
         )
-    chain = given["chain"] = list(given["chain"])
-    if owner != "strategy" and not any(stage["type"] == owner for stage in chain):
-        chain.append(Stage.parse({"type": owner}).model_dump())
-    holder = (
-        given["strategy"] if owner == "strategy" else next(s for s in chain if s["type"] == owner)
-    )
-    if name not in (own := [key for key in holder if key not in ("type", "enabled")]):
+    chain: list[Any] = list(recipe.chain)
+    if owner != "strategy" and all(stage.type != owner for stage in chain):
+        chain.append(Stage.parse({"type": owner}))
+    place = next((index for index, stage in enumerate(chain) if stage.type == owner), 0)
+    fields = dict(recipe.strategy if owner == "strategy" else chain[place])
+    if name not in (names := [key for key in fields if key not in ("type", "enabled")]):
         raise DecodingError(
-            (
-                f"{holder['type']} has no parameter {quoted(name)}. It has: "
-                f"{', '.join(own) or 'none'}."
-            ),
+            f"{fields['type']} has no parameter {quoted(name)}. "
+            f"It has: {', '.join(names) or 'none'}.",
             "sweep",
         )
-    settings = {}
-    for value in values:
-        holder.update({name: value}, **({} if owner == "strategy" else {"enabled": True}))
-        settings[f"{parameter} = {value}"] = Recipe.model_validate(given)
-    return settings
+
+    def with_value(value: object) -> Recipe:
+        if owner == "strategy":
+            return recipe.replace(strategy={**fields, name: value})
+        chain[place] = {**fields, name: value, "enabled": True}
+        return recipe.replace(chain=chain)
+
+    return {f"{parameter} = {value}": with_value(value) for value in values}
 
 
 @dataclass
@@ -87,7 +88,14 @@ class Sweep:
     seeds: Sequence[int]
     rows: list[Sampled] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        given: Any = (self.settings, self.prompts, self.seeds)
+        self.settings, self.prompts, self.seeds = _checked(*given)
+
     def run(self, engine: Engine) -> Study["Sweep"]:
+        """Every setting on every prompt with every seed."""
+        if not isinstance(engine, Engine):
+            raise DecodingError(f"Expected an Engine; got {quoted(engine)}.", "engine")
         if not (self.settings and self.prompts) or len(self.seeds) < 2:
             raise DecodingError(
                 "A sweep needs a setting, a prompt and two seeds at least.", "sweep"
@@ -124,14 +132,14 @@ class Sweep:
         peers = Counter((row.setting, row.prompt) for row in self.rows)
         written = Counter(
             (row.setting, row.prompt, pair)
-            for row, own in zip(self.rows, pairs, strict=True)
-            for pair in own
+            for row, row_pairs in zip(self.rows, pairs, strict=True)
+            for pair in row_pairs
         )
         return [
-            sum(written[row.setting, row.prompt, pair] == 1 for pair in own) / len(own)
-            if own and peers[row.setting, row.prompt] > 1
+            sum(written[row.setting, row.prompt, pair] == 1 for pair in row_pairs) / len(row_pairs)
+            if row_pairs and peers[row.setting, row.prompt] > 1
             else None
-            for row, own in zip(self.rows, pairs, strict=True)
+            for row, row_pairs in zip(self.rows, pairs, strict=True)
         ]
 
     def summary(self) -> list[Summary]:
@@ -173,6 +181,14 @@ class Sweep:
         return file.getvalue()
 
 
+@validated
+def _checked(
+    settings: dict[Any, Recipe], prompts: list[str], seeds: list[int]
+) -> tuple[dict[Any, Recipe], list[str], list[int]]:
+    return settings, prompts, seeds
+
+
+@validated
 def as_text(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return (

@@ -4,20 +4,21 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+from pydantic import PositiveInt
 
-from engine.api import Engine
 from engine.drafters.base import ROOT, Guess
-from engine.drafters.model import DraftModel, resized
-from engine.errors import DecodingError
+from engine.drafters.draft_model import DraftModel
+from engine.errors import DecodingError, validated
 from engine.options import Frozen
-from engine.replay import Replay
-from engine.samplers.luck import Luck, draw
-from engine.samplers.maths import Row, ranked
-from engine.steps import Step
+from engine.records.steps import Step
+from engine.records.trace import Trace
+from engine.runtime.engine import Engine
+from engine.runtime.replay import Replay
+from engine.samplers.maths import Row, ranked, resized
+from engine.samplers.rng import RngStream, draw
 from engine.strategies.acceptance import RULES, RuleName
 from engine.studies.base import Study
 from engine.studies.speedup import speculation_of
-from engine.trace import Trace
 
 _ROWS = 7
 
@@ -32,13 +33,14 @@ class Tally(Frozen):
     counts: dict[RuleName, tuple[int, ...]]
 
 
-def tally(engine: Engine, trace: Trace, step: Step, draws: int = 2000) -> Study[Tally]:
+@validated
+def tally(engine: Engine, trace: Trace, step: Step, draws: PositiveInt = 2000) -> Study[Tally]:
     """Judge the first guesses of a round with seeds 0, 1, 2, ...
 
-    The distributions stay as they are: only the luck of the rule, and of a sampled draft, changes.
+    The distributions stay as they are: only the seed of the rule, and of a sampled draft, changes.
     """
     drafter, position = speculation_of(trace.recipe).drafter, step.position
-    vocabulary = engine.card(trace.recipe.model).vocabulary
+    vocabulary = engine.spec(trace.recipe.model).vocabulary
     before = trace.recipe.replace(
         prefix=trace.tokens[:position], max_tokens=position + 1, strategy={"type": "sample"}
     )
@@ -64,7 +66,10 @@ def tally(engine: Engine, trace: Trace, step: Step, draws: int = 2000) -> Study[
         for name, rule in RULES.items():
             if draft is not None and not draft.dead_end:
                 token = draw(
-                    draft.logits, seed, position, Luck.DRAW if name == "exact" else Luck.DRAFT
+                    draft.logits,
+                    seed,
+                    position,
+                    RngStream.DRAW if name == "exact" else RngStream.DRAFT,
                 )
                 guesses = [Guess(token, ROOT, "", drawn_from=draft.probs)]
             verdict = rule(outcome, guesses)
@@ -73,7 +78,10 @@ def tally(engine: Engine, trace: Trace, step: Step, draws: int = 2000) -> Study[
         yield seed / draws
 
     favourites = [
-        token for own in counts.values() for token, _ in own.most_common(1) if token is not None
+        token
+        for counter in counts.values()
+        for token, _ in counter.most_common(1)
+        if token is not None
     ]
     shown = list(dict.fromkeys([*ranked(target.logits, _ROWS).tolist(), *favourites]))
     fixed = set() if draft else {guess.token for guess in guesses}
@@ -83,7 +91,10 @@ def tally(engine: Engine, trace: Trace, step: Step, draws: int = 2000) -> Study[
         drafted=(*(token in fixed for token in shown), False),
         target=(*target.probs[shown].tolist(), float(np.delete(target.probs, shown).sum())),
         counts={
-            name: (*(own[token] for token in shown), draws - sum(own[token] for token in shown))
-            for name, own in counts.items()
+            name: (
+                *(counter[token] for token in shown),
+                draws - sum(counter[token] for token in shown),
+            )
+            for name, counter in counts.items()
         },
     )

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
-from engine.api import Engine
 from engine.assets import ASSETS
 from engine.drafters import store
 from engine.errors import DecodingError
 from engine.files import read_prompts
-from engine.models.card import DEFAULT_MODEL
+from engine.models.spec import DEFAULT_MODEL
+from engine.runtime.engine import Engine
 from engine.terminal import Device, Dtype, plain_errors, progress_bar
 
 train = typer.Typer(help="Train a drafter for a model.", no_args_is_help=True)
@@ -67,11 +67,11 @@ def medusa(
     dtype: Dtype = None,
 ) -> None:
     """Train Medusa heads on the model's own answers. Run it again to resume."""
-    from engine.training.medusa import Settings
+    from engine.training.medusa import MedusaSettings
 
     data = _Data(model, prompts, tokens, length, temperature, rows, device, dtype)
-    flags = f"--heads {heads}" + " --no-sees-token" * (not sees_token)
-    settings = Settings(heads, vocabulary, sees_token, epochs, seed=seed)
+    flags = f"--heads {heads}" + ("" if sees_token else " --no-sees-token")
+    settings = MedusaSettings(heads, vocabulary, sees_token, epochs, seed=seed)
     _train("medusa", data, settings, flags, out, work)
 
 
@@ -93,10 +93,10 @@ def eagle(
     dtype: Dtype = None,
 ) -> None:
     """Train an EAGLE-3 layer on the model's own answers. Run it again to resume."""
-    from engine.training.eagle import Settings
+    from engine.training.eagle import EagleSettings
 
     data = _Data(model, prompts, tokens, length, temperature, rows, device, dtype)
-    settings = Settings(unroll, vocabulary, epochs, seed=seed)
+    settings = EagleSettings(unroll, vocabulary, epochs, seed=seed)
     _train("eagle", data, settings, f"--unroll {unroll}", out, work)
 
 
@@ -115,10 +115,10 @@ def _train(
         out = out or usual
         work = work or out / "work"
         engine = Engine(data.device, data.dtype)
-        card = engine.card(data.model)
+        spec = engine.spec(data.model)
         _prepare(kind, out, work)
-        model = engine.shelf.model(data.model, progress)
-        layers = eagle.layers_of(card) if kind == "eagle" else (-1,)
+        model = engine.registry.model(data.model, progress)
+        layers = eagle.layers_of(spec) if kind == "eagle" else (-1,)
         identity = {
             "model": store.canonical(data.model),
             "revision": model.info.revision,
@@ -133,10 +133,12 @@ def _train(
         )
         if writer.opening.shape[1] != len(layers) * model.embed(torch.tensor([0])).shape[1]:
             raise DecodingError(
-                f"{card.name} has states of several widths, which EAGLE cannot join."
+                f"{spec.name} has states of several widths, which EAGLE cannot join."
             )
         corpus = gather(work, writer, identity, data.tokens, data.rows, progress)
-        trainer = {"eagle": eagle.Trainer, "medusa": medusa.Trainer}[kind](model, corpus, settings)
+        trainer = {"eagle": eagle.EagleTrainer, "medusa": medusa.MedusaTrainer}[kind](
+            model, corpus, settings
+        )
         trainer.fit(work / "checkpoint.safetensors", progress)
         for weight in trainer.weights.values():  # measure them as they will be stored
             weight.data.copy_(weight.data.bfloat16())

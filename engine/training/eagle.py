@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from engine.drafters import eagle_layout
-from engine.drafters.eagle_layer import EagleLayer, Geometry
-from engine.models.card import Card
+from engine.drafters.eagle import layout as eagle_layout
+from engine.drafters.eagle.layer import EagleLayer, Geometry
+from engine.models.spec import ModelSpec
 from engine.training.fitting import Fitting, Judged, linear, shares
 
 _HEAD = 64
@@ -18,11 +18,11 @@ _WORTH_A_NODE = 0.1  # a later step is trained only after guesses that a tree wo
 _DEPTHS_MEASURED = 4
 
 # Given a step, its features and the rows that they guess, it says which of them go on.
-Judge = Callable[[int, Tensor, Tensor], Tensor]
+OutputValidator = Callable[[int, Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
-class Settings:
+class EagleSettings:
     unroll: int = 3
     vocabulary: int = 8192
     epochs: float = 3.0
@@ -33,16 +33,16 @@ class Settings:
     seed: int = 0
 
 
-def layers_of(card: Card) -> tuple[int, ...]:
+def layers_of(spec: ModelSpec) -> tuple[int, ...]:
     """The paper stops three layers short. With little data, the last is easier to go on from."""
-    depth = card.config.get_text_config().num_hidden_layers
+    depth = spec.config.get_text_config().num_hidden_layers
     return depth // 3, depth * 3 // 4, depth
 
 
-class Trainer(Fitting):
+class EagleTrainer(Fitting):
     """Step k from row r reads the token of row r + k, and learns the distribution of the next."""
 
-    settings: Settings
+    settings: EagleSettings
 
     def layout(self) -> dict[str, Any]:
         size = self.output.shape[1]
@@ -57,12 +57,12 @@ class Trainer(Fitting):
             "rms_norm_eps": 1e-6,
             "rope_theta": 1e6,
             "draft_vocab_size": len(self.token_map),
-            "eagle_aux_hidden_state_layer_ids": list(layers_of(self.model.card)),
+            "eagle_aux_hidden_state_layer_ids": list(layers_of(self.model.spec)),
         }
 
     @cached_property
     def shape(self) -> Geometry:
-        return eagle_layout.geometry(self.layout(), layers_of(self.model.card)[-1], self.device)
+        return eagle_layout.geometry(self.layout(), layers_of(self.model.spec)[-1], self.device)
 
     @cached_property
     def spread(self) -> Tensor:
@@ -100,15 +100,15 @@ class Trainer(Fitting):
         size = round(self.settings.batch * len(answers) / len(self.rows))
         return self._shuffled(answers, max(1, min(size, len(answers))))
 
-    def _unroll(self, answers: Tensor, steps: int, dropout: float, judge: Judge) -> None:
+    def _unroll(self, answers: Tensor, steps: int, dropout: float, judge: OutputValidator) -> None:
         corpus, layer = self.corpus, EagleLayer(self.weights, self.shape, linear)
         rows = torch.isin(corpus.number, answers).nonzero()[:, 0]
         _, owner, lengths = corpus.number[rows].unique_consecutive(True, True)
         starts = rows[lengths.cumsum(0) - lengths]
         states = corpus.hidden[rows].to(self.device, torch.float32) / self.spread
         if dropout:
-            luck = torch.Generator(self.device).manual_seed(int(answers.sum()))
-            states *= torch.empty_like(states).bernoulli_(1 - dropout, generator=luck) / (
+            random = torch.Generator(self.device).manual_seed(int(answers.sum()))
+            states *= torch.empty_like(states).bernoulli_(1 - dropout, generator=random) / (
                 1 - dropout
             )
         features, going, heads = layer.fuse(states), self.usable[rows], self.shape.heads
@@ -120,8 +120,10 @@ class Trainer(Fitting):
         for step in range(steps):
             embeddings = self.model.embed(corpus.tokens[rows + step]).to(features, copy=True)
             qkv = layer.project(features, embeddings, (rows - starts[owner] + step).to(self.device))
-            for keys, *own in zip(seen, by_answer(rows), by_answer(qkv[heads:], 1), strict=True):
-                keys.append((own[0], own[1]))
+            for keys, positions, keys_values in zip(
+                seen, by_answer(rows), by_answer(qkv[heads:], 1), strict=True
+            ):
+                keys.append((positions, keys_values))
             queries = qkv[:heads]
             if step == 0:  # the prompt's rows are only attended to
                 rows, owner, features, queries = (
@@ -172,6 +174,8 @@ def _attend(
 ) -> Tensor:
     """As in a draft, a row sees the true rows up to its root, and then its own earlier steps."""
     (true, _), *later = seen
-    mask = torch.cat([true <= rows[:, None], *(own == rows[:, None] for own, _ in later)], 1)
+    mask = torch.cat(
+        [true <= rows[:, None], *(positions == rows[:, None] for positions, _ in later)], 1
+    )
     keys, values = torch.cat([each for _, each in seen], 1)[None].chunk(2, dim=1)
     return layer.attend(queries, keys, values, mask.to(queries.device))

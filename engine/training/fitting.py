@@ -13,8 +13,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
-from engine.drafters.heads import Linear
 from engine.errors import DecodingError
+from engine.models.backends.linear import Linear
 from engine.models.hub import Progress
 from engine.models.tree import Model
 from engine.training import muon
@@ -47,7 +47,7 @@ class Fitting(ABC):
             raise DecodingError("There is too little data to train and to test on. Raise --tokens.")
 
         # The draft vocabulary: the tokens on which the model put the most probability.
-        mass = torch.zeros(model.card.width)
+        mass = torch.zeros(model.spec.width)
         chances = corpus.top_logits[self.rows].softmax(1)
         mass.index_add_(0, corpus.top_tokens[self.rows].flatten(), chances.flatten())
         self.token_map = mass.topk(min(settings.vocabulary, len(mass))).indices.sort().values

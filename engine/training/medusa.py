@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from engine.drafters.heads import Heads
-from engine.drafters.layouts import parse
+from engine.drafters.medusa.heads import Heads
+from engine.drafters.medusa.layouts import parse
 from engine.training.fitting import CHUNK, Fitting, linear, shares
 
 _SHARE = 0.6  # each head trains on this share of the rows of the one before, as it counts for less
 
 
 @dataclass(frozen=True)
-class Settings:
+class MedusaSettings:
     heads: int = 4
     vocabulary: int = 8192
     sees_token: bool = True
@@ -26,10 +26,10 @@ class Settings:
     seed: int = 0
 
 
-class Trainer(Fitting):
+class MedusaTrainer(Fitting):
     """Head i learns the model's distribution for the token i + 1 after the one just chosen."""
 
-    settings: Settings
+    settings: MedusaSettings
 
     def _initial(self) -> dict[str, Tensor]:
         """The heads start as the identity, and the block before them as zero."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from engine.errors import DecodingError
-from engine.models.prefixes import Prefixes
+from engine.models.prefix_cache import PrefixCache
 from engine.models.tree import Model, Node, Request, Scores, Tree
 from engine.samplers.maths import ranked, softmax
 
@@ -55,21 +55,21 @@ class Writer:
         self.layers, self.whole = layers, whole
         self.model, self.prompts, self.length = model, prompts, length
         self.temperature, self.seed = temperature, seed
-        card = model.card
-        self.room = card.context or 1 << 30
+        spec = model.spec
+        self.room = spec.context or 1 << 30
         if self.room < 16:
-            raise DecodingError(f"The context of {card.name} is too short to train on.", "model")
+            raise DecodingError(f"The context of {spec.name} is too short to train on.", "model")
         # What the template puts before and after a prompt; for a base model, just a start.
-        self.before, self.after = list(card.end_tokens[:1]) or card.vocabulary.encode("\n"), []
-        if card.has_template:
-            text = card.vocabulary.tokenizer.decode(card.encode_prompt(_MARK, True, None))
+        self.before, self.after = list(spec.end_tokens[:1]) or spec.vocabulary.encode("\n"), []
+        if spec.has_template:
+            text = spec.vocabulary.tokenizer.decode(spec.encode_prompt(_MARK, True, None))
             before, _, after = text.partition(_MARK)
-            self.before = card.vocabulary.encode(before) or self.before
-            self.after = card.vocabulary.encode(after)
-        self.prefixes, tree = Prefixes(), Tree(model)
+            self.before = spec.vocabulary.encode(before) or self.before
+            self.after = spec.vocabulary.encode(after)
+        self.prefix_cache, tree = PrefixCache(), Tree(model)
         nodes = tree.extend(self.before, None)
-        self.opening = _states(model.grow([Request(tree, nodes, 0, layers)])[0])
-        self.prefixes.remember(tree, nodes[-1])
+        self.opening = _states(model.forward([Request(tree, nodes, 0, layers)])[0])
+        self.prefix_cache.remember(tree, nodes[-1])
 
     def answers(self, numbers: Iterator[int], rows: int) -> Iterator[Answer]:
         """Answers as they finish. Each pass serves `rows` of them, and a free row is refilled."""
@@ -81,7 +81,7 @@ class Writer:
             if not active:
                 return
             waiting, active = active, []
-            scored = self.model.grow([request for _, request in waiting])
+            scored = self.model.forward([request for _, request in waiting])
             for (writing, _), scores in zip(waiting, scored, strict=True):
                 try:
                     active.append((writing, writing.send(scores)))
@@ -89,11 +89,11 @@ class Writer:
                     yield end.value
 
     def _write(self, number: int) -> Writing:
-        card, rng = self.model.card, np.random.default_rng([self.seed, number])
+        spec, rng = self.model.spec, np.random.default_rng([self.seed, number])
         given = number < len(self.prompts)
-        start = card.encode_prompt(self.prompts[number], True, None) if given else self.before
+        start = spec.encode_prompt(self.prompts[number], True, None) if given else self.before
         start = start[-(self.room // 2) :]
-        tree, known = self.prefixes.open(self.model, start[:-1])
+        tree, known = self.prefix_cache.open(self.model, start[:-1])
         tip: Node | None = known[-1] if known else None
         states = [self.opening[: len(known)]]
 
@@ -113,22 +113,22 @@ class Writer:
             # A base model writes a hot opening and goes on from it.
             for _ in range(min(_PROMPT_TOKENS if self.after else 8, self.room // 4)):
                 token = sample(ranked(scores.logits[0], _PROMPT_TOP), scores.logits[0], 1.0)
-                if token in card.end_tokens:
+                if token in spec.end_tokens:
                     break
                 scores = yield from read([token])
             if self.after:
                 scores = yield from read(self.after)
 
         tokens = [node.token for node in tip.path()[1:]] if self.whole and tip else []
-        tops = [np.zeros(min(TOP, card.width), np.intp)] * len(tokens)
-        logits = [np.full(min(TOP, card.width), -np.inf, np.float32)] * len(tokens)
+        tops = [np.zeros(min(TOP, spec.width), np.intp)] * len(tokens)
+        logits = [np.full(min(TOP, spec.width), -np.inf, np.float32)] * len(tokens)
         end = len(tokens) + self.length
         while True:
             top = ranked(scores.logits[0], TOP)
             tokens.append(sample(top, scores.logits[0], self.temperature))
             tops.append(top)
             logits.append(scores.logits[0][top])
-            if tokens[-1] in card.end_tokens or len(tokens) == end or len(tree) >= self.room:
+            if tokens[-1] in spec.end_tokens or len(tokens) == end or len(tree) >= self.room:
                 break
             scores = yield from read(tokens[-1:])
         arrays = (torch.from_numpy(np.stack(rows)) for rows in (tops, logits))

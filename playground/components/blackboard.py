@@ -6,7 +6,9 @@ from typing import Any
 from markupsafe import Markup
 from pydantic import ValidationError
 
-from engine import Blackboard, DecodingError, Problem, Recipe, problems, tabulate, why_not
+from engine import Blackboard, DecodingError, Recipe, problems, why_not
+from engine.errors import Problem
+from engine.samplers import tabulate
 from playground.components import controls
 from playground.components.cards import card, count, heading, token
 from playground.figures.columns import columns_figure

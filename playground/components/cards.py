@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from engine import Piece
+from engine.vocabulary import Piece
 from playground.markup import Child, tag
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from engine import LIMITS, Stage
+from engine import LIMITS
+from engine.extend import Stage
 from playground.components import controls, fields
 from playground.components.cards import card, note
 from playground.markup import Action, join, problem, put, slot, tag

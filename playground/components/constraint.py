@@ -6,7 +6,10 @@ from typing import Any
 
 from markupsafe import Markup
 
-from engine import Constraint, Engine, Frozen, Parser, visible
+from engine import Engine
+from engine.constraints import Constraint, Parser
+from engine.extend import Frozen
+from engine.vocabulary import visible
 from playground import examples
 from playground.components import controls
 from playground.components.cards import card, note

@@ -5,7 +5,10 @@ from typing import Literal, cast
 
 from markupsafe import Markup
 
-from engine import LIMITS, Drafter, Engine, RuleName, train_command
+from engine import LIMITS, Engine
+from engine.drafters import train_command
+from engine.extend import Drafter
+from engine.strategies import RuleName
 from playground.components import controls
 from playground.components.cards import card, note
 from playground.components.header import model_names, short_name
@@ -81,7 +84,7 @@ def advice(engine: Engine, models: Sequence[str], model: str, drafter: str, draf
     if (
         kind in ("medusa", "eagle")
         and model in models
-        and not engine.supplies.heads.find(model, kind)
+        and not engine.resources.heads.find(model, kind)
     ):
         other = {**put(drafter="auto"), **job("generate")}
         return join(

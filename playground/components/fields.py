@@ -5,7 +5,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from engine import Option, Stage
+from engine.extend import Stage
+from engine.options import Option
 from playground.components import controls
 from playground.markup import join, problem, tag
 

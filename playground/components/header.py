@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 from markupsafe import Markup
 from pydantic import ValidationError
 
-from engine import DecodingError, Engine, ModelInfo, Piece, problems
+from engine import DecodingError, Engine, problems
+from engine.models import ModelInfo
+from engine.vocabulary import Piece
 from playground import examples
 from playground.components import controls
 from playground.components.cards import card, count, note
 from playground.figures.canvas import describe
 from playground.markup import job, join, problem, slot, tag
 from playground.protocol import View, ViewRequest
-from playground.runs import Run
+from playground.runs import StoredRun
 
 _PROMPT_TOKENS_SHOWN = 2000
 NOT_IN_LEARN = {"absent": ["tab", "learn"]}  # a lesson has a prompt of its own, and runs nothing
@@ -132,19 +134,19 @@ def _options() -> Markup:
     )
 
 
-def fill(view: View, request: ViewRequest, engine: Engine, run: Run | None) -> None:
+def fill(view: View, request: ViewRequest, engine: Engine, run: StoredRun | None) -> None:
     model = str(request.recipe.get("model"))
     view.panels["status"] = _status(
         engine.loaded(model), run if run and run.trace.model.name == model else None
     )
-    found = engine.shelf.card_at_hand(model)
+    found = engine.registry.loaded_spec(model)
     raw = found is not None and not found.has_template
     view.panels["template"] = join("No chat template: always raw." if raw else None)
     if request.unfolded:
         view.panels["prompt-tokens"] = _prompt_tokens(request, engine, model)
 
 
-def _status(info: ModelInfo | None, run: Run | None) -> Markup:
+def _status(info: ModelInfo | None, run: StoredRun | None) -> Markup:
     if info is None:
         return join()
     parts = [info.device.upper(), info.path if "path" in info.path else f"{info.path} path"]
@@ -155,7 +157,7 @@ def _status(info: ModelInfo | None, run: Run | None) -> Markup:
 
 
 def _prompt_tokens(request: ViewRequest, engine: Engine, model: str) -> Markup:
-    if (found := engine.shelf.card_at_hand(model)) is None:
+    if (found := engine.registry.loaded_spec(model)) is None:
         return note("The tokenizer has not loaded yet.")
     fields = {name: request.recipe.get(name) for name in ("model", "prompt", "chat", "system")}
     try:

@@ -5,13 +5,16 @@ from typing import Any
 
 from markupsafe import Markup
 
-from engine import DEFINITIONS, LIMITS, Frozen, Recipe, Strategy, common_length, metrics
+from engine import LIMITS, Recipe, metrics
+from engine.extend import Frozen, Strategy
+from engine.models import common_length
+from engine.studies import DEFINITIONS
 from playground import examples
 from playground.components import chain, controls, strategy
 from playground.components.cards import card, note, table
 from playground.components.strip import as_read, token_span
 from playground.markup import Action, job, join, problem, put, tag
-from playground.runs import Run
+from playground.runs import StoredRun
 
 PATH = "tabs.compare.lanes"
 _FIGURES = {
@@ -47,9 +50,8 @@ def lane_of(given: Mapping[str, Any], name: str = "") -> dict[str, Any]:
 
 def title(recipe: Recipe) -> str:
     stages = [stage.label for stage in recipe.chain if stage.enabled]
-    way = (
-        [] if stages and recipe.strategy.type == "sample" else [recipe.strategy.label.capitalize()]
-    )
+    just_draws = recipe.strategy.is_plain and not recipe.strategy.takes_best
+    way = [] if stages and just_draws else [recipe.strategy.label.capitalize()]
     return ", ".join([*way, *stages, *([recipe.constraint.title] if recipe.constraint else [])])
 
 
@@ -123,7 +125,7 @@ def editor(
         strategy.editor(
             f"{path}.strategy",
             lane.strategy,
-            list(dict.fromkeys([*strategy.ONE_TEXT[:2], *Strategy.registry])),
+            list(dict.fromkeys([*strategy.plain(), *Strategy.registry])),
             models,
         ),
         strategy.constraint_picker(f"{path}.constraint", lane.constraint),
@@ -138,7 +140,7 @@ def editor(
     )
 
 
-def parting(runs: Sequence[Run]) -> int | None:
+def parting(runs: Sequence[StoredRun]) -> int | None:
     """The first position at which two lanes hold different tokens."""
     outputs = [run.trace.tokens for run in runs]
     found = [
@@ -147,7 +149,7 @@ def parting(runs: Sequence[Run]) -> int | None:
     return min(found, default=None)
 
 
-def text(runs: Sequence[Run], number: int, name: str, opener: Action) -> Markup:
+def text(runs: Sequence[StoredRun], number: int, name: str, opener: Action) -> Markup:
     """Marked where the lanes first part, and where this one leaves the last of the others."""
     run, others = runs[number], [*runs[:number], *runs[number + 1 :]]
     trace = run.trace
@@ -188,7 +190,7 @@ def text(runs: Sequence[Run], number: int, name: str, opener: Action) -> Markup:
     )
 
 
-def figures(runs: Sequence[Run], names: Sequence[str]) -> Markup:
+def figures(runs: Sequence[StoredRun], names: Sequence[str]) -> Markup:
     found = [metrics(run.trace) for run in runs]
     rows = [
         [

@@ -4,7 +4,11 @@ import base64
 
 from markupsafe import Markup
 
-from engine import DIVERSITY, EXTRACTORS, Option, Samples, Stage, Strategy, Sweep, visible, vote
+from engine import Sweep, vote
+from engine.extend import Stage, Strategy
+from engine.options import Option
+from engine.studies import DIVERSITY, EXTRACTORS, Samples
+from engine.vocabulary import visible
 from playground.components import controls, fields
 from playground.components.cards import bar, card, heading, note
 from playground.figures.canvas import Canvas, Figure, fitted

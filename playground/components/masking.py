@@ -2,7 +2,10 @@
 
 from markupsafe import Markup
 
-from engine import Automaton, Choice, Diagram, Language, Reliability, Validity, percent
+from engine import Choice
+from engine.constraints import Automaton, Diagram, Language, Validity
+from engine.samplers import percent
+from engine.studies import Reliability
 from playground.components import controls
 from playground.components.cards import bar, card, count, heading, note, tile
 from playground.components.strip import selecting, token_span
@@ -10,7 +13,7 @@ from playground.figures.automaton import MOST_NODES, Progress, automaton_figure,
 from playground.figures.canvas import blank
 from playground.markup import join, tag
 from playground.protocol import Lazy, View, ViewRequest
-from playground.runs import Run
+from playground.runs import StoredRun
 
 _SIGNS = {
     "valid": "✓ valid",
@@ -32,7 +35,7 @@ def legal_share(choice: Choice) -> float:
     return min(1.0, model.probs[row] / masked.probs[row]) if masked.probs[row] else 0.0
 
 
-def text(run: Run) -> Markup:
+def text(run: StoredRun) -> Markup:
     spans = []
     for position, choice in enumerate(run.trace.choices):
         shared = selecting(position)
@@ -57,7 +60,7 @@ def sign(validity: Validity) -> Markup:
     return tag("span", _SIGNS[validity.status], cls="good" if validity.status == "valid" else "bad")
 
 
-def tiles(run: Run, position: int) -> Markup:
+def tiles(run: StoredRun, position: int) -> Markup:
     choices, enforcement = run.trace.choices, run.trace.constraint
     model, masked = choices[position].table.columns[:2]
     validity = enforcement.validity if enforcement else None
@@ -77,7 +80,7 @@ def tiles(run: Run, position: int) -> Markup:
 
 
 def fill_position(
-    view: View, request: ViewRequest, run: Run, language: Language, position: int, whole: bool
+    view: View, request: ViewRequest, run: StoredRun, language: Language, position: int, whole: bool
 ) -> None:
     before, after = run.written(position), run.written(position + 1)
     panels = view.panels

@@ -6,23 +6,26 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from engine import Parting, Race, Speculative, Split, Step
+from engine import Step
+from engine.records import Split
+from engine.strategies import Speculative
+from engine.studies import Parting, Race
 from playground.components import controls
 from playground.components.cards import bar, card, count, note, tile
 from playground.components.rounds import ACCEPT, PHASES
 from playground.components.strip import token_span
 from playground.components.timeline import milliseconds
 from playground.markup import job, join, put, tag
-from playground.runs import Run
+from playground.runs import StoredRun
 
 _DEEPEST = 8
 
 
-def rounds_of(run: Run) -> list[Step]:
+def rounds_of(run: StoredRun) -> list[Step]:
     return [step for step in run.trace.steps if step.round is not None]
 
 
-def text(run: Run) -> Markup:
+def text(run: StoredRun) -> Markup:
     """The output, each token coloured by where it came from, and linked to its round."""
     spans, number = [], -1
     for step in run.trace.steps:
@@ -50,7 +53,7 @@ def text(run: Run) -> Markup:
     return join(spans, dead)
 
 
-def tiles(run: Run, race: Race | None, recorded: bool) -> Markup:
+def tiles(run: StoredRun, race: Race | None, recorded: bool) -> Markup:
     trace, written = run.trace, len(run.trace.choices)
     first = [
         tile(
@@ -90,7 +93,7 @@ def tiles(run: Run, race: Race | None, recorded: bool) -> Markup:
     )
 
 
-def _parted(run: Run, parting: Parting) -> Markup:
+def _parted(run: StoredRun, parting: Parting) -> Markup:
     strategy = run.trace.recipe.strategy
     assert isinstance(strategy, Speculative)
     gap, cause = "", "This rule does not keep the text."

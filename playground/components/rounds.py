@@ -5,7 +5,10 @@ from functools import cached_property
 
 from markupsafe import Markup
 
-from engine import DraftNode, Round, Speculative, Step, percent
+from engine import Step
+from engine.records import DraftNode, Round
+from engine.samplers import percent
+from engine.strategies import Speculative
 from playground.components import controls
 from playground.components.cards import card, count, heading, note, token
 from playground.figures.canvas import blank, plain
@@ -14,7 +17,7 @@ from playground.figures.tree import Box, Look, tree_figure
 from playground.markup import chart, join, put, slot, tag
 from playground.palette import Palette
 from playground.protocol import Lazy, View, ViewRequest
-from playground.runs import Run
+from playground.runs import StoredRun
 
 PHASES = ("draft", "verify", "accept")
 DRAFT, VERIFY, ACCEPT = range(len(PHASES))
@@ -45,7 +48,7 @@ def layout() -> Markup:
     return tag("div", columns, cls="wide-narrow")
 
 
-def fill_empty(view: View, run: Run) -> None:
+def fill_empty(view: View, run: StoredRun) -> None:
     why = "The text ended at its first token, so no round took place." if run.trace.finish else ""
     view.panels.update({name: join() for name in ("place", "tree-legend", "node", "guesses")})
     view.panels.update({"tree-head": heading("Candidate tree"), "tree-says": join(why)})
@@ -62,7 +65,7 @@ class RoundView:
 
     view: View
     request: ViewRequest
-    run: Run
+    run: StoredRun
     step: Step
     round: Round
     number: int  # among the rounds, from 0

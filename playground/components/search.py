@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from engine import Beam, Hypothesis, Search
+from engine.records import Hypothesis, Search
+from engine.strategies import Beam
 from playground.components.cards import note, table, token
 from playground.components.strip import token_span
 from playground.figures.canvas import Canvas, Figure, plain
 from playground.figures.tree import Box, Look, tree_figure
 from playground.markup import join, put, tag
-from playground.runs import Run
+from playground.runs import StoredRun
 
 _COLUMN = 140  # pixels
 _MARKS = {"live": "", "pruned": "✕", "finished": "■"}
@@ -20,8 +21,8 @@ _MARKS = {"live": "", "pruned": "✕", "finished": "■"}
 
 @dataclass
 class SearchView:
-    run: Run
-    greedy: Run | None
+    run: StoredRun
+    greedy: StoredRun | None
     searches: list[Search] = field(init=False)
 
     def __post_init__(self) -> None:

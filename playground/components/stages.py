@@ -8,17 +8,10 @@ from typing import cast
 import numpy as np
 from markupsafe import Markup
 
-from engine import (
-    Criterion,
-    DecodingError,
-    MissingLogits,
-    Outcome,
-    Piece,
-    Replay,
-    Table,
-    percent,
-    tabulate,
-)
+from engine import DecodingError, MissingLogits, Replay
+from engine.extend import Criterion, Outcome
+from engine.samplers import Table, percent, tabulate
+from engine.vocabulary import Piece
 from playground.components import controls, why
 from playground.components.cards import count, heading, note, token
 from playground.figures.canvas import Figure, blank
@@ -26,7 +19,7 @@ from playground.figures.columns import columns_figure
 from playground.figures.criterion import criterion_figure, readings_figure
 from playground.markup import job, join, put, tag
 from playground.protocol import Lazy, View, ViewRequest
-from playground.runs import Run, same_settings
+from playground.runs import StoredRun, same_settings
 
 _AROUND_THE_CUT = 4
 
@@ -35,7 +28,7 @@ _AROUND_THE_CUT = 4
 class StepView:
     view: View
     request: ViewRequest
-    run: Run
+    run: StoredRun
     replay: Replay
     position: int
     card: int  # the selected card, counting those that are switched off
@@ -51,16 +44,11 @@ class StepView:
         chain = self.replay.settings.chain
         if not (0 <= self.card < len(chain) and chain[self.card].enabled):
             return None
-        return self.leading + sum(stage.enabled for stage in chain[: self.card])
+        return self.masked + sum(stage.enabled for stage in chain[: self.card])
 
     @property
     def masked(self) -> bool:
         return self.replay.settings.constraint is not None
-
-    @property
-    def leading(self) -> bool:
-        """Whether a stage that has no card comes first."""
-        return self.masked or self.run.trace.model.top is not None
 
     def piece(self, id: int) -> Piece:
         return self.run.piece(id, self.replay.vocabulary)
@@ -113,8 +101,10 @@ class StepView:
 
     def _draw(self, table: Table, picked: int | None, as_logits: bool) -> None:
         written = self.run.trace.choices[self.position].token
-        own = self.replay.settings.strategy
-        verb = "best" if own.type == "greedy" else "drawn" if own.draws else "taken"
+        strategy = self.replay.settings.strategy
+        verb = "drawn" if strategy.draws else "taken"
+        if strategy.is_plain and strategy.takes_best:
+            verb = "best"
         marks = {written: "in the text", picked: verb}
         enabled = [i for i, stage in enumerate(self.replay.settings.chain) if stage.enabled]
         reasons = self._reasons(table)
@@ -129,7 +119,8 @@ class StepView:
                 None if id in reasons else job("force", position=self.position, token=id)
             ),
             reasons=reasons,
-            on_column=[None] * self.leading + [put(stage=index) for index in enabled],
+            on_column=[None] * (len(table.columns) - 1 - len(enabled))
+            + [put(stage=index) for index in enabled],
         )
         first, last = table.columns[0], table.columns[-1]
         scale = "A bar shows how near a logit is to the best of its column. " if as_logits else ""
@@ -233,7 +224,9 @@ class StepView:
     def _fill_readings(self) -> None:
         if self.selected is None:
             return
-        choices, column = self.run.trace.choices, self.selected + 1
+        # From the end, since the samplers' columns are always the last of a table.
+        later = self.replay.settings.chain[self.card :]
+        choices, column = self.run.trace.choices, -sum(stage.enabled for stage in later)
         tables = [choice.table for choice in choices]
         if self.changed:
             if not tabulate(self.replay.at(0), rows=1).columns[column].readings:

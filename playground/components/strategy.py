@@ -6,13 +6,21 @@ from typing import Any
 
 from markupsafe import Markup
 
-from engine import Drafter, Strategy
+from engine.extend import Drafter, Strategy
 from playground import examples
 from playground.components import controls, fields
 from playground.components.header import model_names
 from playground.markup import join, problem, tag
 
-ONE_TEXT = ("sample", "greedy", "backtrack", "contrastive_search", "contrastive_decoding")
+
+def plain() -> list[str]:
+    return [name for name, kind in Strategy.registry.items() if kind.model_construct().is_plain]
+
+
+def token_by_token() -> list[str]:
+    """The strategies whose steps need no view of their own. The plain ones come first."""
+    others = [name for name, kind in Strategy.registry.items() if kind.step_detail is None]
+    return list(dict.fromkeys([*plain(), *others]))
 
 
 def usual(kind: str, **changes: Any) -> dict[str, Any]:

@@ -7,16 +7,19 @@ from typing import Any
 
 from markupsafe import Markup
 
-from engine import Choice, Piece, common_length, percent, visible
+from engine import Choice
+from engine.models import common_length
+from engine.samplers import percent
+from engine.vocabulary import Piece, visible
 from playground.components import controls, terms
 from playground.components.cards import card, note
 from playground.figures.canvas import describe
 from playground.markup import job, join, put, slot, tag
 from playground.protocol import Lazy, View
-from playground.runs import Run
+from playground.runs import StoredRun
 
 _DARKEST_BITS = 8
-CursorAt = Callable[[Run, int], int]  # the cursor that shows an output position
+CursorAt = Callable[[StoredRun, int], int]  # the cursor that shows an output position
 
 
 def walker() -> Markup:
@@ -47,7 +50,7 @@ def layout() -> Markup:
     return card(text_slot(), steps(), slot("remarks"), slot("branches", "branches"))
 
 
-def fill(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
+def fill(view: View, run: StoredRun, branches: Sequence[StoredRun], outdated: bool) -> None:
     """The parts that do not depend on the cursor, for a run that is stepped through by token."""
     view.facts["count"] = len(run.trace.choices)
     view.panels["strip"] = Lazy(run.edition, lambda: _text(run))
@@ -56,8 +59,8 @@ def fill(view: View, run: Run, branches: Sequence[Run], outdated: bool) -> None:
 
 def fill_around(
     view: View,
-    run: Run,
-    branches: Sequence[Run],
+    run: StoredRun,
+    branches: Sequence[StoredRun],
     outdated: bool,
     cursor_at: CursorAt = lambda run, position: position,
 ) -> None:
@@ -84,12 +87,12 @@ def fill_around(
     view.panels["branches"] = Lazy((run.id, [branch.edition for branch in branches]), chips)
 
 
-def badge(run: Run) -> Markup | None:
+def badge(run: StoredRun) -> Markup | None:
     origin = "recorded example" if run.bundled else "opened file"
     return tag("span", origin, cls="badge") if run.recorded else None
 
 
-def as_read(run: Run) -> Markup | None:
+def as_read(run: StoredRun) -> Markup | None:
     """The text itself, where the strip must show some characters as their bytes."""
     pieces = (run.piece(token).data for token in run.trace.tokens)
     if all(data.decode(errors="ignore").encode() == data for data in pieces):
@@ -99,20 +102,20 @@ def as_read(run: Run) -> Markup | None:
     )
 
 
-def remarks(run: Run, outdated: bool, warnings: Sequence[str]) -> Markup:
+def remarks(run: StoredRun, outdated: bool, warnings: Sequence[str]) -> Markup:
     prompt = run.trace.recipe.prompt
     shown = prompt if len(prompt) <= 90 else prompt[:89] + "…"
     other = f"Written by {run.trace.model.name} for “{shown}”. Generate runs what is above."
     return join(map(note, dict.fromkeys([other] * outdated + [*warnings])))
 
 
-def _text(run: Run) -> Markup:
+def _text(run: StoredRun) -> Markup:
     dropped, choices = terms.abandoned(run), run.trace.choices
     tokens = (join(dropped.get(at), _token(run, at, choice)) for at, choice in enumerate(choices))
     return join(tokens, dropped.get(len(choices)))
 
 
-def _ending(run: Run) -> str | None:
+def _ending(run: StoredRun) -> str | None:
     trace = run.trace
     if run.stepped and trace.finish == "length":
         return "A new text, one token in." if len(trace.tokens) == 1 else None
@@ -121,7 +124,7 @@ def _ending(run: Run) -> str | None:
     return trace.finish_detail if trace.finish != "dead_end" else None
 
 
-def token_span(run: Run, token: int, cls: str, title: str, **attributes: Any) -> Markup:
+def token_span(run: StoredRun, token: int, cls: str, title: str, **attributes: Any) -> Markup:
     """A token as it reads in running text, with what cannot be read there made visible."""
     return _span(token, run.piece(token), cls, title, **attributes)
 
@@ -141,7 +144,7 @@ def _span(token: int, piece: Piece, cls: str, title: str, **attributes: Any) -> 
     return join(span, tag("br") if piece.data.endswith(b"\n") else None)
 
 
-def _token(run: Run, position: int, choice: Choice) -> Markup:
+def _token(run: StoredRun, position: int, choice: Choice) -> Markup:
     if choice.token is None:
         return tag("span", "dead end", cls="tok dead", **selecting(position))
     logprob = -math.inf if choice.logprob is None else choice.logprob
@@ -164,7 +167,9 @@ def selecting(position: int) -> dict[str, Any]:
     return {"data_action": put(cursor=position), "data_class": marks}
 
 
-def _branch(number: int, run: Run, others: Sequence[Run], cursor_at: CursorAt) -> Markup:
+def _branch(
+    number: int, run: StoredRun, others: Sequence[StoredRun], cursor_at: CursorAt
+) -> Markup:
     """Named by its words from where it parts from the nearest earlier branch."""
     tokens, recipe = run.trace.tokens, run.trace.recipe
     start = max((common_length(tokens, o.trace.tokens) for o in others), default=0)

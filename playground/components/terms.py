@@ -4,10 +4,11 @@ back.
 
 from markupsafe import Markup
 
-from engine import Choice, percent
+from engine import Choice
+from engine.samplers import percent
 from playground.components.cards import bar, heading, note, table, token
 from playground.markup import join, tag
-from playground.runs import Run
+from playground.runs import StoredRun
 
 
 def _cell(name: str, value: float | None) -> Markup:
@@ -24,7 +25,7 @@ def _cell(name: str, value: float | None) -> Markup:
     )
 
 
-def panel(run: Run, choice: Choice) -> Markup:
+def panel(run: StoredRun, choice: Choice) -> Markup:
     if (terms := choice.terms) is None:
         return join()
     rows = [
@@ -42,7 +43,7 @@ def panel(run: Run, choice: Choice) -> Markup:
     )
 
 
-def abandoned(run: Run) -> dict[int, list[Markup]]:
+def abandoned(run: StoredRun) -> dict[int, list[Markup]]:
     """By position, each branch that was taken back there, struck out."""
     found: dict[int, list[Markup]] = {}
     for step in run.trace.steps:

@@ -8,7 +8,7 @@ from playground.components.cards import card, heading, tile
 from playground.figures.passes import passes_figure
 from playground.markup import chart, join, slot, tag
 from playground.protocol import Lazy, View, ViewRequest
-from playground.runs import Run
+from playground.runs import StoredRun
 
 
 def layout() -> Markup:
@@ -31,7 +31,7 @@ def milliseconds(seconds: float | None) -> str:
     return f"{seconds * 1000:,.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.1f} ms"
 
 
-def fill(view: View, request: ViewRequest, run: Run) -> None:
+def fill(view: View, request: ViewRequest, run: StoredRun) -> None:
     trace = run.trace
     # Redrawing a second figure for every token would slow the run that it measures.
     if trace.finish is None:

@@ -5,11 +5,13 @@ import re
 
 from markupsafe import Markup
 
-from engine import Outcome, Vocabulary, why_not
+from engine import why_not
+from engine.extend import Outcome
+from engine.vocabulary import Vocabulary
 from playground.components import controls
 from playground.components.cards import token
 from playground.markup import job, join, put, slot, tag
-from playground.runs import Run
+from playground.runs import StoredRun
 
 _END_WORDS = {"end", "<end>", "eos", "<eos>", "end token", "the end token"}
 _SPELLED = {"·": " ", "↵": "\n", "⇥": "\t", "␍": "\r", "\\n": "\n", "\\t": "\t"}
@@ -27,7 +29,7 @@ def layout() -> Markup:
 
 
 def answer(
-    asked: str, outcome: Outcome, picked: int | None, run: Run, position: int
+    asked: str, outcome: Outcome, picked: int | None, run: StoredRun, position: int
 ) -> tuple[list[int], Markup]:
     """The tokens that `asked` may mean, and a line on each."""
     if not asked:
@@ -49,7 +51,7 @@ def answer(
 
 
 def _meanings(
-    asked: str, run: Run, vocabulary: Vocabulary | None, width: int
+    asked: str, run: StoredRun, vocabulary: Vocabulary | None, width: int
 ) -> tuple[list[int], str]:
     if by_id := re.fullmatch(r"#([0-9]+)", asked.strip()):
         known = int(by_id[1]) < width

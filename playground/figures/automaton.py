@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from engine import Diagram, Edge, Walk
+from engine.constraints import Diagram, Edge, Walk
 from playground.figures.canvas import (
     CHARACTER,
     MONO,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from engine import Search
+from engine.records import Search
 from playground.figures.canvas import Canvas, Figure, Lines
 
 

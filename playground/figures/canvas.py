@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-from engine import Piece
+from engine.vocabulary import Piece
 from playground.palette import Palette
 
 Figure = dict[str, Any]

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from engine import Column, Piece, Table, percent
+from engine.samplers import Column, Table, percent
+from engine.vocabulary import Piece
 from playground.figures.canvas import (
     CHARACTER,
     MONO,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from engine import Criterion, Piece
+from engine.extend import Criterion
+from engine.vocabulary import Piece
 from playground.figures.canvas import MONO, Canvas, Figure, blank, fitted, plain
 
 _HEIGHT = 180

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine import Choice, Piece, Summary, percent
+from engine import Choice
+from engine.samplers import percent
+from engine.studies import Summary
+from engine.vocabulary import Piece
 from playground.figures.canvas import (
     CHARACTER,
     MONO,

@@ -24,19 +24,19 @@ def mask_figure(canvas: Canvas, boxes: Sequence[Box], selected: int | None) -> F
     cells.trace["marker"]["cornerradius"] = 2 if cell > 8 else 0
     heads.add(left - 3, 8, "text", colours.muted)
     heads.add(max(first, left + 32) - 3, 8, "the tree's nodes", colours.muted)
-    sees: list[set[int]] = []
+    visible_slots: list[set[int]] = []
     lights = {}
     for index, box in enumerate(boxes):
-        sees.append({index, *(sees[box.parent] if index else ())})
+        visible_slots.append({index, *(visible_slots[box.parent] if index else ())})
         y, lit = _TOP + (index + 0.5) * cell, colours.ink if index == selected else colours.rest
         if labelled:
             names.add(left - 4, y, fitted(box.label, _LABEL), colours.ink)
-            for other in set(range(count)) - sees[index]:
+            for other in set(range(count)) - visible_slots[index]:
                 cells.add(first + other * cell, y, size, size, colours.page)
         else:
             cells.add(first, y, count * cell, size, colours.page)
         cells.add(left, y, 1.5 * cell, size, lit)
-        for other in sees[index]:
+        for other in visible_slots[index]:
             look = boxes[other].look
             cells.add(
                 first + other * cell, y, size, size, look.line if look and other == index else lit

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine import Pass
+from engine.records import Pass
 from playground.figures.canvas import Canvas, Figure, blank
 
 

@@ -4,7 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from engine import Point, RuleName, Tally, percent
+from engine.samplers import percent
+from engine.strategies import RuleName
+from engine.studies import Point, Tally
 from playground.figures.canvas import (
     CHARACTER,
     MONO,

@@ -2,21 +2,17 @@
 
 import csv
 import io
+import os
 import pprint
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from engine import (
-    LIMITS,
-    DecodingError,
-    Trace,
-    as_text,
-    decoded,
-    known_version,
-    parse_json,
-    problems,
-)
+from engine import LIMITS, DecodingError, Trace, __version__, problems
+from engine.files import decoded, parse_json
+from engine.options import Option
+from engine.records import TOKEN_COLUMNS, known_version, token_rows
+from engine.studies import as_text
 
 
 def traces_json(traces: Sequence[Trace]) -> str:
@@ -40,48 +36,33 @@ def read_traces(data: bytes) -> list[Trace]:
         except ValidationError as error:
             field, message = problems(error)[0]
             raise DecodingError(f"The trace cannot be opened. At {field}: {message}") from None
-        named = {token for step in trace.steps for token in step.named}
-        written = [choice.token for choice in trace.choices if choice.token is not None]
-        if not trace.steps or written != trace.tokens or not named <= trace.pieces.keys():
-            raise DecodingError("The trace is damaged: its steps do not spell its tokens.")
-        kind, own = trace.recipe.strategy.type, trace.steps[len(trace.recipe.prefix) :]
-        if any(
-            bool(s.search) != (kind == "beam") or (s.round and kind != "speculative") for s in own
-        ):
+        trace.check()
+        if not trace.steps:
+            raise DecodingError("The trace holds no steps, so there is nothing to show.")
+        if not _has_its_strategys_steps(trace):
             raise DecodingError("The trace is damaged: its steps are not those of its strategy.")
         traces.append(trace)
     return traces
 
 
+def _has_its_strategys_steps(trace: Trace) -> bool:
+    kind, chosen = trace.recipe.strategy.step_detail, trace.steps[len(trace.recipe.prefix) :]
+    if kind is None:
+        return True
+    # A draft needs a token to start from, so there the first step is a plain one.
+    return all(isinstance(step.detail, kind) for step in chosen[1 if kind.verifies_draft else 0 :])
+
+
 def steps_csv(traces: Sequence[Trace]) -> str:
     """A row for each token of each run. From `prob` on, the columns are after the samplers."""
     file = io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(
-        [
-            "run",
-            "position",
-            "id",
-            "token",
-            "bytes",
-            "forced",
-            "logprob",
-            "rank",
-            "prob",
-            "kept",
-            "entropy_bits",
-            "approximate",
-        ]
-    )
+    columns = ["run", *("bytes" if name == "text" else name for name in TOKEN_COLUMNS)]
+    writer = csv.DictWriter(file, columns, extrasaction="ignore")
+    writer.writeheader()
     for number, trace in enumerate(traces, 1):
-        for position, choice in enumerate(trace.choices):
-            if choice.token is not None:
-                piece, table = trace.pieces[choice.token], choice.table
-                token = (choice.token, as_text(piece.label), f"0x{piece.hex}", choice.forced)
-                model = (choice.logprob, table.ranks[table.tokens.index(choice.token)])
-                last = table.columns[-1]
-                after = (choice.prob, last.kept, last.entropy, last.approximate)
-                writer.writerow([number, position, *token, *model, *after])
+        for row in token_rows(trace.choices, trace.pieces):
+            token = {"token": as_text(row["token"]), "bytes": f"0x{trace.pieces[row['id']].hex}"}
+            writer.writerow({**row, **token, "run": number})
     return file.getvalue()
 
 
@@ -91,15 +72,46 @@ def snippet(traces: Sequence[Trace]) -> str:
     for recipe, trace in zip(recipes, traces, strict=True):
         if trace.finish == "cancelled":
             recipe["max_tokens"] = max(1, len(trace.tokens), len(trace.recipe.prefix))
-    servers = [
-        {"name": name, "model": "ITS TOKENIZER", "url": "http://ITS-ADDRESS", "top": top}
-        for name, top in {trace.model.name: trace.model.top for trace in traces}.items()
-        if top
+    names, setup, settings = ["Engine"], [], ""
+    if served := next((trace.model for trace in traces if trace.model.top), None):
+        server = {
+            "name": served.name,
+            "model": "ITS TOKENIZER",
+            "url": "http://ITS-ADDRESS",
+            "top": served.top,
+        }
+        names.append("Server")
+        setup.append(f"server = Server(**{server!r})  # fill these in")
+        settings = "servers=[server]"
+    if plugins := sorted({kind for trace in traces for kind in _plugin_types(trace.recipe)}):
+        setup.append(f"# These come from plug-ins: {plugins!r}. Load each file first:")
+        setup.append('# from engine import load_plugin; load_plugin("ITS FILE.py")')
+    lines = [
+        *_installation(),
+        f"from engine import {', '.join(names)}",
+        "",
+        *setup,
+        f"recipes = {pprint.pformat(recipes, width=88, sort_dicts=False)}",
+        f"for trace in Engine({settings}).compare(recipes):",
+        "    print(trace.text)",
     ]
-    return (
-        f"from engine import Engine{', Server' * bool(servers)}\n\n"
-        + "".join(f"server = Server(**{server!r})  # fill these in\n" for server in servers[:1])
-        + f"recipes = {pprint.pformat(recipes, width=88, sort_dicts=False)}\n"
-        f"for trace in Engine({'servers=[server]' * bool(servers)}).compare(recipes):\n"
-        "    print(trace.text)\n"
-    )
+    return "\n".join(lines) + "\n"
+
+
+def _installation() -> list[str]:
+    space = os.environ.get("SPACE_ID")
+    source = f"https://huggingface.co/spaces/{space}" if space else "the project's repository"
+    return [
+        f"# `engine` is part of Decoding Playground {__version__}, for Python 3.11 or newer.",
+        f"# It is not on PyPI. Clone {source}, and in that folder run:",
+        "#     pip install .",
+    ]
+
+
+def _plugin_types(option: object) -> Iterator[str]:
+    """Those in a recipe, at any depth."""
+    if isinstance(option, Option) and not option.is_built_in():
+        yield option.type
+    if isinstance(option, BaseModel | tuple):
+        for inner in vars(option).values() if isinstance(option, BaseModel) else option:
+            yield from _plugin_types(inner)

@@ -7,7 +7,10 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from engine import LIMITS, DecodingError, Frozen, Recipe, known_version, parse_json
+from engine import LIMITS, DecodingError, Recipe
+from engine.extend import Frozen
+from engine.files import parse_json
+from engine.records import known_version
 
 _LONGEST = 100_000  # characters; browsers and chat programs cut longer addresses
 

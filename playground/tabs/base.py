@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 from markupsafe import Markup
 from pydantic import Field, ValidationError
 
-from engine import DecodingError, Engine, Frozen, Recipe, Vocabulary, problems
+from engine import DecodingError, Engine, Recipe, problems
+from engine.extend import Frozen
+from engine.vocabulary import Vocabulary
 from playground.components import controls
 from playground.markup import Action, job
 from playground.protocol import State, View, ViewRequest
-from playground.runs import Run, Runs, same_settings
-from playground.tasks import Order, Task
+from playground.runs import Runs, StoredRun, same_settings
+from playground.tasks import RunRequest, Task
 
 _CONTEXT = ("model", "prompt", "chat", "system")  # the fields that decide the first logits
 
@@ -49,14 +51,14 @@ class Tab(ABC):
     def recipe(self, state: State, **changes: Any) -> Recipe:
         return Recipe.model_validate({**state.recipe, **self.own_fields(state), **changes})
 
-    def adopt(self, run: Run) -> dict[str, Any] | None:
+    def adopt(self, run: StoredRun) -> dict[str, Any] | None:
         """The changes to this tab's state that show `run`, if it can show it."""
         return None
 
-    def on_show(self, state: State) -> list[Run]:
+    def on_show(self, state: State) -> list[StoredRun]:
         return [self.shown(state)]
 
-    def showing(self, runs: Sequence[Run], own: Mapping[str, object]) -> Action | None:
+    def showing(self, runs: Sequence[StoredRun], own: Mapping[str, object]) -> Action | None:
         """The action that shows `runs` in this tab, with `own` state, if it can show them."""
         if len(runs) != 1 or (adopted := self.adopt(run := runs[0])) is None:
             return None
@@ -68,7 +70,7 @@ class Tab(ABC):
             "push": [f"tabs.{self.name}.branches", run.id],
         }
 
-    def opened(self, runs: Sequence[Run], own: Mapping[str, object]) -> Action | None:
+    def opened(self, runs: Sequence[StoredRun], own: Mapping[str, object]) -> Action | None:
         """`showing`, with the prompt and the other shared settings of the first run."""
         if (action := self.showing(runs, own)) is not None:
             recipe = runs[0].trace.recipe
@@ -82,10 +84,10 @@ class Tab(ABC):
         """`ui`, checked, if it names no run of this server: a link can then carry it as it is."""
         return None
 
-    def branches(self, state: State) -> list[Run]:
+    def branches(self, state: State) -> list[StoredRun]:
         return [run for id in state.ui.get("branches", ()) if (run := self.runs.get(id))]
 
-    def rerun_button(self, view: View, state: State, run: Run) -> Markup | None:
+    def rerun_button(self, view: View, state: State, run: StoredRun) -> Markup | None:
         """For a tab in which a changed setting needs a new run."""
         was, tried = run.trace.recipe, {name: state.recipe.get(name) for name in ("chain", "seed")}
         try:
@@ -98,19 +100,19 @@ class Tab(ABC):
             None if same else controls.button("Run the new settings", job("generate"), cls="redraw")
         )
 
-    def shown(self, state: State) -> Run:
+    def shown(self, state: State) -> StoredRun:
         if (run := self.runs.get(str(state.ui.get("run")))) is None:
             raise DecodingError("The server no longer holds this run. Generate makes it again.")
         return run
 
-    def vocabulary(self, run: Run) -> Vocabulary | None:
-        card = self.engine.shelf.card_at_hand(run.trace.recipe.model)
+    def vocabulary(self, run: StoredRun) -> Vocabulary | None:
+        card = self.engine.registry.loaded_spec(run.trace.recipe.model)
         return card.vocabulary if card else None
 
     def jobs(self) -> dict[str, Callable[[Task], None]]:
         """The work on the model that this tab offers, by name."""
         return {
-            "generate": lambda task: task.make(Order(self.recipe(task.request))),
+            "generate": lambda task: task.make(RunRequest(self.recipe(task.request))),
             "step": lambda task: task.make(self.step(task.request)),
             "more": self._more,
             "rebuild": self._rebuild,
@@ -131,14 +133,14 @@ class Tab(ABC):
         kept, forces = run.trace.tokens[: request.position], request.name == "force"
         recipe = self.recipe(request, **context(run), prefix=kept + [request.token] * forces)
         length = max(recipe.max_tokens, len(run.trace.choices))
-        task.make(Order(recipe.replace(max_tokens=length), len(kept), run, forces=forces))
+        task.make(RunRequest(recipe.replace(max_tokens=length), len(kept), run, forces=forces))
 
     def work(self, task: Task) -> None:
         if (work := self.jobs().get(task.request.name)) is None:
             raise DecodingError("There is no such job.")
         work(task)
 
-    def step(self, state: State) -> Order:
+    def step(self, state: State) -> RunRequest:
         """One more token; or the first, when the run has ended or the prompt is another."""
         recipe, run = self.recipe(state), self.runs.get(str(state.ui.get("run")))
         if (
@@ -147,21 +149,21 @@ class Tab(ABC):
             or is_outdated(run, state)
             or recipe.constraint != run.trace.recipe.constraint
         ):
-            return Order(recipe.replace(max_tokens=1), stepped=True)
+            return RunRequest(recipe.replace(max_tokens=1), stepped=True)
         return replace(self.onward(state, run, 1), stepped=True)
 
-    def onward(self, state: State, run: Run, count: int) -> Order:
+    def onward(self, state: State, run: StoredRun, count: int) -> RunRequest:
         tokens = run.trace.tokens
         recipe = self.recipe(state, **context(run), prefix=tokens, max_tokens=len(tokens) + count)
-        return Order(recipe, len(tokens), run, extends=same_settings(run.trace.recipe, recipe))
+        return RunRequest(recipe, len(tokens), run, extends=same_settings(run.trace.recipe, recipe))
 
 
-def context(run: Run) -> dict[str, Any]:
+def context(run: StoredRun) -> dict[str, Any]:
     """What a run that goes on from this one must keep."""
     return {name: getattr(run.trace.recipe, name) for name in (*_CONTEXT, "constraint")}
 
 
-def is_outdated(run: Run, state: State) -> bool:
+def is_outdated(run: StoredRun, state: State) -> bool:
     """Whether the page now holds another prompt or model than the run had."""
     was = run.trace.recipe
     return any(

@@ -15,7 +15,7 @@ from playground.figures.beams import overview_figure
 from playground.figures.canvas import blank
 from playground.markup import chart, join, put, slot, tag
 from playground.protocol import Lazy, State, View, ViewRequest
-from playground.runs import Run, same_settings
+from playground.runs import StoredRun, same_settings
 from playground.tabs.base import Tab, TabState, context, is_outdated
 from playground.tasks import Task
 
@@ -42,7 +42,7 @@ class BeamTab(Tab):
     def own_fields(self, state: State) -> dict[str, Any]:
         return {name: state.ui.get(name) for name in ("strategy", "constraint")}
 
-    def adopt(self, run: Run) -> dict[str, Any] | None:
+    def adopt(self, run: StoredRun) -> dict[str, Any] | None:
         given = run.trace.recipe.model_dump(mode="json", include={"strategy", "constraint"})
         return {**given, "cursor": _NEWEST} if given["strategy"]["type"] == "beam" else None
 

@@ -1,4 +1,4 @@
-"""The Compare tab: several ways to decode one prompt, with the same luck."""
+"""The Compare tab: several ways to decode one prompt, with the same seed."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,21 +9,15 @@ from typing import Any
 from markupsafe import Markup
 from pydantic import ValidationError
 
-from engine import (
-    LIMITS,
-    DecodingError,
-    Engine,
-    Recipe,
-    problems,
-)
+from engine import LIMITS, DecodingError, Engine, Recipe, problems
 from playground import examples
-from playground.components import controls, foreign, lanes, many, strip
+from playground.components import controls, interop, lanes, many, strip
 from playground.components.cards import card, heading
 from playground.components.lanes import Lane
 from playground.figures.lanes import lanes_figure
 from playground.markup import Action, chart, job, join, problem, slot, tag
 from playground.protocol import Lazy, State, View, ViewRequest
-from playground.runs import Run, Runs, same_settings
+from playground.runs import Runs, StoredRun, same_settings
 from playground.tabs import compare_studies
 from playground.tabs.base import Tab, is_outdated
 from playground.tabs.compare_state import CompareState, EngineName, Kept
@@ -85,7 +79,7 @@ class CompareTab(Tab):
             slot("lane", "chain"),
         ]
         main = [
-            foreign.layout(),
+            interop.layout(),
             slot("lanes", "lanes"),
             card(
                 strip.steps(),
@@ -121,9 +115,9 @@ class CompareTab(Tab):
         if ui.pasting:
             chosen = recipes[ui.selected]
             panels["pasted"] = Lazy(
-                (ui.pasted, ui.read_as), lambda: foreign.pasted(ui.pasted, ui.read_as)
+                (ui.pasted, ui.read_as), lambda: interop.pasted(ui.pasted, ui.read_as)
             )
-            panels["exported"] = foreign.exported(chosen, ui.export) if chosen else join()
+            panels["exported"] = interop.exported(chosen, ui.export) if chosen else join()
         compare_studies.fill(view, request, ui, self.runs)
         runs = self.on_show(request)
         same = len(runs) == len(recipes) and all(
@@ -139,7 +133,7 @@ class CompareTab(Tab):
         self._fill_runs(view, request, ui, runs)
 
     def _fill_runs(
-        self, view: View, request: ViewRequest, ui: CompareState, runs: Sequence[Run]
+        self, view: View, request: ViewRequest, ui: CompareState, runs: Sequence[StoredRun]
     ) -> None:
         panels, edition, parts_at = view.panels, [run.edition for run in runs], lanes.parting(runs)
         names = [
@@ -185,17 +179,17 @@ class CompareTab(Tab):
             ),
         )
 
-    def _opener(self, run: Run) -> Action:
+    def _opener(self, run: StoredRun) -> Action:
         return next(action for tab in self.homes if (action := tab.showing([run], {})))
 
-    def on_show(self, state: State) -> list[Run]:
+    def on_show(self, state: State) -> list[StoredRun]:
         ids = CompareState.model_validate(state.ui).runs
         runs = [run for id in ids if (run := self.runs.get(id))]
         if not runs or len(runs) < len(ids):
             raise DecodingError("The server no longer holds these runs. Generate makes them again.")
         return runs
 
-    def showing(self, runs: Sequence[Run], own: Mapping[str, Any]) -> Action:
+    def showing(self, runs: Sequence[StoredRun], own: Mapping[str, Any]) -> Action:
         names = chained(own.get("names", ()), repeat(""))
         given = [
             lanes.lane_of(run.trace.recipe.model_dump(mode="json"), next(names)) for run in runs
@@ -232,7 +226,7 @@ class CompareTab(Tab):
 
     def _make(
         self, task: Task, ui: CompareState, recipes: Sequence[Recipe], **own: int
-    ) -> list[Run]:
+    ) -> list[StoredRun]:
         together = {self.runs.new_id(): recipe for recipe in recipes}
         changes = {**own, "runs": list(together), "names": [lane.name for lane in ui.lanes]}
         task.make_together(together, changes, stepped=task.request.name == "step")

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from engine import Frozen
+from engine.extend import Frozen
 from playground.components import many
 from playground.components.lanes import Lane
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import ValidationError
 
-from engine import DecodingError, Recipe, Samples, Sweep, problems, samples, varied
+from engine import DecodingError, Recipe, Sweep, problems, samples, varied
+from engine.studies import Samples
 from playground.components import lanes, many
 from playground.components.cards import note
 from playground.figures.canvas import blank

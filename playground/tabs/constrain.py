@@ -8,24 +8,17 @@ from typing import Any
 from markupsafe import Markup
 from pydantic import ValidationError
 
-from engine import (
-    Constraint,
-    DecodingError,
-    Frozen,
-    Recipe,
-    Reliability,
-    Validity,
-    problems,
-    reliability,
-    unconstrained,
-)
+from engine import DecodingError, Recipe, problems, reliability
+from engine.constraints import Constraint, Validity
+from engine.extend import Frozen
+from engine.studies import Reliability, unconstrained
 from playground import examples
 from playground.components import chain, constraint, controls, masking, strip, why
 from playground.components.cards import card, heading, note
 from playground.components.constraint import Form
 from playground.markup import chart, job, join, slot, tag
 from playground.protocol import Lazy, State, View, ViewRequest
-from playground.runs import Run
+from playground.runs import StoredRun
 from playground.tabs.base import is_outdated
 from playground.tabs.stepwise import StepwiseState, StepwiseTab
 from playground.tasks import Task
@@ -76,7 +69,7 @@ class ConstrainTab(StepwiseTab):
             "constraint": Form.model_validate(state.ui.get("form")).constraint(),
         }
 
-    def adopt(self, run: Run) -> dict[str, Any] | None:
+    def adopt(self, run: StoredRun) -> dict[str, Any] | None:
         if (rule := run.trace.recipe.constraint) is None:
             return None
         form = {
@@ -192,7 +185,7 @@ class ConstrainTab(StepwiseTab):
         task.changes = {**task.changes, "free": Free(key=_key(recipe), **dict(free)).model_dump()}
 
 
-def _fill_comparisons(view: View, ui: ConstrainState, run: Run) -> None:
+def _fill_comparisons(view: View, ui: ConstrainState, run: StoredRun) -> None:
     free = ui.free if ui.free and ui.free.key == _key(run.trace.recipe) else None
     view.panels["free-head"] = heading(
         "The same seed, unconstrained", tag("b", masking.sign(free.validity)) if free else None

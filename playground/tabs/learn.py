@@ -6,14 +6,15 @@ from typing import Any
 from markupsafe import Markup
 from pydantic import Field, field_validator
 
-from engine import DecodingError, Engine, Frozen
+from engine import DecodingError, Engine
+from engine.extend import Frozen
 from playground.components import blackboard, chain, controls, lesson, strip
 from playground.components.cards import card
 from playground.figures.canvas import blank
 from playground.lessons import Case, lessons
 from playground.markup import Action, chart, join, problem, put, slot, tag
 from playground.protocol import State, View, ViewRequest
-from playground.runs import Run, Runs
+from playground.runs import Runs, StoredRun
 from playground.tabs.base import Tab
 from playground.tasks import Task
 
@@ -145,7 +146,7 @@ class LearnTab(Tab):
         ]
         return join(tag("div", contents, cls="side"), tag("div", main, cls="main"))
 
-    def _case(self, ui: LearnState) -> tuple[Case, list[Run]]:
+    def _case(self, ui: LearnState) -> tuple[Case, list[StoredRun]]:
         if ui.lesson == BLACKBOARD:
             raise DecodingError("The blackboard has no run. Its figure and a link can be saved.")
         taught = lessons()[ui.lesson]
@@ -153,7 +154,7 @@ class LearnTab(Tab):
         runs = [run for take in taught.takes(number) if (run := self.runs.get(take.id))]
         return taught.cases[number], runs
 
-    def on_show(self, state: State) -> list[Run]:
+    def on_show(self, state: State) -> list[StoredRun]:
         return self._case(LearnState.model_validate(state.ui))[1]
 
     def portable(self, ui: Mapping[str, Any]) -> dict[str, Any]:
@@ -181,7 +182,13 @@ class LearnTab(Tab):
             self._fill_words(view, ui, case, runs[0], opener)
 
     def _borrow(
-        self, view: View, request: ViewRequest, ui: LearnState, case: Case, run: Run, opener: Action
+        self,
+        view: View,
+        request: ViewRequest,
+        ui: LearnState,
+        case: Case,
+        run: StoredRun,
+        opener: Action,
     ) -> None:
         """Have the case's own tab draw the state that `opener` would give it."""
         home = self.homes[case.tab]
@@ -219,7 +226,9 @@ class LearnTab(Tab):
                 {name: join() for name in ("strip", *_ABOVE, *_BELOW) if name not in wanted}
             )
 
-    def _fill_words(self, view: View, ui: LearnState, case: Case, run: Run, opener: Action) -> None:
+    def _fill_words(
+        self, view: View, ui: LearnState, case: Case, run: StoredRun, opener: Action
+    ) -> None:
         taught, order = lessons()[ui.lesson], [*lessons(), BLACKBOARD]
         number = order.index(ui.lesson) + 1
         after = order[number]

@@ -6,19 +6,10 @@ from typing import Any, Literal
 from markupsafe import Markup
 from pydantic import Field
 
-from engine import (
-    DecodingError,
-    Engine,
-    Frozen,
-    Point,
-    Race,
-    RuleName,
-    Speculative,
-    Tally,
-    budget_curve,
-    race,
-    tally,
-)
+from engine import DecodingError, Engine, budget_curve, race, tally
+from engine.extend import Frozen
+from engine.strategies import RuleName, Speculative
+from engine.studies import Point, Race, Tally
 from playground import examples
 from playground.components import chain, controls, drafter, payoff, rounds, strategy, strip
 from playground.components.cards import card, heading
@@ -28,9 +19,9 @@ from playground.figures.canvas import blank
 from playground.figures.studies import budget_figure, tally_figure
 from playground.markup import chart, job, join, slot, tag
 from playground.protocol import Lazy, State, View, ViewRequest
-from playground.runs import Run, Runs, same_settings
+from playground.runs import Runs, StoredRun, same_settings
 from playground.tabs.base import Tab, TabState, context, is_outdated
-from playground.tasks import Order, Task
+from playground.tasks import RunRequest, Task
 
 
 class Raced(Frozen):
@@ -101,7 +92,7 @@ class SpeculateTab(Tab):
             "constraint": ui.constraint,
         }
 
-    def adopt(self, run: Run) -> dict[str, Any] | None:
+    def adopt(self, run: StoredRun) -> dict[str, Any] | None:
         given = run.trace.recipe.model_dump(mode="json")
         if (own := given["strategy"])["type"] != "speculative":
             return None
@@ -188,7 +179,7 @@ class SpeculateTab(Tab):
         view.panels["split"] = payoff.time_split(steps, step)
         return None
 
-    def _legend(self, view: View, request: ViewRequest, run: Run) -> Markup:
+    def _legend(self, view: View, request: ViewRequest, run: StoredRun) -> Markup:
         if button := self.rerun_button(view, request, run):
             return button
         drafted, own = (
@@ -199,7 +190,7 @@ class SpeculateTab(Tab):
 
     def jobs(self) -> dict[str, Callable[[Task], None]]:
         return {
-            "generate": lambda task: task.make(Order(self.recipe(task.request), place=ACCEPT)),
+            "generate": lambda task: task.make(RunRequest(self.recipe(task.request), place=ACCEPT)),
             "step": lambda task: task.make(self.step(task.request)),
             "more": self._more,
             "curve": self._curve,
@@ -213,9 +204,9 @@ class SpeculateTab(Tab):
         more = self.recipe(task.request, **context(run)).max_tokens
         recipe = run.trace.recipe.replace(max_tokens=len(run.trace.tokens) + more)
         last = len(PHASES) * max(0, len(payoff.rounds_of(run)) - 1) + ACCEPT
-        task.make(Order(recipe, parent=run, extends=True, place=last))
+        task.make(RunRequest(recipe, parent=run, extends=True, place=last))
 
-    def step(self, state: State) -> Order:
+    def step(self, state: State) -> RunRequest:
         """One more round; or the first, when the run has ended or the settings are others."""
         recipe, run = self.recipe(state), self.runs.get(str(state.ui.get("run")))
         if (
@@ -224,9 +215,9 @@ class SpeculateTab(Tab):
             or is_outdated(run, state)
             or not same_settings(run.trace.recipe, recipe)
         ):
-            return Order(recipe, stepped=True, steps=2, place=ACCEPT)
+            return RunRequest(recipe, stepped=True, steps=2, place=ACCEPT)
         place = len(PHASES) * len(payoff.rounds_of(run)) + ACCEPT
-        return Order(
+        return RunRequest(
             run.trace.recipe,
             parent=run,
             extends=True,
@@ -241,7 +232,7 @@ class SpeculateTab(Tab):
         about = f"Measured here: {short_name(recipe.model)}, drafter “{kind}”."
         task.changes = {"curve": Curve(about=about, points=tuple(points)).model_dump()}
 
-    def _with_rounds(self, state: State) -> Run:
+    def _with_rounds(self, state: State) -> StoredRun:
         if not payoff.rounds_of(run := self.shown(state)):
             raise DecodingError("This run has no round. Generate a longer text first.")
         return run
@@ -272,7 +263,7 @@ class SpeculateTab(Tab):
         task.changes = {"tally": Tallied(about=about, result=counted).model_dump()}
 
 
-def _opening_cursor(run: Run, position: int) -> int:
+def _opening_cursor(run: StoredRun, position: int) -> int:
     """The round that wrote the token at `position`."""
     earlier = sum(step.position <= position for step in payoff.rounds_of(run))
     return len(PHASES) * max(0, earlier - 1) + ACCEPT

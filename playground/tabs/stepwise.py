@@ -10,7 +10,7 @@ from playground.components import controls, stages, strategy, terms
 from playground.components.cards import card, note
 from playground.markup import job, join, slot, tag
 from playground.protocol import State, View, ViewRequest
-from playground.runs import Run
+from playground.runs import StoredRun
 from playground.tabs.base import Tab, TabState
 
 _ROWS = (11, 25, 50, 100)
@@ -29,10 +29,10 @@ class StepwiseTab(Tab):
     def own_fields(self, state: State) -> dict[str, Any]:
         return {"strategy": state.ui.get("strategy")}
 
-    def adopt(self, run: Run) -> dict[str, Any] | None:
+    def adopt(self, run: StoredRun) -> dict[str, Any] | None:
         own = run.trace.recipe.strategy
-        if own.type not in strategy.ONE_TEXT:  # its tokens can still be walked
-            return {"strategy": {"type": "greedy" if own.type == "beam" else "sample"}}
+        if own.step_detail:  # its tokens can still be walked
+            return {"strategy": {"type": "sample" if own.draws else "greedy"}}
         return {"strategy": own.model_dump(mode="json")}
 
     def terms(self) -> Markup:
@@ -48,7 +48,7 @@ class StepwiseTab(Tab):
         ]
 
     def fill_step(
-        self, view: View, request: ViewRequest, ui: StepwiseState, run: Run, legend: Markup
+        self, view: View, request: ViewRequest, ui: StepwiseState, run: StoredRun, legend: Markup
     ) -> None:
         """`legend` stands under the text while the page's settings are those of the run."""
         trace = run.trace
@@ -63,12 +63,12 @@ class StepwiseTab(Tab):
             raise DecodingError("It took back every token that it tried. Generate makes a new run.")
         # Stored logits cannot say what a strategy with other means, or other logits, would take.
         pair = (trace.recipe.strategy, settings.strategy)
-        if pair[0] != pair[1] and not all(each.type in ("sample", "greedy") for each in pair):
+        if pair[0] != pair[1] and not all(each.is_plain for each in pair):
             settings = settings.replace(strategy=pair[0])
             legend = controls.button("Run the new settings", job("generate"), cls="redraw")
         if not request.slow:
             view.panels["strategy"] = strategy.editor(
-                "ui.strategy", ui.strategy, strategy.ONE_TEXT, self.models
+                "ui.strategy", ui.strategy, strategy.token_by_token(), self.models
             )
             view.panels["terms"] = terms.panel(run, trace.choices[position])
             view.facts["terms"] = trace.choices[position].terms is not None
@@ -82,7 +82,7 @@ class StepwiseTab(Tab):
         except MissingLogits:
             # Loading a model just to redraw what is already recorded would be a surprise.
             wanted = step.changed or ui.cut or ui.why or ui.rows != _ROWS[0]
-            model, offered = trace.recipe.model, self.engine.shelf.offered
+            model, offered = trace.recipe.model, self.engine.registry.offered
             can = offered is None or model in offered
             if can and self.engine.metered and trace.model.top is None:
                 fetch = controls.button("Fetch them, with one GPU call", job("rebuild"), cls="link")

@@ -31,7 +31,7 @@ def test_the_page_asks_no_other_host_and_listens_on_loopback(browser, site):
 def test_a_waiting_visitor_sees_their_place_and_a_closed_tab_makes_room(visit, site, monkeypatch):
     first, second = visit(site.url), visit(site.url)
     second.wait_for_model()
-    model, writing = site.engine.shelf.model(site.models[0]), threading.Event()
+    model, writing = site.engine.registry.model(site.models[0]), threading.Event()
     grow, passes = model.grow, []
 
     def slow(requests):
@@ -39,7 +39,7 @@ def test_a_waiting_visitor_sees_their_place_and_a_closed_tab_makes_room(visit, s
         passes.append(time.sleep(0.5))
         return grow(requests)
 
-    monkeypatch.setattr(model, "grow", slow)
+    monkeypatch.setattr(model, "forward", slow)
     monkeypatch.setattr(LIMITS, "running_jobs", 1)
     first.option("Length, in tokens", "200")
     second.option("Length, in tokens", "2")

@@ -3,7 +3,8 @@ import pytest
 from playwright.sync_api import expect
 from scipy.special import softmax
 
-from engine import ASSETS, percent
+from engine.assets import ASSETS
+from engine.samplers import percent
 from tests.browser import driver
 
 CHAIN = [{"type": "temperature", "value": 0.8}, {"type": "top_p", "p": 0.9}]

@@ -1,7 +1,9 @@
 import pytest
 from hypothesis import settings
 
-from engine import Engine, Stage, Vocabulary
+from engine import Engine
+from engine.extend import Stage
+from engine.vocabulary import Vocabulary
 from tests import tiny
 
 settings.register_profile(
@@ -41,24 +43,24 @@ def _own_engine(tiny_model):
 @pytest.fixture
 def cold(_own_engine):
     """An engine that holds the tiny model and remembers no earlier run."""
-    _own_engine.shelf.prefixes.forget()
+    _own_engine.registry.prefix_cache.forget()
     return _own_engine
 
 
 @pytest.fixture
 def model(cold, tiny_model):
     """The tiny model inside `cold`."""
-    return cold.shelf.model(tiny_model)
+    return cold.registry.model(tiny_model)
 
 
 @pytest.fixture
 def passes(model, monkeypatch):
     """For each pass that `model` makes, the number of nodes in each request."""
-    seen, grow = [], model.grow
+    seen, forward = [], model.forward
 
     def counted(requests):
         seen.append([len(request.nodes) for request in requests])
-        return grow(requests)
+        return forward(requests)
 
-    monkeypatch.setattr(model, "grow", counted)
+    monkeypatch.setattr(model, "forward", counted)
     return seen

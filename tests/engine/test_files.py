@@ -19,7 +19,14 @@ def prompts(tmp_path, name, data):
 @pytest.mark.parametrize("name", FORMS)
 @pytest.mark.parametrize(
     ("encoding", "newline"),
-    [("utf-8", "\n"), ("utf-8", "\r"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-32", "\n")],
+    [
+        ("utf-8", "\n"),
+        ("utf-8", "\r"),
+        ("utf-8-sig", "\r\n"),
+        ("utf-16", "\r\n"),
+        ("utf-16-le", "\n"),
+        ("utf-32", "\n"),
+    ],
 )
 def test_prompts_read_the_same_however_they_were_saved(tmp_path, name, encoding, newline):
     text = FORMS[name].format(*PROMPTS).replace("\n", newline)
@@ -35,7 +42,7 @@ def test_a_text_file_may_start_with_a_bracket(tmp_path):
     [
         ("p.txt", " \n", "holds no prompts"),
         ("p.txt", "Café".encode("cp1252"), "not UTF-8 (byte 4)"),
-        ("p.txt", "Hello".encode("utf-16-le"), "not UTF-8"),
+        ("p.txt", "漢字 a".encode("utf-16-le"), "not UTF-8"),
         ("p.csv", "prompt\nHello", 'one {"prompt": "..."} on each line'),
         ("p.jsonl", '{"prompt": "a"}\n\n{"prompt": }', "line 3, column 12"),
         ("p.jsonl", '{"prompt": "a"}\n{"text": "b"}', 'line 2: expected some text under "prompt"'),

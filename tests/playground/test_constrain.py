@@ -54,7 +54,7 @@ def test_the_legal_share_is_the_models_probability_of_the_allowed_tokens(visitor
     run = visitor.page.runs.get(visitor.ui["run"])
     weights, find = (
         [math.exp(logit) for logit in run.logits[0]],
-        visitor.page.engine.card(tiny_model).vocabulary.find,
+        visitor.page.engine.spec(tiny_model).vocabulary.find,
     )
     expected = sum(weights[find(digit)] for digit in "0123456789") / sum(weights)
     assert masking.legal_share(run.trace.choices[0]) == pytest.approx(expected, rel=1e-5)

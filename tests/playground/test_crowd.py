@@ -18,7 +18,7 @@ def page(tiny_model):
 @pytest.fixture
 def gate(page, tiny_model, monkeypatch):
     """Passes wait until it is set. `passes` holds the number of runs in each."""
-    model, gate = page.engine.shelf.model(tiny_model), threading.Event()
+    model, gate = page.engine.registry.model(tiny_model), threading.Event()
     grow, gate.passes = model.grow, []
 
     def waiting(requests):
@@ -26,7 +26,7 @@ def gate(page, tiny_model, monkeypatch):
         assert gate.wait(60)
         return grow(requests)
 
-    monkeypatch.setattr(model, "grow", waiting)
+    monkeypatch.setattr(model, "forward", waiting)
     yield gate
     gate.set()
 

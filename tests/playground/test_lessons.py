@@ -5,7 +5,9 @@ from collections import Counter
 
 import pytest
 
-from engine import Engine, Piece, common_length
+from engine import Engine
+from engine.models import common_length
+from engine.vocabulary import Piece
 from playground.lessons import lessons
 from playground.page import Page
 from playground.sharing.links import Link
@@ -129,7 +131,7 @@ def test_the_recordings_are_of_the_recipes_and_bear_the_lesson_out(id):
 def test_the_recipes_still_bear_the_lesson_out(engine, id):
     traces = []
     for take in lessons()[id].recorded():
-        engine.shelf.prefixes.forget()
+        engine.registry.prefix_cache.forget()
         traces.append(engine.run(take.recipe))
     globals()[id](*traces)
     if id == "speculation":

@@ -74,7 +74,7 @@ def test_the_snippet_writes_the_text_and_the_csv_keeps_formulas_as_text(host, ca
     guest.job(
         "force",
         position=0,
-        token=guest.page.engine.card(guest.recipe["model"]).vocabulary.find("="),
+        token=guest.page.engine.spec(guest.recipe["model"]).vocabulary.find("="),
     )
     exec(exported(guest, "python")["text"], {})
     assert capsys.readouterr().out == json.loads(exported(guest, "trace")["text"])["text"] + "\n"
@@ -136,7 +136,7 @@ def test_the_front_matter_agrees_with_the_requirements_and_a_dry_run_lists_the_h
     assert card["sdk_version"] in next(each for each in needs if each.name == "gradio").specifier
     assert (card["python_version"], len(card["short_description"]) <= 60) == ("3.12", True)
     listed = CliRunner().invoke(deploy.app, ["someone/space", "--dry-run"]).stdout.split("\n")
-    assert {card["app_file"], "engine/models/kernel.c"} <= {*listed}
+    assert {card["app_file"], "engine/models/backends/kernel.c"} <= {*listed}
     assets = [path for path in (deploy.ROOT / "assets").rglob("*") if path.is_file()]
     assert {path.relative_to(deploy.ROOT).as_posix() for path in assets} <= {*listed}
 

@@ -4,7 +4,8 @@ import plotly.graph_objects as go
 import pytest
 from pydantic import Field
 
-from engine import LIMITS, Engine, Stage
+from engine import LIMITS, Engine
+from engine.extend import Stage
 from playground.figures.canvas import fitted
 from playground.markup import tag
 from playground.page import Page
@@ -37,7 +38,9 @@ def test_every_stage_has_controls_and_valid_figures(visitor, kind):
 
 def test_a_view_never_calls_the_model(visitor, monkeypatch):
     visitor.job("generate")
-    monkeypatch.setattr(visitor.page.engine.shelf.model(visitor.recipe["model"]), "grow", None)
+    monkeypatch.setattr(
+        visitor.page.engine.registry.model(visitor.recipe["model"]), "forward", None
+    )
     visitor.recipe["chain"][0]["value"] = 2.5
     assert "Temperature 2.5" in visitor.view()["panels"]["stages"]["figure"]
     assert visitor.view(slow=True)["problems"] == []
@@ -62,7 +65,7 @@ def test_evicted_logits_are_rebuilt_and_the_record_serves_meanwhile(visitor):
 
 def test_stored_logits_stay_within_their_budget(tiny_model, monkeypatch):
     engine = Engine("cpu", models=[tiny_model])
-    monkeypatch.setattr(LIMITS, "logit_bytes", 4 * engine.card(tiny_model).width * 3)
+    monkeypatch.setattr(LIMITS, "logit_bytes", 4 * engine.spec(tiny_model).width * 3)
     guest = Visitor(Page(engine, [tiny_model]))
     guest.recipe.update(prompt="The cat", max_tokens=8)
     guest.job("generate")

@@ -35,7 +35,7 @@ def visit_a_space(model, heads):
     import spaces.zero
     from spaces.zero import client
 
-    from engine import Stage
+    from engine.extend import Stage
     from playground import zerogpu
     from playground.page import Page
 

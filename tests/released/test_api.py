@@ -73,3 +73,12 @@ def test_every_command_has_its_flags(program, app):
     present = surface.flags(app)
     for command, flags in COMMANDS[program].items():
         assert {flag: present[command].get(flag) for flag in flags} == flags
+
+
+def test_a_former_keyword_reaches_the_renamed_parameter(tiny_model):
+    runner, nodes = engine.Engine("cpu"), 3
+    target = runner.shelf.model(tiny_model)
+    drafting = engine.Drafter.parse({"type": "auto"}).start(target=target, supplies=runner.supplies)
+    drafting.prepare(nodes=nodes, timeless=False)
+    assert len(drafting.costs.verify) == nodes + 1
+    assert runner.card(model=tiny_model) is target.card

@@ -10,7 +10,7 @@ from engine.cli import app
 
 @pytest.fixture
 def bench(tiny_model, monkeypatch):
-    monkeypatch.setattr(llama_cpp, "usable", lambda card: False)  # whether or not it is installed
+    monkeypatch.setattr(llama_cpp, "usable", lambda spec: False)  # whether or not it is installed
     usual = ["bench", "--model", tiny_model, "--device", "cpu", "--max-tokens", "6"]
     return lambda *options: CliRunner().invoke(app, [*usual, *options])
 

@@ -7,18 +7,18 @@ import pytest
 from typer.testing import CliRunner
 
 from engine import (
-    ASSETS,
     DecodingError,
     Recipe,
     Replay,
-    Stage,
     Trace,
     complete,
     read_prompts,
     reliability,
     why_not,
 )
+from engine.assets import ASSETS
 from engine.cli import app
+from engine.extend import Stage
 from tests import tiny
 
 SUM = 'start: term ("+" term)?\nterm: /[1-9]/ | "(" start ")"'
@@ -110,7 +110,7 @@ def test_special_tokens_and_padding_stay_out_and_every_end_token_may_stop(
     engine, recipe, tmp_path, constraint
 ):
     model = tiny.save(tmp_path, vocab_size=tiny.WIDTH + 9, eos_token_id=[0, tiny.END])
-    vocabulary, logits = engine.card(model).vocabulary, {}
+    vocabulary, logits = engine.spec(model).vocabulary, {}
     given = recipe(
         model=model, constraint=constraint, prefix=[vocabulary.find(c) for c in "ab"], max_tokens=3
     )

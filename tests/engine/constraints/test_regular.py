@@ -7,7 +7,8 @@ import pytest
 from outlines_core import Index
 from outlines_core import Vocabulary as Tokens
 
-from engine import LIMITS, Constraint, DecodingError, Diagram
+from engine import LIMITS, DecodingError
+from engine.constraints import Constraint, Diagram
 from engine.constraints.base import forget_compiled
 from engine.constraints.diagram import equivalent
 

@@ -8,8 +8,9 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from engine import Constraint, DecodingError, Recipe
+from engine import DecodingError, Recipe
 from engine.bench.masks import coverage
+from engine.constraints import Constraint
 
 SHARED = Path(__file__).parents[4] / "shared" / "data" / "schemas.jsonl"
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}

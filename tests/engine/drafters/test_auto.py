@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine import Engine
-from engine.drafters import auto, costs
-from engine.drafters.costs import Costs
-from engine.drafters.memories import Echoes
+from engine.drafters.auto import costs
+from engine.drafters.auto.costs import Costs
+from engine.drafters.auto.sources import CalibratedLookup, mixture
 from tests import tiny
 
 LOOPING = {"prompt": "the cat sat, the cat sat", "max_tokens": 60}
@@ -29,7 +29,7 @@ def rounds(trace):
 @pytest.fixture
 def priced(monkeypatch):
     def price(node, draft=0.0):
-        def measure(model, trained, budget, supplies):
+        def measure(model, trained, budget, resources):
             return Costs(tuple(1 + node * n for n in range(budget + 1)), draft)
 
         monkeypatch.setattr(costs, "measure", measure)
@@ -54,7 +54,7 @@ def test_it_merges_the_best_sources_at_hand_and_keeps_the_text(
         assert len({(node.parent, node.token) for node in round.nodes}) == len(round.nodes) <= 11
 
 
-def test_the_dearer_a_node_the_smaller_the_tree_down_to_none(recipe, tiny_eagle, priced):
+def test_the_more_a_node_costs_the_smaller_the_tree_down_to_none(recipe, tiny_eagle, priced):
     engine, sizes = Engine("cpu", heads=[tiny_eagle]), []
     for node in (0.001, 0.1, 1.0):
         priced(node)
@@ -76,9 +76,9 @@ def test_where_drafts_decide_the_text_no_clock_does(engine, recipe, monkeypatch)
 
 
 def test_costs_are_measured_once_and_never_fall(cold, model, passes):
-    first = costs.measure(model, None, 9, cold.supplies)
+    first = costs.measure(model, None, 9, cold.resources)
     passes.clear()
-    assert (costs.measure(model, None, 9, cold.supplies), passes) == (first, [])
+    assert (costs.measure(model, None, 9, cold.resources), passes) == (first, [])
     assert (first.verify[0], len(first.verify)) == (1, 10)
     assert list(first.verify) == sorted(first.verify)
 
@@ -86,18 +86,18 @@ def test_costs_are_measured_once_and_never_fall(cold, model, passes):
 @given(
     st.lists(st.integers(0, 3), min_size=1, max_size=40), st.lists(st.integers(0, 3), max_size=3)
 )
-def test_an_echo_followed_the_longest_match(text, drafted):
-    echoes = Echoes(text[:5])
-    echoes.read(text[5:])
+def test_lookups_guess_followed_the_longest_match(text, drafted):
+    lookup = CalibratedLookup()
+    lookup.read(text[:5], text[5:])
     for length in (12, 8, 5, 3, 2, 1):
         ending = (text + drafted)[-length:]
         followers = [
             text[at] for at in range(length, len(text)) if text[at - length : at] == ending
         ]
         if followers:
-            assert [*echoes.advise(drafted)] == [max(reversed(followers), key=followers.count)]
+            assert [*lookup.next_tokens(drafted)] == [max(reversed(followers), key=followers.count)]
             return
-    assert echoes.advise(drafted) == {}
+    assert lookup.next_tokens(drafted) == {}
 
 
 advice = st.dictionaries(st.integers(0, 5), st.floats(1e-6, 0.25), max_size=4)
@@ -105,7 +105,7 @@ advice = st.dictionaries(st.integers(0, 5), st.floats(1e-6, 0.25), max_size=4)
 
 @given(advice, st.dictionaries(st.integers(0, 5), st.floats(0.01, 0.99), max_size=1), advice)
 def test_merged_chances_are_those_of_one_distribution(trained, echo, recycled):
-    chances = [chance for chance, _ in auto.merged(trained, "x", echo, recycled).values()]
+    chances = [chance for chance, _ in mixture(trained, "x", echo, recycled).values()]
     assert min(chances, default=0) >= 0
     assert sum(chances) <= 1 + 1e-9
 
@@ -118,20 +118,22 @@ def test_heads_that_do_not_fit_are_left_out_with_a_warning(recipe, tiny_eagle, t
     assert (trace.finish, "goes on without them" in trace.warnings[0]) == ("length", True)
 
 
-@pytest.mark.parametrize("drafter", [{"type": "eagle"}, {"type": "auto", "sized": False}])
-def test_no_first_guess_breaks_the_constraint(recipe, tiny_eagle, drafter):
+@pytest.mark.parametrize(
+    "drafter", [{"type": "eagle"}, {"type": "medusa"}, {"type": "auto", "sized": False}]
+)
+def test_no_first_guess_breaks_the_constraint(recipe, tiny_eagle, tiny_heads, drafter):
     rule = {"type": "regex", "pattern": "[a-m ]{60}"}
-    trace = Engine("cpu", heads=[tiny_eagle]).run(
+    trace = Engine("cpu", heads=[tiny_eagle, tiny_heads]).run(
         recipe(constraint=rule, strategy=automatic(drafter=drafter))
     )
     first = [node.p for round in rounds(trace) for node in round.nodes if node.parent == -1]
     assert min(first) > 0
 
 
-def test_no_pass_is_made_while_the_loop_is_paused(cold, recipe, passes):
+def test_no_pass_is_made_while_the_scheduler_is_paused(cold, recipe, passes):
     stream = cold.stream(recipe())
     with ThreadPoolExecutor(1) as pool:
-        with cold.supplies.alone():
+        with cold.resources.exclusive():
             finishing = pool.submit(stream.finish)
             assert (wait([finishing], 0.2).done, passes) == (set(), [])
         assert finishing.result().finish == "length"

@@ -154,9 +154,9 @@ def test_a_checkpoint_that_does_not_fit_is_refused(engine, deep, tmp_path, chang
 
 
 def test_training_unrolls_what_drafting_computes(model, tmp_path):
-    writer = Writer(model, ["The cat", "The sea"], 10, 0.5, 0, eagle.layers_of(model.card), True)
+    writer = Writer(model, ["The cat", "The sea"], 10, 0.5, 0, eagle.layers_of(model.spec), True)
     data = corpus.gather(tmp_path, writer, {}, 30, 4, lambda *_: None)
-    trainer, steps = eagle.Trainer(model, data, eagle.Settings(vocabulary=100)), []
+    trainer, steps = eagle.EagleTrainer(model, data, eagle.EagleSettings(vocabulary=100)), []
     network, size = Published(), trainer.spread
     vars(trainer)["shape"] = eagle.eagle_layout.geometry(
         CONFIG | {"eagle_aux_hidden_state_layer_ids": [0]}, 2, "cpu"
@@ -170,7 +170,7 @@ def test_training_unrolls_what_drafting_computes(model, tmp_path):
     trainer._unroll(torch.tensor([0, 1, 2]), 3, 0, judge)
     start = int((data.number == 1).nonzero()[0])
     text = (
-        model.card.encode_prompt("The sea", True, None)[:1] + data.tokens[data.number == 1].tolist()
+        model.spec.encode_prompt("The sea", True, None)[:1] + data.tokens[data.number == 1].tolist()
     )
     for step, found in enumerate(steps):
         row = max(row for row in found if data.number[row] == 1)
@@ -183,7 +183,7 @@ def test_training_unrolls_what_drafting_computes(model, tmp_path):
 def test_trained_heads_beat_guessing_and_are_told_from_medusas(tiny_model, tiny_eagle, tiny_heads):
     accuracy = json.loads(Path(tiny_eagle, "config.json").read_text())["held_out_accuracy"]
     assert 0.1 < accuracy[0]["top1"] < accuracy[0]["top5"]
-    store = Engine("cpu", heads=[tiny_eagle, tiny_heads]).supplies.heads
+    store = Engine("cpu", heads=[tiny_eagle, tiny_heads]).resources.heads
     assert [str(store.find(tiny_model, kind).path) for kind in ("eagle", "medusa")] == [
         tiny_eagle,
         tiny_heads,
@@ -197,5 +197,5 @@ def test_the_bundled_heads_save_passes_and_keep_the_text(engine):
         strategy = {"type": "speculative", "drafter": drafter, "greedy": True}
         trace = engine.run(plain | {"strategy": strategy})
         assert (trace.tokens, trace.passes < 24) == (engine.run(plain).tokens, True)
-    stored = engine.supplies.heads.find(trace.recipe.model, "eagle")
+    stored = engine.resources.heads.find(trace.recipe.model, "eagle")
     assert sum(file.stat().st_size for file in stored.path.iterdir()) < 20_000_000

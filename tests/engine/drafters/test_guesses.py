@@ -9,33 +9,42 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine import DecodingError
-from engine.drafters.lookup import longest_match
-from engine.drafters.shapes import best_first
-from engine.steps import Shortlist
+from engine.drafters.ngrams import NgramIndex
+from engine.drafters.tree import grow_tree
+from engine.extend import Context, DraftRequest
+from engine.samplers.chain import Chain
 from tests import tiny
 
 
 @given(st.integers(0, 999), st.integers(1, 40))
-def test_best_first_keeps_the_likeliest_paths(seed, budget):
+def test_a_draft_tree_holds_the_likeliest_paths(seed, budget):
     rows = -np.sort(-np.random.default_rng(seed).dirichlet([0.5] * 4, size=3))
-    levels = [Shortlist(source="", tokens=range(4), probs=row) for row in rows.tolist()]
     every = [p for depth in (1, 2, 3) for p in itertools.product(*rows[:depth])]
+    request = DraftRequest(Chain((), (), Context(output=(0,))), budget, 3, None)
+
+    def expand(leaves, tree_size):
+        return [{t: (q, "") for t, q in enumerate(rows[leaf.depth])} for leaf in leaves]
+
     values = []
-    for guess in best_first(levels, budget):
+    for guess in grow_tree(request, expand).guesses:
         values.append(guess.q * (values[guess.parent] if guess.parent >= 0 else 1))
     assert values == pytest.approx(sorted(map(math.prod, every), reverse=True)[:budget])
-    assert len(best_first(levels, budget, 0.1)) == sum(value >= 0.1 for value in values)
+    floored = grow_tree(request, expand, lambda best: sum(node.value >= 0.1 for node in best))
+    assert len(floored.nodes) == sum(value >= 0.1 for value in values)
 
 
-@given(st.lists(st.integers(0, 2), min_size=1, max_size=25))
-def test_lookup_finds_the_longest_and_latest_match(tokens):
+@given(st.lists(st.integers(0, 2), min_size=1, max_size=25), st.integers(1, 4))
+def test_lookup_finds_the_longest_and_latest_match(tokens, repeats):
+    tokens = tokens * repeats
     matches = [
         (n, end)
         for end in range(1, len(tokens))
-        for n in range(1, end + 1)
+        for n in range(1, min(end, 32) + 1)
         if tokens[end - n : end] == tokens[-n:]
     ]
-    assert longest_match(tokens) == max(matches, default=(0, 0))
+    index = NgramIndex()
+    index.extend(tokens)
+    assert index.longest_match() == max(matches, default=(0, 0))
 
 
 def test_a_longer_match_earns_a_longer_draft(engine, recipe):
@@ -57,7 +66,7 @@ def drafting(model, **settings):
     return {"type": "speculative", "drafter": {"type": "model", "model": model, **settings}}
 
 
-def test_a_sampled_draft_shares_the_targets_luck(engine, recipe, tiny_model):
+def test_a_sampled_draft_shares_the_targets_noise(engine, recipe, tiny_model):
     trace = engine.run(recipe(max_tokens=17, strategy=drafting(tiny_model, confidence=0)))
     assert [len(step.tokens) for step in trace.steps] == [1, 8, 8]
     assert (trace.passes, [each.kind for each in trace.timeline].count("draft")) == (3, 14)

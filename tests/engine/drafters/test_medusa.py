@@ -7,7 +7,8 @@ from safetensors.torch import load_file
 from torch.nn.functional import silu
 
 from engine import DEFAULT_MODEL, DecodingError, Engine
-from engine.drafters import layouts
+from engine.drafters import checkpoints
+from engine.drafters.medusa import layouts
 from tests import heads, tiny
 
 ONE = heads.tensors()
@@ -128,12 +129,12 @@ def test_the_bundled_heads_save_passes_and_keep_the_text(engine):
     trace = engine.run(plain | {"strategy": {"type": "speculative", "greedy": True}})
     assert trace.tokens == engine.run(plain).tokens
     assert trace.passes < 26
-    stored = engine.supplies.heads.find(DEFAULT_MODEL)
+    stored = engine.resources.heads.find(DEFAULT_MODEL)
     assert sum(file.stat().st_size for file in stored.path.iterdir()) < 10_000_000
 
 
 def test_the_360m_models_heads_are_whole():
-    stored = Engine("cpu").supplies.heads.find("HuggingFaceTB/SmolLM2-360M-Instruct")
-    weights = layouts.fitted(layouts.parse(layouts.read(stored.path)), 960, 49_152)
+    stored = Engine("cpu").resources.heads.find("HuggingFaceTB/SmolLM2-360M-Instruct")
+    weights = layouts.fitted(layouts.parse(checkpoints.read(stored.path)), 960, 49_152)
     layouts.check_whole(weights, stored.record)
     assert stored.record["held_out_accuracy"][0]["top1"] > 0.25

@@ -85,7 +85,7 @@ def main(folder, home):
         "unknown": load("nobody/nothing"),
         "no folder": load(str(Path(home) / "no" / "such" / "folder")),
     }
-    Engine("cpu").card("lab/half")
+    Engine("cpu").spec("lab/half")
     server.shutdown()
     server.server_close()
     results |= {"offline": load("lab/other"), "half": load("lab/half"), "kept": load("lab/tiny")}

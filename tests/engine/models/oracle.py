@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM
 
-from engine import Card
+from engine.models import ModelSpec
 from engine.models.loading import Loader
 from engine.models.tree import Request, Tree
 from tests import tiny
@@ -15,7 +15,7 @@ LAYERS = (0, 1, -1)
 
 
 def load(folder, device="cpu", dtype="float32", fast=True):
-    return Loader.on(device, dtype, fast).load(Card.load(folder))
+    return Loader.on(device, dtype, fast).load(ModelSpec.load(folder))
 
 
 def plain(folder):
@@ -65,8 +65,8 @@ def assert_scores_trees(model, folder, tolerance=1e-4, rounds=4):
             wanted = [None, 2, 0, None][(round + 3 * index) % 4]
             requests.append(Request(tree, new, wanted, LAYERS if round % 2 == index else ()))
 
-        for request, scores in zip(requests, model.grow(requests), strict=True):
-            assert scores.logits.shape == (request.wanted, model.card.width)
+        for request, scores in zip(requests, model.forward(requests), strict=True):
+            assert scores.logits.shape == (request.wanted, model.spec.width)
             assert scores.logits.dtype == np.float32
             assert len(scores.hidden) == len(request.layers)
             for back, node in enumerate(reversed(request.nodes), 1):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from engine.models import kernel, linear
+from engine.models.backends import kernel, linear
 from engine.models.tree import Request, Tree
 from tests import tiny
 from tests.engine.models import oracle
@@ -58,8 +58,8 @@ def test_the_cache_keeps_its_content_as_it_grows(tiny_model, fast):
     tokens, tree = np.random.default_rng(0).integers(3, tiny.WIDTH, 250).tolist(), Tree(model)
     nodes, sizes = tree.extend(tokens, None), set()
     for start in range(0, 250, 50):
-        [scores] = model.grow([Request(tree, nodes[start : start + 50], logits=1)])
-        sizes.add(tree.memory.nbytes)
+        [scores] = model.forward([Request(tree, nodes[start : start + 50], logits=1)])
+        sizes.add(tree.cache.nbytes)
     assert len(sizes) > 1
     oracle.assert_close(scores.logits[0], oracle.alone(oracle.plain(tiny_model), tokens)[0], 1e-4)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from engine.models import kernel
+from engine.models.backends import kernel
 from engine.models.tree import Request, Tree
 from tests import tiny
 from tests.engine.models import oracle
@@ -40,7 +40,7 @@ def test_real_head_shapes_over_a_long_path(each_width, tmp_path, heads, size):
     model, tokens = oracle.load(folder), np.random.default_rng(0).integers(3, 300, 150).tolist()
     assert model.info.weights == "packed bfloat16"
     tree = Tree(model)
-    [scores] = model.grow([Request(tree, tree.extend(tokens, None), logits=1)])
+    [scores] = model.forward([Request(tree, tree.extend(tokens, None), logits=1)])
     oracle.assert_close(scores.logits[0], oracle.alone(oracle.plain(folder), tokens)[0], 1e-4)
 
 
@@ -48,8 +48,10 @@ def test_a_node_gets_the_same_bits_in_any_pass(tiny_model):
     model, tokens = oracle.load(tiny_model), list(range(10, 80))
     together, apart = Tree(model), Tree(model)
     crowd = together.extend(range(100, 130), None)
-    [scores] = model.grow([Request(together, crowd + together.extend(tokens, None), logits=70)])
-    alone = [model.grow([Request(apart, [node])])[0].logits for node in apart.extend(tokens, None)]
+    [scores] = model.forward([Request(together, crowd + together.extend(tokens, None), logits=70)])
+    alone = [
+        model.forward([Request(apart, [node])])[0].logits for node in apart.extend(tokens, None)
+    ]
     np.testing.assert_array_equal(scores.logits, np.concatenate(alone))
 
 

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 import torch
 
-from engine import Card, DecodingError, Engine, Server
+from engine import DecodingError, Engine, Server
 from engine.bench.llama_cpp import write_gguf
+from engine.models import ModelSpec
 from tests import tiny
 from tests.browser.driver import free_port
 
@@ -24,7 +25,7 @@ def url(tmp_path_factory, tiny_model):
     if not (program := shutil.which("llama-server")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("llama-server is not on PATH")
     path, port = tmp_path_factory.mktemp("gguf") / "tiny.gguf", free_port()
-    write_gguf(Card.load(tiny_model), tiny.build(), path, torch.float32)
+    write_gguf(ModelSpec.load(tiny_model), tiny.build(), path, torch.float32)
     options = f"--host 127.0.0.1 --port {port} --api-key right -t 1 -ctk f32 -ctv f32 -fa off"
     with subprocess.Popen([program, "-m", path, "--offline", *options.split()]) as process:
         try:

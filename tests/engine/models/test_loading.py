@@ -9,8 +9,9 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
-from engine import Card, DecodingError, Engine
-from engine.models import kernel, linear
+from engine import DecodingError, Engine
+from engine.models import ModelSpec
+from engine.models.backends import kernel, linear
 from tests import tiny
 from tests.engine.models import oracle
 
@@ -134,7 +135,7 @@ def test_a_pickled_checkpoint_of_plain_tensors_loads(folder, tiny_model):
 def test_end_tokens_are_gathered_from_every_file(folder):
     edit(folder / "config.json", eos_token_id=7)
     edit(folder / "generation_config.json", eos_token_id=[0, 9, 5000])
-    assert Card.load(str(folder)).end_tokens == (0, tiny.END, 7, 9)
+    assert ModelSpec.load(str(folder)).end_tokens == (0, tiny.END, 7, 9)
 
 
 def test_sampling_settings_in_the_generation_config_do_not_matter(folder, engine, recipe):

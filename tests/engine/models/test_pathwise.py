@@ -42,20 +42,20 @@ def test_a_chain_goes_on_from_the_models_own_cache(loaded):
     model, folder = loaded
     source, tree, tokens = oracle.plain(folder), Tree(model), list(range(40, 54))
     nodes, read = tree.extend(tokens, None), []
-    model.grow([Request(tree, nodes[:4], logits=1)])
+    model.forward([Request(tree, nodes[:4], logits=1)])
     embedding = model.source.get_input_embeddings()
     with embedding.register_forward_hook(lambda _, ids, __: read.append(ids[0].numel())):
         for node in nodes[4:]:
-            [scores] = model.grow([Request(tree, [node])])
+            [scores] = model.forward([Request(tree, [node])])
             expected = oracle.alone(source, tokens[: node.depth + 1])[0]
             oracle.assert_close(scores.logits[0], expected, 1e-4)
     assert [count for count in read if count > 1] == ([9] if model.switch else [])
-    assert tree.memory.nbytes > 0
+    assert tree.cache.nbytes > 0
 
 
 def test_one_request_may_span_the_switch_of_rotary_frequencies(loaded):
     model, folder = loaded
     source, tree, tokens = oracle.plain(folder), Tree(model), list(range(40, 52))
-    [scores] = model.grow([Request(tree, tree.extend(tokens, None))])
+    [scores] = model.forward([Request(tree, tree.extend(tokens, None))])
     for length, row in enumerate(scores.logits, 1):
         oracle.assert_close(row, oracle.alone(source, tokens[:length])[0], 1e-4)

@@ -1,6 +1,6 @@
 import pytest
 
-from engine.models.reference import TREE_TYPES
+from engine.models.backends.reference import TREE_TYPES
 from tests import tiny
 from tests.engine.models import oracle
 

@@ -1,6 +1,7 @@
 import pytest
 
-from engine import Blackboard, DecodingError, Stage
+from engine import Blackboard, DecodingError
+from engine.extend import Stage
 
 
 @pytest.mark.parametrize(

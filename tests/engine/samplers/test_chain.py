@@ -7,7 +7,8 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from engine import DecodingError, Recipe, Stage, apply_chain, parameter, problems, why_not
+from engine import DecodingError, Recipe, apply_chain, problems, why_not
+from engine.extend import Stage, parameter
 from tests import tiny
 
 

@@ -1,7 +1,10 @@
+import math
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
-from engine.models import compiler
 from engine.samplers.maths import Weights, ranked
 
 
@@ -17,12 +20,29 @@ def test_the_best_of_a_wide_row_equal_a_stable_sort(width, removed):
 
 
 @pytest.mark.parametrize("spread", [1e-9, 1, 30, 1000, 1e99])
-def test_the_kernels_weights_are_numpys(spread):
-    if compiler.library() is None:
-        pytest.skip("there is no C compiler")
+def test_weights_are_the_exponentials_and_their_sums(spread):
     logits = np.random.default_rng(0).normal(0, spread, 1003)
-    found, shifted = Weights(logits), logits - logits.max()
-    np.testing.assert_allclose(found.values, np.exp(shifted), rtol=1e-15, atol=1e-307)
+    found, shifted = Weights(logits), (logits - logits.max()).tolist()
+    values = [math.exp(x) for x in shifted]
+    np.testing.assert_allclose(found.values, values, rtol=1e-15, atol=1e-307)
     assert found.values.max() == 1
-    assert found.total == pytest.approx(np.exp(shifted).sum(), rel=1e-13)
-    assert found.moment == pytest.approx(np.exp(shifted) @ shifted, rel=1e-13)
+    assert found.total == pytest.approx(math.fsum(values), rel=1e-13)
+    assert found.moment == pytest.approx(math.fsum(np.multiply(values, shifted)), rel=1e-13)
+
+
+def test_the_last_bits_do_not_depend_on_whether_the_kernel_has_been_built(pytestconfig):
+    script = """
+import numpy as np
+from engine import apply_chain
+from engine.models.backends import compiler
+
+def probs():
+    logits = np.random.default_rng(0).normal(0, 4, 50_000)
+    return apply_chain([{"type": "temperature"}], logits).probs.tobytes()
+
+before = probs()
+compiler.library()
+print(before == probs())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath)
+    assert printed.strip() == b"True"

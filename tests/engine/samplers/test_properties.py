@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine import Stage, Table, apply_chain, tabulate, why_not
+from engine import apply_chain, why_not
+from engine.extend import Stage
+from engine.samplers import Table, tabulate
 
 WIDTH = 8
 TOKENS = st.integers(0, WIDTH - 1)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from engine import apply_chain, percent, tabulate
+from engine import apply_chain
+from engine.samplers import percent, tabulate
 
 LOGITS = np.random.default_rng(0).normal(size=200) * 2
 ORDER = np.argsort(-LOGITS).tolist()

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from engine import apply_chain, tabulate
+from engine import apply_chain
+from engine.samplers import tabulate
 
 INF = math.inf
 SKEWED, FALLING, RISING = [0.5, 0.3, 0.15, 0.05], [0.4, 0.3, 0.2, 0.1], [0.1, 0.2, 0.3, 0.4]

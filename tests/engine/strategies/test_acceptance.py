@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 
 from engine import apply_chain
 from engine.drafters.base import Guess
-from engine.samplers.luck import Luck, draw
+from engine.samplers.rng import RngStream, draw
 from engine.strategies import acceptance
 from tests import tiny
 
@@ -71,7 +71,7 @@ def outcome_of(probs, seed=0):
 def test_one_position_is_unbiased_whatever_the_drafter_believes(sampled):
     p, q, written, passed = np.array([0.5, 0.3, 0.2]), np.array([0.1, 0.2, 0.7]), Counter(), 0
     for seed in range(4000):
-        token = draw(np.log(q), seed, 0, Luck.DRAFT)
+        token = draw(np.log(q), seed, 0, RngStream.DRAFT)
         picked = [Guess(2, -1, "", 0.7), Guess(1, -1, "", 0.2)]
         guesses = [Guess(token, -1, "", q[token], q)] if sampled else picked
         verdict = acceptance.ratio(outcome_of(p, seed), guesses)

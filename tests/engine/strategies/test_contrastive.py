@@ -4,7 +4,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from engine import Replay
-from engine.samplers.luck import draw
+from engine.samplers.rng import draw
 from tests import tiny
 
 

@@ -3,8 +3,9 @@ import pytest
 import torch
 from pydantic import ValidationError
 
-from engine import Drafter, Stage, Trace
+from engine import Trace
 from engine.drafters.base import Draft, Drafting, Guess
+from engine.extend import Drafter, Stage
 from tests import heads, tiny
 
 HOT = {"type": "temperature", "value": 0.7}
@@ -53,7 +54,7 @@ def scripted(monkeypatch):
         type: str = "scripted"
         script: tuple[int, ...]
 
-        def start(self, target, supplies):
+        def start(self, target, resources):
             return Reading(self.script)
 
     return lambda script, **settings: speculative(Scripted(script=script), **settings)

@@ -42,7 +42,7 @@ def test_closing_a_study_stops_its_runs(cold, medusa, model):
     study = race(cold, medusa())
     next(study)
     study.close()
-    assert not cold._loop.uses(model)
+    assert not cold._scheduler.uses(model)
 
 
 @pytest.mark.parametrize("sampled", [False, True])

@@ -47,7 +47,7 @@ def test_training_beats_guessing_on_held_out_answers(tiny_heads):
 
 def test_the_kept_states_are_those_of_a_plain_pass(model):
     answer = next(Writer(model, ["The cat"], 8, 0.5, 0).answers(iter([0]), 4))
-    ids = torch.tensor([model.card.encode_prompt("The cat", True, None) + answer.tokens.tolist()])
+    ids = torch.tensor([model.spec.encode_prompt("The cat", True, None) + answer.tokens.tolist()])
     with torch.no_grad():
         output = tiny.build()(ids[:, :-1], output_hidden_states=True)
     torch.testing.assert_close(
@@ -70,7 +70,7 @@ def test_an_interrupted_fit_resumes_to_the_same_heads(train, tmp_path, monkeypat
     (tmp_path / "prompts.txt").write_text("The cat\nThe sea\n")
     given = ("--prompts", tmp_path / "prompts.txt")
     assert train(*given, "--out", tmp_path / "whole").exit_code == 0
-    steps, learn = [], medusa.Trainer._learn
+    steps, learn = [], medusa.MedusaTrainer._learn
 
     def interrupted(self, rows):
         steps.append(None)
@@ -79,7 +79,7 @@ def test_an_interrupted_fit_resumes_to_the_same_heads(train, tmp_path, monkeypat
         return learn(self, rows)
 
     monkeypatch.setattr(fitting, "_CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(medusa.Trainer, "_learn", interrupted)
+    monkeypatch.setattr(medusa.MedusaTrainer, "_learn", interrupted)
     assert train(*given, "--out", tmp_path / "parts").exit_code != 0
     assert not (tmp_path / "parts" / WEIGHTS).exists()
     monkeypatch.setattr(Writer, "_write", None)

@@ -1,0 +1,191 @@
+"""One candidate output of a run: its text, its sampler state and its place in the KV cache."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from engine.decoding.history import diverge
+from engine.decoding.path import Path
+from engine.decoding.sequence import TokenSequence
+from engine.errors import DecodingError
+from engine.records.choice import Choice, Finish, Terms
+from engine.samplers.chain import Outcome, token_ids
+from engine.samplers.maths import Row, without
+from engine.samplers.table import Table, tabulate
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Recorder(Protocol):
+    """What a branch needs of its run."""
+
+    prompt: tuple[int, ...]
+    forced: tuple[int, ...]
+
+    def record(self, path: Path, outcome: Outcome, choice: Choice, logits: Row) -> Path: ...
+
+    def note_replaced_logits(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Altered:
+    """Logits that the chain gets in place of the model's, at the next position only."""
+
+    logits: Row
+    label: str
+    excluded: tuple[int, ...] = ()
+
+
+class Branch:
+    """`append` writes a token, and `Run.forward` brings the logits that follow it."""
+
+    def __init__(self, run: Recorder, path: Path, sequence: TokenSequence) -> None:
+        self.path = path
+        self.given_logits: Row | None = None  # for a forced position, in place of a pass
+        self._run = run
+        self._sequence = sequence
+        self._altered: _Altered | None = None
+        self._outcome: Outcome | None = None
+
+    def __repr__(self) -> str:
+        return f"Branch(text={self.text!r}, finish={self.finish!r})"
+
+    @property
+    def tokens(self) -> tuple[int, ...]:
+        return self.path.tokens
+
+    @property
+    def text(self) -> str:
+        return self.path.text
+
+    @property
+    def finish(self) -> Finish | None:
+        """Why it has ended; None while it can go on."""
+        return self.path.finish
+
+    @property
+    def choices(self) -> list[Choice]:
+        """The record of each of its positions."""
+        return [entry.choice for entry in diverge(None, self.path.history)[1] if entry.choice]
+
+    @property
+    def forced_token(self) -> int | None:
+        """The token that the recipe's `prefix` puts next, whatever the strategy picks."""
+        forced, position = self._run.forced, len(self.tokens)
+        return forced[position] if position < len(forced) else None
+
+    @property
+    def sequence(self) -> TokenSequence:
+        """The prompt and the output, as the model's context."""
+        behind = len(self._run.prompt) + len(self.tokens) - self._sequence.length
+        if behind > 0:
+            self._sequence.extend(self.tokens[-behind:])
+        return self._sequence
+
+    @sequence.setter
+    def sequence(self, sequence: TokenSequence) -> None:
+        """Take over a fork that has already read the tokens of this branch."""
+        self._sequence = sequence
+
+    @property
+    def cached(self) -> TokenSequence:
+        """`sequence` as it is, which may lack the newest tokens."""
+        return self._sequence
+
+    @property
+    def logits(self) -> Row:
+        """The model's logits for the next token."""
+        return self.sequence.logits if self.given_logits is None else self.given_logits
+
+    def hidden_states(self, layer: int) -> Tensor:
+        return self.sequence.hidden_states(layer)
+
+    def layer_logits(self, layer: int, normalise: bool = True) -> Row:
+        return self.sequence.layer_logits(layer, normalise)
+
+    @property
+    def outcome(self) -> Outcome:
+        """The next token's distribution, after the constraint and the samplers."""
+        self._require_unfinished()
+        if self._outcome is None:
+            logits = self._altered.logits if self._altered else self.logits
+            self._outcome = self.path.chain.apply(logits)
+        return self._outcome
+
+    def replace_logits(self, logits: Row, label: str) -> None:
+        """Give the chain other logits for the next token. `label` names their column."""
+        row = np.asarray(logits, np.float32)
+        if row.shape != self.logits.shape:
+            raise DecodingError(f"Expected {len(self.logits):,} logits; got shape {row.shape}.")
+        self._run.note_replaced_logits()
+        self._altered, self._outcome = _Altered(row, label), None
+
+    def exclude(self, tokens: Iterable[int], label: str) -> None:
+        """Give the chain the model's logits without `tokens`, for the next token."""
+        if ids := token_ids(tokens, len(self.logits), "tokens"):
+            self._altered, self._outcome = _Altered(without(self.logits, ids), label, ids), None
+
+    def append(
+        self, token: int | None, outcome: Outcome | None = None, terms: Terms | None = None
+    ) -> None:
+        """Write `token`, or end at a dead end if it is None. `terms` say why it was picked.
+
+        Give `outcome` if the chain has already been run here by other means.
+        """
+        self._require_unfinished()
+        outcome = outcome or self.outcome
+        self._write(token, outcome, tabulate(outcome, [token, self.forced_token]), terms)
+
+    def peek(self, token: int) -> Path:
+        """The path that `append(token)` would make. Nothing is recorded."""
+        return self.path.extend(self.outcome.after(token))
+
+    def fork(self) -> Branch:
+        """An independent branch with the same text. The two share their cache slots."""
+        twin = copy.copy(self)
+        twin._sequence = self.sequence.fork()
+        return twin
+
+    def children(self, tokens: Sequence[int]) -> list[Branch]:
+        """A fork for each token, with it appended. Their records share one table."""
+        table, forks = tabulate(self.outcome, tokens), [self.fork() for _ in tokens]
+        for fork, token in zip(forks, tokens, strict=True):
+            fork._write(token, self.outcome, table, None)
+        return forks
+
+    def end(self, finish: Finish, why: str) -> None:
+        """Finish for a reason of the strategy's. `why` is a sentence for the user."""
+        self.path = self.path.ended(finish, why)
+
+    def drop_results(self) -> None:
+        """Free its logits while it is set aside. `Run.forward` brings them back."""
+        self.sequence.drop_results()
+        self._altered = self._outcome = None
+
+    def release(self) -> None:
+        """Give back its cache slots. Its text and its records can still be read and shown."""
+        self._sequence.release()
+        self._altered = self._outcome = None
+
+    def _write(
+        self, picked: int | None, outcome: Outcome, table: Table, terms: Terms | None
+    ) -> None:
+        forced, stored = self.forced_token, self.logits
+        choice = Choice.of(table, picked if forced is None else forced, picked, forced is not None)
+        if altered := self._altered:
+            choice = choice.instead_of(altered.label, stored, without=altered.excluded)
+            stored = stored if altered.excluded else altered.logits
+        if terms:
+            choice = choice.model_copy(update={"terms": terms})
+        self.path = self._run.record(self.path, outcome, choice, stored)
+        self.given_logits = self._altered = self._outcome = None
+
+    def _require_unfinished(self) -> None:
+        if self.finish:
+            raise DecodingError(f"This branch has finished, so it cannot go on. {self.path.why}")

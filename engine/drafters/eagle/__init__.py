@@ -1,0 +1,1 @@
+"""EAGLE-3: the drafter, its layer and its checkpoints."""

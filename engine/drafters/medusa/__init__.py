@@ -1,0 +1,1 @@
+"""Medusa: the drafter, its heads and their checkpoints."""

@@ -1,0 +1,1 @@
+"""The ways to run a model: our kernel, torch, CUDA graphs, transformers, or a server."""

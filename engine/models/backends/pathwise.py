@@ -1,0 +1,116 @@
+"""Any other causal model, scored one path at a time: slower on a tree, and never wrong."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.errors import DecodingError
+from engine.models.backends.attention import rope_switch
+from engine.models.backends.reference import WrappedModel
+from engine.models.spec import ModelInfo, ModelSpec
+from engine.models.tree import Node, Request, Scores
+
+
+@dataclass
+class LastPath:
+    """The model's own cache for the path that it read last. It can only go on by one token."""
+
+    node: Node | None = None
+    cache: Any = None
+
+    @property
+    def nbytes(self) -> int:
+        held = [
+            value for layer in getattr(self.cache, "layers", []) for value in vars(layer).values()
+        ]
+        flat = [item for v in held for item in (v.values() if isinstance(v, dict) else [v])]
+        return sum(item.nbytes for item in flat if isinstance(item, Tensor))
+
+    def bytes_for(self, slots: int) -> int:
+        return self.nbytes
+
+    def gather(self, slots: Sequence[int]) -> None:
+        return None
+
+
+class PathwiseModel(WrappedModel):
+    def __init__(self, spec: ModelSpec, info: ModelInfo, source: Any) -> None:
+        super().__init__(spec, info, source)
+        self.switch = rope_switch(source.config.get_text_config())
+        if self._looks_ahead():
+            message = f"{spec.name} attends to later tokens too, so it is no causal language model."
+            raise DecodingError(message, "model")
+        self.caches = self._cache_is_sound()
+
+    def _same(self, logits: Tensor, expected: Tensor) -> bool:
+        tolerance = 1e-4 if self.source.dtype == torch.float32 else 5e-2
+        return bool((logits - expected).abs().max() <= tolerance * expected.abs().max())
+
+    @torch.inference_mode()
+    def _looks_ahead(self) -> bool:
+        ids = torch.tensor([[3, 4, 5, 6], [3, 4, 7, 8]], device=self.source.device)
+        first, second = (self.source(input_ids=row[None], use_cache=False).logits for row in ids)
+        return bool(first.isfinite().all()) and not self._same(first[0, :2], second[0, :2])
+
+    @torch.inference_mode()
+    def _cache_is_sound(self) -> bool:
+        """Whether going on from the model's cache gives what reading the whole path gives."""
+        ids = torch.arange(3, 9, device=self.source.device)[None]
+        whole = self.source(input_ids=ids, use_cache=False).logits[0, -1].float()
+        try:
+            cache = self.source(input_ids=ids[:, :-1], use_cache=True).cache
+            stepped = self.source(input_ids=ids[:, -1:], cache=cache, use_cache=True).logits[0, -1]
+        except Exception:  # each architecture fails in a way of its own
+            return False
+        return self._same(stepped, whole)
+
+    def new_cache(self) -> LastPath:
+        return LastPath()
+
+    @torch.inference_mode()
+    def forward(self, requests: Sequence[Request]) -> list[Scores]:
+        return [self._score(request) for request in requests]
+
+    def _score(self, request: Request) -> Scores:
+        nodes, cache = request.nodes, cast(LastPath, request.tree.cache)
+        with_logits = nodes[len(nodes) - request.wanted :]
+        needed = set(nodes if request.layers else with_logits)
+        rows: dict[Node, list[Tensor]] = {}
+        for leaf in reversed(nodes):  # a deep path scores its ancestors on the way
+            if leaf in needed and leaf not in rows:
+                for node, row in self._read(leaf, cache, request.layers).items():
+                    if node in needed:
+                        rows.setdefault(node, row)
+        logits = np.zeros((len(with_logits), self.spec.width), np.float32)
+        for index, node in enumerate(with_logits):
+            logits[index] = rows[node][0].float().cpu().numpy()
+        layers = range(1, len(request.layers) + 1)
+        return Scores(logits, tuple(torch.stack([rows[n][i] for n in nodes]) for i in layers))
+
+    def _read(
+        self, leaf: Node, cache: LastPath, layers: tuple[int, ...]
+    ) -> dict[Node, list[Tensor]]:
+        """Logits, then hidden states, for `leaf` and the ancestors that the same pass scores."""
+        goes_on = (
+            cache.cache is not None and leaf.parent is cache.node and leaf.depth != self.switch
+        )
+        path = [leaf] if goes_on else leaf.path()
+        output = self.source(
+            input_ids=torch.tensor([[node.token for node in path]], device=self.source.device),
+            use_cache=self.caches,
+            output_hidden_states=bool(layers),
+            **({"cache": cache.cache} if goes_on else {}),
+        )
+        cache.node, cache.cache = leaf, output.cache if self.caches else None
+        tensors = [output.logits[0], *(output.hidden_states[layer][0] for layer in layers)]
+        # Ancestors before the rotary switch were read with the later frequencies.
+        first = self.switch if self.switch and leaf.depth >= self.switch else 0
+        return {
+            node: [tensor[index] for tensor in tensors]
+            for index, node in enumerate(path)
+            if node.depth >= first
+        }

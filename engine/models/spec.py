@@ -1,0 +1,126 @@
+"""All that is known of a model before its weights load: enough to check a recipe."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from engine.errors import DecodingError
+from engine.models import gguf_files, hub
+from engine.options import Frozen
+from engine.vocabulary import Vocabulary
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class ModelInfo(Frozen):
+    """Which weights ran, where and how. `notes` says why a faster way was not taken."""
+
+    name: str
+    revision: str | None
+    device: str
+    dtype: str
+    path: Literal["fast", "reference", "path by path", "server"]
+    weights: str
+    notes: tuple[str, ...] = ()
+    top: int | None = None  # a server gives only this many of the likeliest tokens
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model's config, tokenizer and end tokens."""
+
+    name: str
+    config: Any
+    vocabulary: Vocabulary
+    end_tokens: tuple[int, ...]
+    top: int | None = None  # as in `ModelInfo`
+
+    @classmethod
+    def load(cls, name: str) -> "ModelSpec":
+        from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+
+        config = hub.pretrained(AutoConfig, name)
+        _require_causal(name, config)
+        tokenizer = hub.pretrained(AutoTokenizer, name, files=hub.TOKENIZER_FILES)
+        if len(tokenizer) <= len(tokenizer.added_tokens_decoder):
+            raise DecodingError(f"{name} has no tokenizer files.", "model")
+        if file := hub.gguf_file(name):
+            return cls.of(name, config, tokenizer, None, gguf_files.end_tokens(file, tokenizer))
+        generation = None
+        if hub.has_file(name, "generation_config.json"):
+            with hub.explaining(name):
+                generation = GenerationConfig.from_pretrained(name, local_files_only=True)
+        return cls.of(name, config, tokenizer, generation)
+
+    @classmethod
+    def of(
+        cls, name: str, config: Any, tokenizer: Any, generation: Any, more_ends: Iterable[int] = ()
+    ) -> "ModelSpec":
+        """From transformers' config, tokenizer and generation config."""
+        _require_causal(name, config)
+        text, ends = config.get_text_config(), set(more_ends)
+        for source in (tokenizer, generation, text):
+            given = getattr(source, "eos_token_id", None)
+            ends.update([given] if isinstance(given, int) else given or [])
+        inside = sorted(token for token in ends if 0 <= token < text.vocab_size)
+        return cls(name, config, Vocabulary(tokenizer), tuple(inside))
+
+    def require_same_tokens(self, other: "ModelSpec") -> None:
+        if (token := self.vocabulary.first_difference(other.vocabulary)) is not None:
+            ours, theirs = (spec.vocabulary.piece(token).label for spec in (self, other))
+            raise DecodingError(
+                f"{other.name} and {self.name} have different tokens: "
+                f"id {token} is {theirs} in the one and {ours} in the other.",
+                "model",
+            )
+
+    @property
+    def width(self) -> int:
+        """The number of logits, which padding may make larger than the tokenizer."""
+        return int(self.config.get_text_config().vocab_size)
+
+    @property
+    def context(self) -> int | None:
+        """The most tokens that a path may hold; None for a model with no such bound."""
+        text = self.config.get_text_config()
+        length = getattr(text, "max_position_embeddings", getattr(text, "max_seq_len", None))
+        return length if length and length > 0 else None
+
+    @property
+    def has_template(self) -> bool:
+        return bool(self.vocabulary.tokenizer.chat_template)
+
+    def encode_prompt(self, prompt: str, chat: bool, system: str | None) -> list[int]:
+        from jinja2 import TemplateError
+
+        if not (chat and self.has_template):
+            return self.vocabulary.encode(prompt, add_special_tokens=True)
+        messages = [{"role": "system", "content": system}] if system else []
+        messages.append({"role": "user", "content": prompt})
+        try:
+            text = self.vocabulary.tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, tokenize=False
+            )
+        except TemplateError as error:
+            message = f"The chat template of {self.name} refuses this: {error}"
+            raise DecodingError(message, "system" if system else "chat") from None
+        return self.vocabulary.encode(text)
+
+
+def _require_causal(name: str, config: Any) -> None:
+    from transformers.models.auto import modeling_auto as auto
+
+    if getattr(config, "is_encoder_decoder", False):
+        kind = "an encoder-decoder model"
+    elif config.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not (
+        getattr(config, "is_decoder", False) or getattr(config, "causal", False)
+    ):
+        kind = "an encoder"
+    elif config.model_type not in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        kind = "not a text generator"
+    else:
+        return
+    raise DecodingError(
+        f"{name} ({config.model_type}) is {kind}. Only causal language models can be decoded here.",
+        "model",
+    )

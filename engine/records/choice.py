@@ -1,0 +1,65 @@
+"""What is recorded at each output position."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from engine.errors import DecodingError
+from engine.options import Frozen
+from engine.samplers.maths import Row, log_total
+from engine.samplers.table import Table
+
+Finish = Literal["stop", "length", "dead_end", "cancelled"]
+
+
+class Terms(Frozen):
+    """What a strategy weighed for each of its candidates. None is a score that it did not give."""
+
+    formula: str
+    tokens: tuple[int, ...]
+    values: dict[str, tuple[float | None, ...]]
+
+    @model_validator(mode="after")
+    def _rectangular(self) -> Self:
+        if any(len(values) != len(self.tokens) for values in self.values.values()):
+            raise DecodingError("Each term needs one value for each token.")
+        return self
+
+
+class Choice(Frozen):
+    """One output position. `token` is None at a dead end."""
+
+    token: int | None
+    picked: int | None  # what the strategy would have taken; only a forced token differs
+    forced: bool = False
+    logprob: float | None = None  # of `token` under the model alone, in nats
+    prob: float = 0.0  # of `token` after the chain
+    table: Table = Field(repr=False)
+    terms: Terms | None = None
+    without: tuple[int, ...] = ()  # tokens that were tried here and taken back
+
+    @classmethod
+    def of(cls, table: Table, token: int | None, picked: int | None, forced: bool = False) -> Self:
+        """The choice of `token`, which has a row in `table`."""
+        if token is None:
+            return cls(token=None, picked=None, table=table)
+        prob, logprob = table.columns[-1].probs[table.tokens.index(token)], table.logprob(token)
+        return cls(
+            token=token, picked=picked, forced=forced, logprob=logprob, prob=prob, table=table
+        )
+
+    @property
+    def rank(self) -> int | None:
+        """The place of `token` in the table's first column, where 1 is the likeliest."""
+        return dict[int | None, int](zip(self.table.tokens, self.table.ranks, strict=True)).get(
+            self.token
+        )
+
+    def instead_of(self, label: str, logits: Row, **fields: Any) -> "Choice":
+        """For a choice from altered logits: its first column renamed, and `logprob` by `logits`."""
+        first, *rest = self.table.columns
+        table = self.table.model_copy(
+            update={"columns": (first.model_copy(update={"label": label}), *rest)}
+        )
+        logprob = None if self.token is None else float(logits[self.token]) - log_total(logits)
+        return self.model_copy(update={"table": table, "logprob": logprob, **fields})

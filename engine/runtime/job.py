@@ -1,0 +1,184 @@
+"""One run inside the scheduler: its strategy's place, its requests and its clock."""
+
+import time
+from collections.abc import Generator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from engine.decoding.path import Path
+from engine.decoding.run import Move, Run
+from engine.errors import DecodingError, quoted
+from engine.models.tree import Prefill, Request, Scores
+from engine.records.steps import Pass, Split
+from engine.runtime.plan import Plan
+from engine.runtime.trace_builder import STOPPED, Status, TraceBuilder
+
+
+@dataclass
+class Pending:
+    """A request that is being served. A prefill may take several passes."""
+
+    request: Request
+    chunks: list[Scores] = field(default_factory=list)
+    served: int = 0  # nodes
+
+    @property
+    def unserved(self) -> int:
+        return len(self.request.nodes) - self.served
+
+    def next_chunk(self, size: int) -> Request:
+        """The request for the next pass: of a prefill, at most `size` more nodes."""
+        request = self.request
+        if not isinstance(request, Prefill):
+            return request
+        nodes = request.nodes[self.served : self.served + size]
+        later = self.unserved - len(nodes)
+        return replace(request, nodes=nodes, logits=max(0, min(len(nodes), request.wanted - later)))
+
+
+class Job:
+    def __init__(self, plan: Plan, run: Run) -> None:
+        self.plan = plan
+        self.run: Run | None = run  # dropped at the end, so that a finished job pins no model
+        self.info = run.model.info
+        self.pending: list[Pending] = []  # what the strategy is waiting for
+        self.cancelled = False
+        self.error: BaseException | None = None
+        self._rounds = plan.recipe.strategy.rounds(run)
+        if not isinstance(self._rounds, Generator):
+            raise DecodingError("A strategy's `rounds` must be a generator.", "strategy")
+        self._wants_list = False  # whether the strategy yielded a tuple of requests
+        self._path = plan.start
+        self._streamed = 0  # characters of the text
+        self._asked = 0.0  # when the strategy made its latest request
+        self._began = time.perf_counter()
+        self.builder = TraceBuilder(plan, self._status(run, seconds=0.0))
+
+    @property
+    def done(self) -> bool:
+        return self.run is None
+
+    @property
+    def prefill(self) -> Prefill | None:
+        """The prompt that it is waiting to have read, if any."""
+        requests = (each.request for each in self.pending)
+        return next((request for request in requests if isinstance(request, Prefill)), None)
+
+    def resume(self, answer: Any = None) -> None:
+        """Run the strategy up to its next request, or to its end."""
+        try:
+            yielded = self._rounds.send(answer)
+            while isinstance(yielded, Move):
+                self._record(yielded)
+                if self.cancelled and not yielded.path.finish:
+                    return self.cancel()
+                yielded = next(self._rounds)
+        except StopIteration:
+            if not self._path.finish:
+                return self.cancel("The strategy returned before its text had ended.")
+            return self.end()
+        self._wants_list = isinstance(yielded, tuple)
+        requests = yielded if isinstance(yielded, tuple) else (yielded,)
+        if not requests or not all(isinstance(request, Request) for request in requests):
+            raise DecodingError(
+                f"The strategy yielded {quoted(yielded)}. Use `yield run.step(...)`, and "
+                "`yield from` for prefill, forward and read."
+            )
+        self.pending, self._asked = [Pending(request) for request in requests], self._elapsed()
+        return None
+
+    def receive(
+        self, pending: Pending, chunk: Request, scores: Scores, span: tuple[float, float], runs: int
+    ) -> None:
+        """Take the scores of `chunk`, from a pass that `runs` runs shared during `span`."""
+        pending.served += len(chunk.nodes)
+        pending.chunks.append(scores)
+        tree, (start, end) = chunk.tree, span
+        self.builder.timeline.append(
+            Pass(
+                kind=self._kind(chunk),
+                model=tree.model.info.name,
+                nodes=len(chunk.nodes),
+                start=start - self._began,
+                seconds=end - start,
+                cache_bytes=tree.cache.bytes_for(len(tree) - pending.unserved),
+                runs=runs,
+            )
+        )
+        if not any(each.unserved for each in self.pending):
+            answers, self.pending = [Scores.joined(each.chunks) for each in self.pending], []
+            self.resume(answers if self._wants_list else answers[0])
+
+    def cancel(self, why: str = STOPPED) -> None:
+        if self.run is not None:
+            self._path = self._path.ended("cancelled", why)
+            self.builder.update(self._status(self.run, self._elapsed()))
+        self.end()
+
+    def end(self, error: BaseException | None = None) -> None:
+        self.error = error
+        self._rounds.close()
+        if self.run is not None:
+            self.run.ended = True  # an error's traceback may keep it alive
+            if error is None:
+                self.run.close()
+        self.pending, self.run = [], None
+
+    def _elapsed(self) -> float:
+        return time.perf_counter() - self._began
+
+    def _kind(self, request: Request) -> Literal["prefill", "decode", "draft"]:
+        if self.run is None or request.tree is not self.run.tree:
+            return "draft"
+        return "prefill" if isinstance(request, Prefill) else "decode"
+
+    def _record(self, move: Move) -> None:
+        assert self.run is not None
+        self._path = move.path
+        self.run.show(move.path)
+        status, new_text = self._status(self.run, self._elapsed()), ""
+        if move.path.finish or not move.provisional:
+            new_text, self._streamed = status.text[self._streamed :], len(status.text)
+        split = None
+        if move.step.detail and move.step.detail.verifies_draft:
+            verify = self.builder.timeline[-1].seconds
+            draft = (
+                self._asked - self.builder.status.seconds
+            )  # all that came before its last request
+            split = Split(draft=draft, verify=verify, rest=status.seconds - self._asked - verify)
+        timed = {"text": new_text, "seconds": status.seconds, "split": split}
+        self.builder.update(status, [move.step.model_copy(update=timed)])
+
+    def _status(self, run: Run, seconds: float) -> Status:
+        path, drafter_notes = self._path, run.drafting.notes if run.drafting else ()
+        return Status(
+            model=self.info,
+            warnings=[
+                *self.info.notes,
+                *self.plan.warnings,
+                *drafter_notes,
+                *run.warnings,
+                *_ending_warnings(path, len(run.forced)),
+            ],
+            text=path.text,
+            tokens=path.tokens,
+            finish=path.finish,
+            finish_detail=path.why,
+            reused_tokens=run.reused,
+            drafter=run.drafting.about if run.drafting else "",
+            seconds=seconds,
+        )
+
+
+def _ending_warnings(path: Path, forced: int) -> list[str]:
+    warnings = []
+    if path.finish == "dead_end":
+        warnings.append(path.why)
+    if path.finish == "stop" and len(path.tokens) < forced:
+        warnings.append(
+            f"The run stopped at forced token {len(path.tokens):,}; the rest is unused."
+        )
+    if path.finish and path.partial:
+        left = path.partial.hex(" ").upper()
+        warnings.append(f"The output ends inside a character; the text leaves out bytes {left}.")
+    return warnings
