@@ -32,7 +32,7 @@ def serve(
         typer.Option(
             "--model",
             envvar="PLAYGROUND_MODEL",
-            help="Offer this hub name or folder too; the page opens on the first.",
+            help="Offer this hub name, folder or GGUF file too; the page opens on the first.",
         ),
     ] = None,
     device: Device = None,

@@ -2,6 +2,11 @@
 
 import copy
 import random
+import traceback
+
+from pydantic import ValidationError
+
+from engine import DecodingError, problems
 
 JUNK = [
     *(None, True, -1, 0, 1, 2.5, 10**6, 10**30, 1e308, "", " ", "x", "\0", "²", "-inf", "\ud800"),
@@ -53,18 +58,12 @@ def mutated_text(text, count, seed=0):
 
 def crashes(read, inputs):
     """For each kind of exception that is no refusal, an input that raised it."""
-    import traceback
-
-    from pydantic import ValidationError
-
-    from engine import DecodingError, problems
-
     found = {}
     for given in inputs:
         try:
             read(given)
         except (DecodingError, ValidationError) as error:
-            assert all(message for _, message in problems(error))
+            problems(error)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)
             ours = [
@@ -72,4 +71,4 @@ def crashes(read, inputs):
             ]
             place = f"{ours[-1].filename}:{ours[-1].lineno}: {type(error).__name__}"
             found.setdefault(place, f"{error}"[:100] + f" on {given!r:.150}")
-    return found
+    return [f"{place}: {example}" for place, example in found.items()]

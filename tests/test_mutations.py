@@ -101,14 +101,14 @@ def read_and_export(text):
 def test_request_bodies(engine):
     read_and_export(json.dumps(BODIES[engine]))
     assert (
-        crashes(read_and_export, map(json.dumps, mutated_json(BODIES[engine], 300 * SCALE))) == {}
+        crashes(read_and_export, map(json.dumps, mutated_json(BODIES[engine], 300 * SCALE))) == []
     )
 
 
 @pytest.mark.parametrize("paste", PASTES, ids=["command", "modelfile", "curl"])
 def test_pasted_settings(paste):
     read_and_export(paste)
-    assert crashes(read_and_export, mutated_text(paste, 300 * SCALE)) == {}
+    assert crashes(read_and_export, mutated_text(paste, 300 * SCALE)) == []
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES, ids=lambda strategy: strategy["type"])
@@ -119,7 +119,7 @@ def test_recipes(tiny_model, strategy):
         engine.run({"model": tiny_model, **given, "max_tokens": 4}).model_dump_json()
 
     run(recipe)
-    assert crashes(run, mutated_json(recipe, 200 * SCALE)) == {}
+    assert crashes(run, mutated_json(recipe, 200 * SCALE)) == []
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_traces(tiny_model, name, caplog):
                 raise record.exc_info[1]
 
     use(TRACES[name][1])
-    assert crashes(use, mutated_json(TRACES[name][1], 120 * SCALE)) == {}
+    assert crashes(use, mutated_json(TRACES[name][1], 120 * SCALE)) == []
 
 
 def test_a_table_with_one_rank_too_few_is_refused():
@@ -159,7 +159,7 @@ def test_links():
 
     link = Link(tab="sample", recipes=[RECIPE], tried=RECIPE, steps=2, forced=[0], names=["a"])
     damaged = map(packed, mutated_json(link.model_dump(mode="json"), 300 * SCALE))
-    assert crashes(Link.decoded, [*damaged, *mutated_text(link.encoded(), 300 * SCALE)]) == {}
+    assert crashes(Link.decoded, [*damaged, *mutated_text(link.encoded(), 300 * SCALE)]) == []
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".txt"])
@@ -169,7 +169,7 @@ def test_prompt_files(tmp_path, suffix):
         read_prompts(file)
 
     assert (
-        crashes(read, mutated_text('{"prompt": "a", "n": 1}\n{"prompt": "b"}', 300 * SCALE)) == {}
+        crashes(read, mutated_text('{"prompt": "a", "n": 1}\n{"prompt": "b"}', 300 * SCALE)) == []
     )
 
 
@@ -188,7 +188,7 @@ def test_prompt_files(tmp_path, suffix):
 )
 def test_short_texts(read, text):
     read(text)
-    assert crashes(read, mutated_text(text, 500 * SCALE)) == {}
+    assert crashes(read, mutated_text(text, 500 * SCALE)) == []
 
 
 @pytest.mark.parametrize("row", examples.CONSTRAINTS, ids=lambda row: row["title"])
@@ -198,4 +198,4 @@ def test_constraints(engine, row):
     for name, text in rule.items():
         if name != "type" and isinstance(text, str) and len(text) > 10:
             damaged += [{**rule, name: each} for each in mutated_text(text, 8 * SCALE)]
-    assert crashes(lambda given: engine.check(given, "a1"), damaged) == {}
+    assert crashes(lambda given: engine.check(given, "a1"), damaged) == []

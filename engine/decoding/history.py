@@ -36,7 +36,7 @@ def diverge(old: History | None, new: History | None) -> tuple[list[History], li
 
 
 def drop_rows_from(rows: LogitRows, position: int) -> None:
-    for stale in [held for held in rows if held >= position]:
+    for stale in [held for held in rows if isinstance(held, int) and held >= position]:
         rows.pop(stale, None)
 
 

@@ -2,10 +2,9 @@
 
 import operator
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
 from weakref import WeakSet
 
 from engine.errors import validated
@@ -21,7 +20,7 @@ class _Entry:
 
 
 @validated
-def common_length(first: Iterable[Any], second: Iterable[Any]) -> int:
+def common_length(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
     return sum(takewhile(bool, map(operator.eq, first, second)))
 
 

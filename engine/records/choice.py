@@ -10,6 +10,7 @@ from engine.samplers.maths import Row, log_total
 from engine.samplers.table import Table
 
 Finish = Literal["stop", "length", "dead_end", "cancelled"]
+_ROUNDING = 0.01  # a server's log-probabilities can be this far off
 
 
 class Terms(Frozen):
@@ -53,6 +54,18 @@ class Choice(Frozen):
         """The place of `token` in the table's first column, where 1 is the likeliest."""
         return dict[int | None, int](zip(self.table.tokens, self.table.ranks, strict=True)).get(
             self.token
+        )
+
+    @property
+    def is_possible(self) -> bool:
+        """Whether its probabilities, counts and ids are in range. A damaged file's may not be."""
+        columns = self.table.columns
+        probs = [self.prob, *(p for c in columns for p in (*c.probs, c.tail, c.unknown))]
+        counts = [*self.table.tokens, *self.table.ranks, *(column.kept for column in columns)]
+        return (
+            -_ROUNDING <= min(probs) <= max(probs) <= 1 + _ROUNDING
+            and 0 <= min(counts) <= max(counts) < 2**32
+            and (self.logprob or 0) <= _ROUNDING
         )
 
     def instead_of(self, label: str, logits: Row, **fields: Any) -> "Choice":

@@ -48,15 +48,16 @@ class Search(Detail):
 
     @classmethod
     def check_steps(cls, details: Sequence[Self]) -> None:
-        seen = {0}
+        seen, live = {0}, {0}
         for search in details:
             parents = {hypothesis.parent for hypothesis in search.hypotheses}
             ids = {hypothesis.id for hypothesis in search.hypotheses}
             ranked = {*search.pool, *(finalist.id for finalist in search.ranking)}
             unique = len(ids) == len(search.hypotheses) and not ids & seen
-            if not (unique and parents <= seen and ranked <= seen | ids):
-                raise DecodingError("its hypotheses do not form a tree")
             seen |= ids
+            if not (unique and parents <= live and ranked <= seen - {0}):
+                raise DecodingError("its hypotheses do not form a tree")
+            live = {each.id for each in search.hypotheses if each.status == "live"}
 
 
 class Rewind(Detail):

@@ -91,6 +91,8 @@ class Trace(Frozen):
         try:
             if self.tokens != [choice.token for choice in choices if choice.token is not None]:
                 raise DecodingError("its steps do not spell its tokens")
+            if not all(choice.is_possible for step in self.steps for choice in step.choices):
+                raise DecodingError("a probability or a count is out of range")
             if not named <= self.pieces.keys():
                 raise DecodingError("it lacks the text of some tokens")
             for kind in {type(detail) for detail in details}:

@@ -8,7 +8,7 @@ VERSION = 1
 
 
 def known_version(version: Any, what: str) -> Any:
-    if version != VERSION:
+    if not isinstance(version, int | float) or version != VERSION:
         newer = isinstance(version, int) and version > VERSION
         advice = " Upgrade to open it." if newer else ""
         raise DecodingError(f"This {what} has version {quoted(version)}, not {VERSION}.{advice}")

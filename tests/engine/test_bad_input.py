@@ -136,11 +136,11 @@ def test_junk_in_any_argument_is_taken_or_refused(calls, name):
 
     call(good)
     damaged = [(*good[:at], junk, *good[at + 1 :]) for at in range(len(good)) for junk in JUNK]
-    assert crashes(call, damaged) == {}
+    assert crashes(call, damaged) == []
 
 
 def test_on_ray_checks_its_arguments_before_it_connects():
-    assert crashes(lambda models: package.on_ray("local", models, 0), JUNK) == {}
+    assert crashes(lambda models: package.on_ray("local", models, 0), JUNK) == []
 
 
 @pytest.mark.parametrize(

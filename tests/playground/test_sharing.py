@@ -76,6 +76,7 @@ def test_the_snippet_writes_the_text_and_the_csv_keeps_formulas_as_text(host, ca
         position=0,
         token=guest.page.engine.spec(guest.recipe["model"]).vocabulary.find("="),
     )
+    assert "pip install ." in exported(guest, "python")["text"]
     exec(exported(guest, "python")["text"], {})
     assert capsys.readouterr().out == json.loads(exported(guest, "trace")["text"])["text"] + "\n"
     assert next(csv.DictReader(io.StringIO(exported(guest, "csv")["text"])))["token"] == "'="
