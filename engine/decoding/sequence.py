@@ -138,7 +138,10 @@ class TokenSequence:
         asked = [depths[each] for each in reading.request.layers]
         if depths[layer] not in asked:
             raise DecodingError(f"Layer {layer} was not among the `layers` of the last pass.")
-        return reading.scores.hidden[asked.index(depths[layer])][reading.rows]
+        states = reading.scores.hidden[asked.index(depths[layer])]
+        first, count = reading.rows[0], len(reading.rows)
+        in_a_row = reading.rows[-1] - first == count - 1  # a slice is quicker, and copies nothing
+        return states[first : first + count] if in_a_row else states[reading.rows]
 
     def layer_logits(self, layer: int, normalise: bool = True) -> Row:
         """The logit lens: the last token's state at `layer`, through the final norm and head."""

@@ -133,6 +133,7 @@ class Loader:
         """On the CPU: our kernel, else FBGEMM's, else plain float32. No weight is rounded."""
         plain = partial(linear.plain, dtype=self.dtype, device=self.device)
         if self.device.type == "cuda":
+            kernel.library()  # for its exponential: on a GPU the samplers are much of a step
             return GraphedModel(spec, info, source, plain, progress)
         if not self.wants_packing:
             return fast.FastModel(spec, info, source, plain, progress)

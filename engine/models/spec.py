@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from engine.errors import DecodingError
@@ -74,12 +75,12 @@ class ModelSpec:
                 "model",
             )
 
-    @property
+    @cached_property  # reading a transformers config is slow
     def width(self) -> int:
         """The number of logits, which padding may make larger than the tokenizer."""
         return int(self.config.get_text_config().vocab_size)
 
-    @property
+    @cached_property
     def context(self) -> int | None:
         """The most tokens that a path may hold; None for a model with no such bound."""
         text = self.config.get_text_config()

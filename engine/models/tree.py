@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Protocol, Self
 
@@ -151,7 +152,7 @@ class Model(ABC):
     def unembed(self, hidden: Tensor, normalise: bool) -> NDArray[np.float32]:
         """[rows, vocabulary]: the output head on `hidden`, after the final norm if `normalise`."""
 
-    @property
+    @cached_property
     def layer_count(self) -> int:
         return int(self.spec.config.get_text_config().num_hidden_layers)
 

@@ -6,7 +6,8 @@ import weakref
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.errors import DecodingError, quoted, validated
+from engine.errors import DecodingError, quoted
+from engine.samplers import exponential
 
 Array = NDArray[np.float64]
 Row = NDArray[np.floating]  # logits as a model gives them
@@ -38,12 +39,15 @@ def log_total(logits: Row) -> float:
 
 
 def log_softmax(logits: Array) -> Array:
+    if _is_a_column(logits):
+        weighted = weights(logits)
+        return logits - weighted.top - float(np.log(weighted.total))
     shifted: Array = logits - logits.max()
     return shifted - float(np.log(np.exp(shifted).sum()))
 
 
 class Weights:
-    """exp(logit − top) of the tokens that are left: the most expensive part of a step."""
+    """exp(logit − top) of the tokens that are left."""
 
     def __init__(self, logits: Array) -> None:
         left = logits > -np.inf
@@ -51,11 +55,8 @@ class Weights:
         self.ids = np.flatnonzero(left) if self.kept < len(logits) else None  # None: all of them
         remaining = logits if self.ids is None else logits[self.ids]
         self.top = float(remaining.max(initial=-np.inf))
-        shifted = np.subtract(remaining, self.top, dtype=np.float64)
-        self.values: Array = np.exp(shifted)
-        self.total = float(self.values.sum())
-        # Σ values × shifted, for the entropy. `@` would wake BLAS's threads beside the model's.
-        self.moment = float(np.einsum("i,i", self.values, shifted))
+        # `moment` is Σ values × (logit − top), from which the entropy follows.
+        self.values, self.total, self.moment = exponential.weigh(remaining, self.top)
 
     @property
     def log_total(self) -> float:
@@ -66,9 +67,13 @@ class Weights:
 _SHARED: dict[int, Weights] = {}
 
 
+def _is_a_column(logits: Array) -> bool:
+    return not logits.flags.writeable and logits.base is None
+
+
 def weights(logits: Array) -> Weights:
     """A chain's columns are read-only, so its stages, its draw and its record share one each."""
-    if logits.flags.writeable or logits.base is not None:
+    if not _is_a_column(logits):
         return Weights(logits)
     if id(logits) not in _SHARED:
         _SHARED[id(logits)] = Weights(logits)
@@ -155,9 +160,10 @@ def count_reaching(masses: Array, target: float) -> int:
     return min(int(np.searchsorted(np.cumsum(masses), target - ROUNDING)) + 1, len(masses))
 
 
-@validated
 def percent(probability: float) -> str:
     """A probability for reading. Only 0 reads as 0% and only 1 as 100%."""
+    if not isinstance(probability, float | int | np.number):
+        raise DecodingError(f"Expected a probability; got {quoted(probability)}.", "probability")
     value = probability * 100
     if value in (0, 100):
         return f"{value:.0f}%"

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
-from pydantic import Field, InstanceOf, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
-from engine.errors import DecodingError, quoted, validated
+from engine.errors import DecodingError, quoted
 from engine.options import Frozen
 from engine.samplers.chain import Outcome, token_ids
 from engine.samplers.maths import Array, Ids, best, rank_of, weights
 from engine.samplers.top_logprobs import TopLogprobs
 
 ROWS = 11
+_BEST_AFTER = 3  # tokens that get a row for being the best after the chain
 _SMALL_TAIL = 1e-3
 
 
@@ -61,18 +62,24 @@ class Table(Frozen):
         return None if top is None or logit is None else logit - top + math.log(model.probs[0])
 
 
-@validated
 def tabulate(
-    outcome: InstanceOf[Outcome],
+    outcome: Outcome,
     also: Iterable[int | None] = (),
-    rows: PositiveInt = ROWS,
+    rows: int = ROWS,
     source: str = "Model",
 ) -> Table:
     """The model's best `rows` tokens, the best few of the last column, and the tokens in `also`."""
+    # Checked by hand, because every step of every run comes through here.
+    if not (isinstance(outcome, Outcome) and isinstance(also, Iterable)):
+        raise DecodingError("Expected an outcome, and a list of token ids to add to its table.")
+    if not (isinstance(rows, int | np.integer) and rows > 0):
+        raise DecodingError(f"rows must be a whole number above 0; got {quoted(rows)}.", "rows")
     model, chain = outcome.columns[0], outcome.chain
     top = best(model, rows).tolist()
     asked = token_ids([token for token in also if token is not None], len(model), "also")
-    extra = {*_best_left(outcome.logits, 3), *asked} - {*top}
+    extra = {*asked} - {*top}
+    if outcome.logits is not model or rows < _BEST_AFTER:
+        extra |= {*_best_left(outcome.logits, _BEST_AFTER)} - {*top}
     if chain.masked:
         extra |= {*_best_left(outcome.columns[1], 5)} - {*top}
     order = sorted([*top, *extra], key=lambda token: (-model[token], token))

@@ -5,6 +5,8 @@ import sys
 import numpy as np
 import pytest
 
+from engine.models.backends import compiler
+from engine.samplers import exponential
 from engine.samplers.maths import Weights, ranked
 
 
@@ -28,6 +30,18 @@ def test_weights_are_the_exponentials_and_their_sums(spread):
     assert found.values.max() == 1
     assert found.total == pytest.approx(math.fsum(values), rel=1e-13)
     assert found.moment == pytest.approx(math.fsum(np.multiply(values, shifted)), rel=1e-13)
+
+
+def test_the_compiled_exponential_has_the_bits_of_the_numpy_one():
+    if (kernel := compiler.library()) is None:
+        pytest.skip("there is no C compiler")
+    x = -np.abs(np.random.default_rng(0).normal(0, [[1e-3], [10], [400]], (3, 50_001))).ravel()
+    x[:3] = 0, -1e100, -np.inf
+    for compiled, plain in zip(
+        compiler.weigh(kernel, x, 0), exponential.in_numpy(x, 0), strict=True
+    ):
+        assert compiled.tobytes() == plain.tobytes()
+    assert not exponential.offer(lambda x, top: (np.exp(x - top), exponential.in_numpy(x, top)[1]))
 
 
 def test_the_last_bits_do_not_depend_on_whether_the_kernel_has_been_built(pytestconfig):
