@@ -3,9 +3,10 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from pathlib import PurePath
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from engine.errors import DecodingError, quoted
 
@@ -70,3 +71,7 @@ def bounded_text(text: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(bounded_text)]
+# A model's name may be given as a path.
+ModelName = Annotated[
+    Text, BeforeValidator(lambda name: str(name) if isinstance(name, PurePath) else name)
+]

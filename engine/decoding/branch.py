@@ -11,8 +11,8 @@ import numpy as np
 
 from engine.decoding.history import diverge
 from engine.decoding.path import Path
-from engine.decoding.sequence import TokenSequence
-from engine.errors import DecodingError
+from engine.decoding.sequence import TokenSequence, read_only
+from engine.errors import DecodingError, quoted
 from engine.records.choice import Choice, Finish, Terms
 from engine.samplers.chain import Outcome, token_ids
 from engine.samplers.maths import Row, without
@@ -35,10 +35,10 @@ class Recorder(Protocol):
 
 @dataclass(frozen=True)
 class _Altered:
-    """Logits that the chain gets in place of the model's, at the next position only."""
+    """How the chain's logits differ from the model's, at the next position only."""
 
-    logits: Row
     label: str
+    replaced: Row | None = None
     excluded: tuple[int, ...] = ()
 
 
@@ -84,6 +84,11 @@ class Branch:
     def sequence(self) -> TokenSequence:
         """The prompt and the output, as the model's context."""
         behind = len(self._run.prompt) + len(self.tokens) - self._sequence.length
+        if behind < 0:
+            raise DecodingError(
+                "This branch's sequence holds tokens that the branch has not written. To look "
+                "ahead, extend `branch.sequence.fork()`."
+            )
         if behind > 0:
             self._sequence.extend(self.tokens[-behind:])
         return self._sequence
@@ -100,8 +105,8 @@ class Branch:
 
     @property
     def logits(self) -> Row:
-        """The model's logits for the next token."""
-        return self.sequence.logits if self.given_logits is None else self.given_logits
+        """The model's logits for the next token. They are read-only."""
+        return self.sequence.logits if self.given_logits is None else read_only(self.given_logits)
 
     def hidden_states(self, layer: int) -> Tensor:
         return self.sequence.hidden_states(layer)
@@ -114,37 +119,46 @@ class Branch:
         """The next token's distribution, after the constraint and the samplers."""
         self._require_unfinished()
         if self._outcome is None:
-            logits = self._altered.logits if self._altered else self.logits
-            self._outcome = self.path.chain.apply(logits)
+            excluded = self._altered.excluded if self._altered else ()
+            self._outcome = self.path.chain.apply(without(self._stored_logits, excluded))
         return self._outcome
 
     def replace_logits(self, logits: Row, label: str) -> None:
         """Give the chain other logits for the next token. `label` names their column."""
-        row = np.asarray(logits, np.float32)
+        try:
+            row = np.array(logits.tolist() if hasattr(logits, "detach") else logits, np.float32)
+        except (TypeError, ValueError):
+            raise DecodingError(f"Expected a row of logits; got {quoted(logits)}.") from None
         if row.shape != self.logits.shape:
             raise DecodingError(f"Expected {len(self.logits):,} logits; got shape {row.shape}.")
         self._run.note_replaced_logits()
-        self._altered, self._outcome = _Altered(row, label), None
+        excluded = self._altered.excluded if self._altered else ()
+        self._altered, self._outcome = _Altered(label, row, excluded), None
 
     def exclude(self, tokens: Iterable[int], label: str) -> None:
-        """Give the chain the model's logits without `tokens`, for the next token."""
+        """Remove `tokens` before the chain runs, for the next token."""
         if ids := token_ids(tokens, len(self.logits), "tokens"):
-            self._altered, self._outcome = _Altered(without(self.logits, ids), label, ids), None
+            before = self._altered or _Altered(label)
+            self._altered = _Altered(label, before.replaced, (*before.excluded, *ids))
+            self._outcome = None
 
     def append(
-        self, token: int | None, outcome: Outcome | None = None, terms: Terms | None = None
+        self, token: int | None, terms: Terms | None = None, *, outcome: Outcome | None = None
     ) -> None:
         """Write `token`, or end at a dead end if it is None. `terms` say why it was picked.
 
         Give `outcome` if the chain has already been run here by other means.
         """
         self._require_unfinished()
+        if not isinstance(terms, Terms | None):
+            raise DecodingError(f"Expected Terms; got {quoted(terms)}.", "terms")
         outcome = outcome or self.outcome
+        token = None if token is None else self._token_id(token)
         self._write(token, outcome, tabulate(outcome, [token, self.forced_token]), terms)
 
     def peek(self, token: int) -> Path:
         """The path that `append(token)` would make. Nothing is recorded."""
-        return self.path.extend(self.outcome.after(token))
+        return self.path.extend(self.outcome.after(self._token_id(token)))
 
     def fork(self) -> Branch:
         """An independent branch with the same text. The two share their cache slots."""
@@ -154,6 +168,7 @@ class Branch:
 
     def children(self, tokens: Sequence[int]) -> list[Branch]:
         """A fork for each token, with it appended. Their records share one table."""
+        tokens = token_ids(tokens, len(self.outcome.logits), "tokens")
         table, forks = tabulate(self.outcome, tokens), [self.fork() for _ in tokens]
         for fork, token in zip(forks, tokens, strict=True):
             fork._write(token, self.outcome, table, None)
@@ -173,17 +188,25 @@ class Branch:
         self._sequence.release()
         self._altered = self._outcome = None
 
+    @property
+    def _stored_logits(self) -> Row:
+        """The model's, or those that replace them. Excluded tokens are recorded on the choice."""
+        replaced = self._altered.replaced if self._altered else None
+        return self.logits if replaced is None else replaced
+
+    def _token_id(self, token: int) -> int:
+        return token_ids([token], self._sequence.model.spec.width, "token")[0]
+
     def _write(
         self, picked: int | None, outcome: Outcome, table: Table, terms: Terms | None
     ) -> None:
-        forced, stored = self.forced_token, self.logits
+        forced, logits = self.forced_token, self.logits
         choice = Choice.of(table, picked if forced is None else forced, picked, forced is not None)
         if altered := self._altered:
-            choice = choice.instead_of(altered.label, stored, without=altered.excluded)
-            stored = stored if altered.excluded else altered.logits
+            choice = choice.instead_of(altered.label, logits, without=altered.excluded)
         if terms:
             choice = choice.model_copy(update={"terms": terms})
-        self.path = self._run.record(self.path, outcome, choice, stored)
+        self.path = self._run.record(self.path, outcome, choice, self._stored_logits)
         self.given_logits = self._altered = self._outcome = None
 
     def _require_unfinished(self) -> None:

@@ -51,6 +51,10 @@ class LogitsRecorder:
     def __init__(self, rows: LogitRows, forced: int) -> None:
         self._rows = rows
         self._waiting: WeakKeyDictionary[History, Row] = WeakKeyDictionary()
+        self._early: dict[
+            int, tuple[int, ...]
+        ] = {}  # rows stored ahead, and the tokens before each
+        self._shown: History | None = None
         drop_rows_from(rows, forced)  # they are left over from another text
 
     def offer(self, entry: History, logits: Row) -> None:
@@ -58,13 +62,30 @@ class LogitsRecorder:
         while len(self._waiting) > max(1, LIMITS.logit_bytes // logits.nbytes):
             del self._waiting[next(iter(self._waiting))]
 
-    def show(self, old: History | None, new: History | None, final: bool) -> None:
-        dropped, added = diverge(old, new)
+    def store_early(self, before: tuple[int, ...], logits: Row) -> None:
+        """Store a row past the end of the text on show. It stays only if that text comes to fit."""
+        if self._shown is None or len(before) > self._shown.position:
+            self._rows[len(before)], self._early[len(before)] = logits.copy(), before
+
+    def show(self, history: History | None, tokens: tuple[int, ...]) -> None:
+        dropped, added = diverge(self._shown, history)
         for entry in dropped:
             if (row := self._rows.pop(entry.position, None)) is not None:
                 self._waiting[entry] = row
         for entry in added:
-            if (row := self._waiting.pop(entry, None)) is not None:
+            row, early = self._waiting.pop(entry, None), self._early.pop(entry.position, None)
+            if early == tokens[: entry.position] and entry.position in self._rows:
+                continue
+            if row is not None:
                 self._rows[entry.position] = row
-        if final:
-            drop_rows_from(self._rows, new.position + 1 if new else 0)
+            elif early is not None:
+                self._rows.pop(entry.position, None)
+        self._shown = history
+
+    def close(self, finished: bool) -> None:
+        """A run that was stopped keeps the rows of the forced tokens that it did not reach."""
+        for position in self._early:
+            self._rows.pop(position, None)
+        self._early.clear()
+        if finished:
+            drop_rows_from(self._rows, self._shown.position + 1 if self._shown else 0)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import NonNegativeInt
 
 from engine.decoding.branch import Branch
 from engine.decoding.history import History, LogitRows, LogitsRecorder, diverge
 from engine.decoding.path import Path
 from engine.decoding.sequence import SequenceGroup, TokenSequence
 from engine.drafters.base import Drafting
-from engine.errors import DecodingError, quoted
+from engine.errors import DecodingError, quoted, validated
 from engine.models.prefix_cache import PrefixCache
 from engine.models.tree import Model, Node, Prefill, Request, Scores, Tree
 from engine.records.choice import Choice
@@ -202,6 +203,7 @@ class Run:
         It holds every token in which `branch` differs from the output so far. While a later step
         may take text back, set `provisional`, so that the text is not streamed yet.
         """
+        _require_branches(branch)
         dropped, added = diverge(self._shown, branch.path.history)
         position = (added or dropped)[0].position if added or dropped else len(branch.tokens)
         choices = tuple(entry.choice for entry in added if entry.choice)
@@ -212,12 +214,14 @@ class Run:
 
     def keep(self, *branches: Branch) -> None:
         """Release every other branch."""
+        _require_branches(*branches)
         kept = {branch.cached for branch in branches}
         for sequence in [each for each in self._main.members if each not in kept]:
             sequence.release()
         self._main.free_unused()
 
-    def rng(self, position: int, sample: int = 0) -> np.random.Generator:
+    @validated
+    def rng(self, position: NonNegativeInt, sample: NonNegativeInt = 0) -> np.random.Generator:
         """Random numbers that belong to the seed and to `position`, apart from the draw."""
         return generator(self.start.chain.context.seed, position, RngStream.STRATEGY, sample)
 
@@ -238,10 +242,14 @@ class Run:
     def show(self, path: Path) -> None:
         """The scheduler calls it when a move has made `path` the output."""
         if self._recorder:
-            self._recorder.show(self._shown, path.history, final=bool(path.finish))
+            self._recorder.show(path.history, path.tokens)
+            if path.finish:
+                self._recorder.close(finished=True)
         self._shown = path.history
 
     def close(self) -> None:
+        if self._recorder:
+            self._recorder.close(finished=False)
         if self.drafting is not None:
             self.drafting.close()
         if self._main.tip is not None:
@@ -278,6 +286,12 @@ class Run:
         group.pinned = group.tip = request.nodes[-1]
         self.prefix_cache.remember(group.tree, group.pinned)
         return scores
+
+
+def _require_branches(*branches: object) -> None:
+    for each in branches:
+        if not isinstance(each, Branch):
+            raise DecodingError(f"Expected a branch; got {quoted(each)}.")
 
 
 def _deliver(sequences: Sequence[TokenSequence], request: Request, scores: Scores) -> None:

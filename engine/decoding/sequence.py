@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+def read_only(row: Row) -> Row:
+    """Forks share a row of logits, and the trace is made from it."""
+    view = row.view()
+    view.flags.writeable = False
+    return view
+
+
 class SequenceGroup:
     """The sequences in one token tree. A cache slot is freed once none of them needs it."""
 
@@ -120,8 +127,7 @@ class TokenSequence:
     def logits(self) -> Row:
         """[vocabulary]: the model's logits for the token after its last."""
         reading = self._results()
-        row: Row = reading.scores.logits[reading.rows[-1] - len(reading.request.nodes)]
-        return row
+        return read_only(reading.scores.logits[reading.rows[-1] - len(reading.request.nodes)])
 
     @property
     def all_logits(self) -> Row:

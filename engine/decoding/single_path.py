@@ -48,10 +48,10 @@ class SinglePathRun(Run):
         last_row: list[Row] = []
 
         def append(branch: Branch) -> None:
-            last_row[:] = [branch.logits]
+            last_row[:] = [branch.logits.copy()]
             if choose is None:
                 return branch.append(pick(branch.outcome))
-            path, choice = choose(branch.path, branch.logits, branch.forced_token)
+            path, choice = choose(branch.path, last_row[0], branch.forced_token)
             if path.history:  # the plug-in may have amended the record that `write` made
                 path.history.choice = choice
             branch.path, branch.given_logits = path, None
@@ -61,7 +61,7 @@ class SinglePathRun(Run):
         if branch.finish:
             return branch.path, last_row[0]
         self.hidden = tuple(map(branch.hidden_states, layers))
-        return branch.path, branch.logits
+        return branch.path, branch.logits.copy()
 
     def score_next(self, token: int) -> Rounds[Row]:
         """The logits after one more token."""
@@ -89,4 +89,6 @@ class SinglePathRun(Run):
         """Record a token that was taken from `outcome`."""
         token = picked if forced is None else forced
         choice = Choice.of(tabulate(outcome, [token, picked]), token, picked, forced is not None)
+        if self._recorder:  # such a strategy may read or change `logits` before its move
+            self._recorder.store_early(path.tokens, logits)
         return self.record(path, outcome, choice, logits), choice

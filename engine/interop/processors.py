@@ -70,7 +70,7 @@ class ProcessorStage(Stage):
     """
 
     reads = "all"
-    advances_on_every_token = True
+    advances_on_every_token = restores_tokens = True
 
     processor: Processor = Field(repr=False)
     processor_name: str

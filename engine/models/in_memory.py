@@ -92,11 +92,12 @@ class Original:
 def _fingerprint(model: nn.Module) -> list[Any]:
     """torch counts the changes made in place, except those made through `.data`."""
     found: list[Any] = []
-    for weight in model.parameters():
+    for weight in (*model.parameters(), *model.buffers()):
         flat = weight.detach().reshape(-1)
         sample = flat[:: max(1, len(flat) // _SAMPLED) | 1].float().nan_to_num()
         found += [
             0 if weight.is_inference() else weight._version,
             None if flat.is_meta else sample.tolist(),
         ]
-    return [*found, *map(_hooks, model.modules())]
+    patches = [(_hooks(module), "forward" in vars(module)) for module in model.modules()]
+    return [found, patches, _structure(model)]

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
 from engine.constraints.base import Constraint
 from engine.decoding.strategy import Strategy
 from engine.errors import DecodingError
-from engine.limits import LIMITS, Text, at_most
+from engine.limits import LIMITS, ModelName, Text, at_most
 from engine.models.spec import DEFAULT_MODEL
 from engine.options import Frozen
 from engine.records.version import VERSION, known_version
@@ -20,7 +20,7 @@ class Recipe(Frozen):
     """The model, the prompt, the samplers, the constraint, the strategy and the seed."""
 
     version: int = VERSION
-    model: Text = Field(DEFAULT_MODEL, min_length=1)
+    model: ModelName = Field(DEFAULT_MODEL, min_length=1)
     prompt: Text
     chat: bool = True
     system: Text | None = None

@@ -9,6 +9,7 @@ from typing import Any
 
 from engine.decoding.history import LogitRows
 from engine.errors import DecodingError, validated
+from engine.limits import ModelName
 from engine.models.hub import Progress, silent
 from engine.models.spec import DEFAULT_MODEL, ModelInfo
 from engine.remote.job import RemoteJob
@@ -40,7 +41,7 @@ class RemoteEngine(Engine):
         self._lock = threading.Lock()
 
     @validated
-    def load(self, model: str = DEFAULT_MODEL, progress: Progress = silent) -> ModelInfo:
+    def load(self, model: ModelName = DEFAULT_MODEL, progress: Progress = silent) -> ModelInfo:
         if model in self.registry.servers:
             return super().load(model, progress)
         progress("Reading the tokenizer", None)

@@ -16,7 +16,7 @@ from engine.decoding.single_path import SinglePathRun
 from engine.drafters.base import Resources
 from engine.drafters.store import HeadStore
 from engine.errors import DecodingError, quoted, validated
-from engine.limits import LIMITS, at_most, bounded_text
+from engine.limits import LIMITS, ModelName, at_most, bounded_text
 from engine.models.backends.server import Server
 from engine.models.hub import Progress, silent
 from engine.models.registry import ModelRegistry
@@ -32,7 +32,6 @@ from engine.samplers.chain import token_ids
 from engine.samplers.maths import Row
 
 RecipeLike = Recipe | Mapping[str, Any]
-ModelName = Annotated[str, Field(min_length=1)]
 
 
 class Engine:
@@ -68,18 +67,20 @@ class Engine:
             _ = self.registry.loader  # refuse a wrong one now, not at the first run
 
     @validated
-    def load(self, model: str = DEFAULT_MODEL, progress: Progress = silent) -> ModelInfo:
+    def load(self, model: ModelName = DEFAULT_MODEL, progress: Progress = silent) -> ModelInfo:
         """Have `model` ready, reporting to `progress` on the way."""
         return self._model(model, progress).info
 
     @validated
-    def reload(self, model: str = DEFAULT_MODEL, progress: Progress = silent) -> ModelInfo:
+    def reload(self, model: ModelName = DEFAULT_MODEL, progress: Progress = silent) -> ModelInfo:
         """Read `model` from its files again. That happens by itself when it is saved again."""
         self.registry.unload(model)
         return self.load(model, progress)
 
     @validated
-    def add_model(self, name: ModelName, model: Any, tokenizer: Any) -> ModelInfo:
+    def add_model(
+        self, name: Annotated[str, Field(min_length=1)], model: Any, tokenizer: Any
+    ) -> ModelInfo:
         """Offer a transformers model and its tokenizer to recipes, as `name`.
 
         The engine runs a copy, so both are left unchanged. Call it again after more training.
@@ -87,13 +88,13 @@ class Engine:
         return self.registry.add(name, model, tokenizer).info
 
     @validated
-    def loaded(self, model: str) -> ModelInfo | None:
+    def loaded(self, model: ModelName) -> ModelInfo | None:
         """How `model` runs, if it is in memory."""
         held = self.registry.loaded_model(model)
         return held.info if held else None
 
     @validated
-    def spec(self, model: str = DEFAULT_MODEL) -> ModelSpec:
+    def spec(self, model: ModelName = DEFAULT_MODEL) -> ModelSpec:
         """The tokenizer, the context and the end tokens. It needs no weights."""
         return self.registry.spec(model)
 

@@ -13,6 +13,11 @@ from engine.records.steps import Pass, Split
 from engine.runtime.plan import Plan
 from engine.runtime.trace_builder import STOPPED, Status, TraceBuilder
 
+_TAKEN_BACK = (
+    "The strategy took back text from a step that was not provisional, so the text of the steps "
+    "does not join up to the output."
+)
+
 
 @dataclass
 class Pending:
@@ -49,7 +54,7 @@ class Job:
             raise DecodingError("A strategy's `rounds` must be a generator.", "strategy")
         self._wants_list = False  # whether the strategy yielded a tuple of requests
         self._path = plan.start
-        self._streamed = 0  # characters of the text
+        self._streamed = ""
         self._asked = 0.0  # when the strategy made its latest request
         self._began = time.perf_counter()
         self.builder = TraceBuilder(plan, self._status(run, seconds=0.0))
@@ -67,12 +72,21 @@ class Job:
     def resume(self, answer: Any = None) -> None:
         """Run the strategy up to its next request, or to its end."""
         try:
-            yielded = self._rounds.send(answer)
+            yielded: Any = self._rounds.send(answer)
             while isinstance(yielded, Move):
-                self._record(yielded)
-                if self.cancelled and not yielded.path.finish:
+                move, yielded = yielded, None
+                assert self.run is not None
+                self.run.show(move.path)
+                # A finished text that is provisional ends the run only if nothing follows it.
+                if move.provisional and move.path.finish:
+                    if (yielded := next(self._rounds, None)) is None:
+                        self._record(move)
+                        return self.end()
+                    move = replace(move, path=replace(move.path, finish=None, why=""))
+                self._record(move)
+                if self.cancelled and not move.path.finish:
                     return self.cancel()
-                yielded = next(self._rounds)
+                yielded = yielded or next(self._rounds)
         except StopIteration:
             if not self._path.finish:
                 return self.cancel("The strategy returned before its text had ended.")
@@ -135,10 +149,16 @@ class Job:
     def _record(self, move: Move) -> None:
         assert self.run is not None
         self._path = move.path
-        self.run.show(move.path)
-        status, new_text = self._status(self.run, self._elapsed()), ""
-        if move.path.finish or not move.provisional:
-            new_text, self._streamed = status.text[self._streamed :], len(status.text)
+        streams, new_text = move.path.finish or not move.provisional, ""
+        if (
+            streams
+            and not move.path.text.startswith(self._streamed)
+            and _TAKEN_BACK not in self.run.warnings
+        ):
+            self.run.warnings.append(_TAKEN_BACK)
+        status = self._status(self.run, self._elapsed())
+        if streams:
+            new_text, self._streamed = status.text[len(self._streamed) :], status.text
         split = None
         if move.step.detail and move.step.detail.verifies_draft:
             verify = self.builder.timeline[-1].seconds

@@ -93,6 +93,8 @@ class Chain:
                 result = np.asarray(stage.apply(last, self.context_of(index)), dtype=np.float64)
                 if result.shape != last.shape:
                     raise DecodingError(f"{stage.title()} must return {len(last):,} logits.")
+                if stage.restores_tokens and self.masked:
+                    result = np.where(columns[1] > -np.inf, result, -np.inf)
                 if result is not last:
                     last, left = _checked(result, f"The logits after {stage.title()}")
             columns.append(last)

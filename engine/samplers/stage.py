@@ -65,6 +65,7 @@ class Stage(Option):
     # What it must know of the other tokens to judge one: their "ratio" to the best or their order,
     # the mass of the "likelier" ones, or "all" of them. It matters on a server's partial scores.
     reads: ClassVar[Literal["ratio", "likelier", "all"]] = "likelier"
+    restores_tokens: ClassVar[bool] = False  # it may bring a removed token back, but no masked one
     advances_on_every_token: ClassVar[bool] = False  # also on a forced one that it had removed
 
     enabled: bool = True

@@ -75,7 +75,7 @@ class Speculative(Strategy):
             verification = Verification(self.rule, draft, target.logits)
             verified = verification.accepted_path(branch.path)
             for each in verified:
-                branch.append(each.token, each.outcome)
+                branch.append(each.token, outcome=each.outcome)
                 if each.guess is not None:
                     branch.sequence = nodes[each.guess + 1]
 

@@ -274,7 +274,83 @@ def test_the_whole_prompts_states_span_a_long_prefix(engine, recipe):
     assert (trace.finish, "returned before" in trace.finish_detail) == ("cancelled", True)
 
 
+@pytest.mark.parametrize("remote", [False, True], ids=["here", "in a worker"])
+def test_a_provisional_text_that_has_finished_is_not_the_end(engine, recipe, remote):
+    def rounds(self, run):
+        root = yield from run.prefill(self.pick)
+        branches = [root.fork(), root.fork()]
+        for sample, branch in enumerate(branches):
+            while not branch.finish:
+                branch.append(branch.outcome.draw(sample))
+                yield run.step(branch, provisional=True)
+                yield from run.forward(branch)
+        yield run.step(branches[0])
+
+    rows, runner = {}, RemoteEngine(Workers()) if remote else engine
+    trace = runner.run(recipe(strategy=strategy(rounds, resumable=False)), rows)
+    plain = engine.run(recipe())
+    assert (trace.tokens, len(trace.steps), trace.warnings) == (plain.tokens, 25, [])
+    assert "".join(step.text for step in trace.steps) == plain.text
+    assert_stored_logits_are_the_texts(trace, rows)
+
+
+def test_taking_back_streamed_text_is_a_warning(engine, recipe):
+    def rounds(self, run):
+        root = yield from run.prefill(self.pick)
+        first, second = root.children([70, 71])
+        yield run.step(first)
+        second.end("stop", "Done.")
+        yield run.step(second)
+
+    assert "not provisional" in engine.run(recipe(strategy=strategy(rounds))).warnings[0]
+
+
+@pytest.mark.parametrize("way", ["extends the path itself", "stores the row itself"])
+def test_a_single_path_strategy_can_handle_its_logits_as_it_could(engine, recipe, way):
+    from engine import Move
+
+    def rounds(self, run):
+        path, logits = yield from run.begin(self.pick)
+        while not path.finish:
+            at = len(path.tokens)
+            if way == "extends the path itself":
+                outcome = path.chain.apply(logits)
+                _, choice = run.write(path, logits, outcome, outcome.token)
+                path = path.extend(outcome.after(outcome.token))
+            else:
+                logits *= 2
+                path, choice = run.choose(path, logits, self.pick)
+                run.logits[at] = run.logits[at] / 2
+            yield Move(path, Step(position=at, choices=[choice]))
+            logits = yield from run.score_next(path.tokens[-1])
+
+    rows = {}
+    assert_stored_logits_are_the_texts(engine.run(recipe(strategy=strategy(rounds)), rows), rows)
+
+
+def test_replacing_and_excluding_combine_and_leave_the_models_logits(engine, recipe):
+    def rounds(self, run):
+        branch = yield from run.prefill(self.pick)
+        with pytest.raises(ValueError, match="read-only"):
+            branch.logits[100] = 50
+        branch.exclude([99], "Without")
+        branch.replace_logits(-np.abs(np.arange(tiny.WIDTH) - 100.1), "Near 100")
+        branch.exclude([100, 101], "Without")
+        branch.append(branch.outcome.argmax)
+        yield run.step(branch)
+
+    rows = {}
+    trace = engine.run(recipe(strategy=strategy(rounds, replaces_logits=True), max_tokens=1), rows)
+    assert trace.tokens == [Replay(trace, rows, trace.recipe).at(0).argmax] == [102]
+    expected = torch.tensor(true_logits(trace)).log_softmax(1)[0, 102].item()
+    assert trace.choices[0].logprob == pytest.approx(expected, abs=1e-4)
+
+
 MISTAKES = {
+    "To look ahead": lambda run, branch: [branch.sequence.extend([7]), branch.append(7)],
+    "Expected a branch": lambda run, branch: run.keep([branch]),
+    "Expected a row of logits": lambda run, branch: branch.replace_logits("x", "y"),
+    "token holds 9999": lambda run, branch: branch.peek(9999),
     "has not read the last token": lambda run, branch: [branch.append(7), branch.logits],
     "has been released": lambda run, branch: [branch.release(), branch.fork()],
     "has finished": lambda run, branch: [branch.end("stop", ""), branch.append(7)],

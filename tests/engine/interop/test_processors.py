@@ -132,6 +132,12 @@ def test_state_that_cannot_be_copied_cannot_follow_a_branch(engine, recipe, make
         engine.run(recipe(chain=[from_processor(make())], strategy={"type": "beam"}))
 
 
+def test_it_cannot_bring_back_a_masked_token(engine, recipe):
+    chain = [from_processor(transformers.InfNanRemoveLogitsProcessor())]
+    trace = engine.run(recipe(chain=chain, constraint={"type": "regex", "pattern": "[0-9]{5}"}))
+    assert [column.kept for column in trace.choices[0].table.columns] == [tiny.WIDTH, 10, 10]
+
+
 def test_it_cannot_be_saved_or_sent_and_says_so(engine, recipe):
     own = Recipe(**recipe(chain=[from_processor(Counting())]))
     trace = engine.run(own)

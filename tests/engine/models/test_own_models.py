@@ -91,6 +91,27 @@ def test_a_modified_model_runs_by_its_own_forward_pass(change):
     assert "own forward pass" in trace.warnings[0]
 
 
+def stretched(model):
+    model.model.rotary_emb.inv_freq /= 4
+
+
+@pytest.mark.parametrize("change", [steered, without_a_norm, rescaled, stretched])
+def test_a_later_modification_is_reported(change):
+    engine, model = Engine("cpu"), tiny.build()
+    engine.add_model("mine", model, tiny.tokenizer())
+    model.train()(torch.tensor([[3, 4]]), output_hidden_states=True)
+    assert engine.plan(RECIPE).warnings == ()
+    change(model)
+    assert "has changed since" in engine.plan(RECIPE).warnings[0]
+
+
+def test_a_folder_may_be_given_as_a_path(tmp_path):
+    engine, name = Engine("cpu"), tiny.save(tmp_path)
+    assert (
+        engine.load(tmp_path).name == engine.run(RECIPE | {"model": tmp_path}).recipe.model == name
+    )
+
+
 def test_what_is_no_model_is_refused_by_name():
     model, tokenizer, engine = tiny.build(), tiny.tokenizer(), Engine("cpu")
     engine.add_model("mine", model, tokenizer)
