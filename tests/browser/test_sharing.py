@@ -40,12 +40,13 @@ def test_a_trace_and_a_figure_are_saved_and_the_trace_opens_again(screen, visit,
     assert other.ids() == screen.ids()
 
 
-def test_the_manuals_example_calls_the_endpoint(site, capsys):
+def test_the_manuals_example_calls_the_endpoint(site):
     (code,) = examples(ROOT / "docs" / "hosting.md")
     code = code.replace("http://127.0.0.1:7860", site.url)
-    exec(code.replace('{"prompt"', f'{{"model": {site.models[0]!r}, "seed": 1, "prompt"'), {})
+    names = {}
+    exec(code.replace('{"prompt"', f'{{"model": {site.models[0]!r}, "seed": 1, "prompt"'), names)
     recipe = {"model": site.models[0], "prompt": "Hi", "seed": 1, "max_tokens": 8}
-    assert capsys.readouterr().out.endswith(site.engine.run(recipe).text + "\n")
+    assert names["json"].loads(names["trace"])["text"] == site.engine.run(recipe).text
 
 
 def test_the_endpoint_runs_a_recipe_within_the_hosts_rules(site):
