@@ -10,7 +10,7 @@ from engine.decoding.sequence import TokenSequence
 from engine.decoding.strategy import Strategy
 from engine.drafters.base import ROOT, Draft, Drafter, Drafting, DraftRequest, Guess, Resources
 from engine.errors import DecodingError
-from engine.limits import Text
+from engine.limits import ModelName, Text
 from engine.models.spec import ModelSpec
 from engine.models.tree import Model, Request, Scores, Tree
 from engine.options import Frozen, parameter
@@ -44,6 +44,7 @@ __all__ = [
     "Frozen",
     "Guess",
     "Model",
+    "ModelName",
     "ModelSpec",
     "Outcome",
     "Path",

@@ -23,10 +23,13 @@ def read_text(path: Path) -> str:
 
 
 @validated
-def decoded(data: bytes, name: str) -> str:
-    """`data` as text, with every kind of line ending turned into a line feed."""
-    if len(data) > LIMITS.file_bytes:
-        raise DecodingError(f"{name} is over the limit of {LIMITS.file_bytes:,} bytes.")
+def decoded(data: bytes, name: str, limit: int | None = None) -> str:
+    """`data` as text, with every kind of line ending turned into a line feed.
+
+    `limit` takes the place of the usual limit on a file's size.
+    """
+    if len(data) > (most := limit or LIMITS.file_bytes):
+        raise DecodingError(f"{name} is over the limit of {most:,} bytes.")
     try:
         # As `json.loads` reads bytes. It knows the Unicode encodings, and guesses at no other.
         text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()

@@ -66,8 +66,9 @@ class Trace(Frozen):
 
     @property
     def first_token_seconds(self) -> float | None:
-        """The time to the first token that was not forced."""
-        chosen = (step for step in self.steps if any(not c.forced for c in step.choices))
+        """The time to the first token after the recipe's prefix."""
+        given = len(self.recipe.prefix)
+        chosen = (step for step in self.steps if step.position + len(step.choices) > given)
         return next((step.seconds for step in chosen), None)
 
     @property

@@ -55,6 +55,19 @@ class Penalties(Shift):
     window: int | None = parameter(None, "How many tokens back; null is all.", ge=0)
     include_prompt: bool = parameter(True, "Whether the prompt counts.")
 
+    @property
+    def label(self) -> str:
+        """It names the penalties that are on."""
+        strengths = {"frequency": self.frequency, "presence": self.presence}
+        added = [f"{name} {value:g}" for name, value in strengths.items() if value]
+        if not added:
+            return super().label
+        if self.repetition == 1 and len(added) == 1:
+            name, value = added[0].split()
+            return f"{name.capitalize()} penalty {value}"
+        factor = [f"repetition {self.repetition:g}"] if self.repetition != 1 else []
+        return f"Penalties ({', '.join([*factor, *added])})"
+
     def apply(self, logits: Array, at: Context) -> Array:
         seen = _last(at.prompt + at.output if self.include_prompt else at.output, self.window)
         tokens, counts = np.unique(np.array(seen, dtype=np.intp), return_counts=True)

@@ -43,8 +43,27 @@ def gumbel(
     """Gumbel noise for `ids`. A token's value does not depend on which others are asked for."""
     source = generator(seed, position, stream, sample)
     uniform = _skipping(source, ids) if len(ids) <= _FEW else source.random(int(ids.max()) + 1)[ids]
+    return _as_gumbel(uniform)
+
+
+def _as_gumbel(uniform: Array) -> Array:
     noise: Array = -np.log(-np.log(np.maximum(uniform, np.finfo(np.float64).tiny)))
     return noise
+
+
+def contenders(logits: Array, seed: int, position: int) -> dict[int, float]:
+    """The tokens that can win this draw after any temperature or cut by rank, with their noise.
+
+    Such stages keep the order of the logits. So a token can win only if its noise is higher than
+    that of every token ranked before it, which is true of about ln N of N tokens.
+    """
+    uniform = generator(seed, position, RngStream.DRAW).random(len(logits))
+    ids, found = np.flatnonzero(logits > -np.inf), []
+    while len(ids):
+        found.append(luckiest := int(ids[uniform[ids].argmax()]))
+        own, score = logits[ids], logits[luckiest]
+        ids = ids[(own > score) | ((own == score) & (ids < luckiest))]
+    return dict(zip(found, _as_gumbel(uniform[found]).tolist(), strict=True))
 
 
 def draw(

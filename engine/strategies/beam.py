@@ -137,7 +137,7 @@ class Beam(Strategy):
                 group.live = [beam for beam in kept if not beam.branch.finish]
                 finished = [beam for beam in kept if beam.branch.finish]
                 group.pool = _best_first(group.pool + finished)[: self._width]
-                group.ending = self._ending(group, length)
+                group.ending = self._ending(group, finished, length)
                 taken.update(b.branch.tokens[-1] for b in kept if b.branch.finish != "stop")
                 hypotheses += [candidate.record(number) for candidate in candidates]
 
@@ -155,7 +155,7 @@ class Beam(Strategy):
             best = pool[0].branch
         else:
             best.append(None)  # no token could follow any beam
-        ending = {"ranking": tuple(map(_finalist, pool)), "ending": groups[0].ending}
+        ending = {"ranking": tuple(map(_finalist, pool)), "ending": _why_it_ended(groups)}
         yield run.step(best, search.model_copy(update=ending))
 
     def _best_candidates(
@@ -198,10 +198,10 @@ class Beam(Strategy):
                 candidate.cutoff = candidates[self._width - 1].running
         return [candidate for candidate in candidates if candidate.cutoff is None]
 
-    def _ending(self, group: _Group, length: int) -> str:
-        """Why `group` stops after this step; empty if it goes on."""
+    def _ending(self, group: _Group, finished: Sequence[_Kept], length: int) -> str:
+        """Why `group` stops after this step, which ended `finished`; empty if it goes on."""
         if not group.live:
-            cut = any(beam.branch.finish == "length" for beam in group.pool)
+            cut = any(beam.branch.finish == "length" for beam in (*finished, *group.pool))
             return "It reached the length limit." if cut else "No beam could go on."
         if len(group.pool) < self._width:
             return ""
@@ -269,6 +269,12 @@ def _extended(candidates: Sequence[_Candidate]) -> list[_Kept]:
         children = parent.branch.children([sibling.token for sibling in siblings])
         branches.update(zip(siblings, children, strict=True))
     return [_Kept(each.id, branches[each], each.running, each.score) for each in candidates]
+
+
+def _why_it_ended(groups: Sequence[_Group]) -> str:
+    if len({group.ending for group in groups}) == 1:
+        return groups[0].ending
+    return " ".join(f"Group {number}: {group.ending}" for number, group in enumerate(groups, 1))
 
 
 def _best_first(beams: Sequence[_Kept]) -> list[_Kept]:

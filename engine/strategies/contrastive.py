@@ -8,6 +8,7 @@ import numpy as np
 from engine.extend import (
     Branch,
     DecodingError,
+    ModelName,
     ModelSpec,
     Outcome,
     Resources,
@@ -16,7 +17,6 @@ from engine.extend import (
     Run,
     Strategy,
     Terms,
-    Text,
     log_softmax,
     parameter,
     ranked,
@@ -94,7 +94,9 @@ class ContrastiveDecoding(Strategy):
     title, replaces_logits = "Contrastive decoding", True
     needs = "the whole vocabulary"
     type: str = "contrastive_decoding"
-    amateur: Text = parameter(DEFAULT_MODEL, "A smaller model with the same tokens.", min_length=1)
+    amateur: ModelName = parameter(
+        DEFAULT_MODEL, "A smaller model with the same tokens.", min_length=1
+    )
     alpha: float = parameter(
         0.1, "A token needs this share of the best one's probability.", (0, 1, 0.01), ge=0, le=1
     )

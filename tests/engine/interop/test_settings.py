@@ -78,7 +78,7 @@ def test_a_request_body():
         found = read_settings(text)
         assert labels(found) == [
             "Penalties 1.2",
-            "Penalties 1",
+            "Frequency penalty 1",
             "Temperature 0.5",
             "Min-p 0.1",
             "Top-k 5",

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine import apply_chain
+from engine.samplers.repetition import Penalties
 
 
 def brute_force(window, breaker, token, allowed):
@@ -54,3 +55,16 @@ def test_a_token_that_contains_a_breaker_is_exempt(vocabulary):
 
 def test_a_very_long_repeat_does_not_overflow(vocabulary):
     assert penalties(vocabulary, [9] * 1500, breakers=[])[9] == 0.5 * 2.0**127
+
+
+@pytest.mark.parametrize(
+    ("fields", "label"),
+    [
+        ({"repetition": 1.2}, "Penalties 1.2"),
+        ({"frequency": 0.5}, "Frequency penalty 0.5"),
+        ({"presence": -1}, "Presence penalty -1"),
+        ({"repetition": 1.1, "presence": 2}, "Penalties (repetition 1.1, presence 2)"),
+    ],
+)
+def test_the_label_names_the_penalties_that_are_on(fields, label):
+    assert Penalties(**fields).label == label

@@ -7,7 +7,7 @@ from scipy import stats
 
 from engine import apply_chain
 from engine.extend import Context
-from engine.samplers.rng import MAX_SEED, draw, gumbel
+from engine.samplers.rng import MAX_SEED, contenders, draw, gumbel
 
 PROBS = np.array([0.5, 0.25, 0.15, 0.07, 0.03])
 LOGITS = np.log(PROBS)
@@ -72,3 +72,16 @@ def test_global_generators_are_neither_read_nor_moved():
 def test_a_few_tokens_get_the_noise_that_they_get_among_all():
     every, few = gumbel(3, 5, np.arange(50_000)), np.array([49_999, 0, 7, 4, 3, 12_345])
     assert gumbel(3, 5, few).tolist() == every[few].tolist()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_winner_at_any_temperature_and_cut_is_a_contender(seed):
+    chance = np.random.default_rng(seed)
+    logits = chance.normal(0, 2, 2000).round(1)  # with many ties
+    logits[chance.random(2000) < 0.3] = -np.inf
+    found = contenders(logits, seed, 0)
+    assert len(found) < 30
+    assert list(found.values()) == gumbel(seed, 0, np.array(list(found))).tolist()
+    for value, k in zip(chance.uniform(0.05, 9, 30), chance.integers(1, 2000, 30), strict=True):
+        chain = [{"type": "temperature", "value": value}, {"type": "top_k", "k": int(k)}]
+        assert apply_chain(chain, logits, seed=seed).token in found

@@ -165,3 +165,16 @@ def test_groups_differ_at_the_last_token_too_and_warn_with_no_penalty(engine, re
     trace = engine.run(recipe(max_tokens=1, strategy=beam(groups=4, diversity_penalty=50)))
     assert (len({each.tokens for each in trace.beams}), trace.warnings) == (4, [])
     assert "same texts" in engine.run(recipe(strategy=beam(groups=2))).warnings[0]
+
+
+def test_a_search_that_runs_out_of_length_says_so_though_its_pool_holds_only_whole_texts(
+    engine, recipe
+):
+    rule = {"type": "regex", "pattern": "[a-z]+"}
+    strategy = beam(beams=2, early_stopping="never", length_penalty=2)
+    traces = [
+        engine.run(recipe(prompt=prompt, max_tokens=12, constraint=rule, strategy=strategy))
+        for prompt in ("The cat", "Why?", "Once upon a time", "a", "b")
+    ]
+    endings = {trace.steps[-1].search.ending for trace in traces if len(trace.steps) == 12}
+    assert endings == {"It reached the length limit."}
