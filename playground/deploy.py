@@ -13,8 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 _FILES = ("app.py", "README.md", "LICENSE", "requirements.txt", "pyproject.toml")
 _KINDS = {
     "engine": (".py", ".c"),
-    "playground": (".py",),
-    "assets": (".css", ".js", ".json", ".jsonl", ".gz", ".npy", ".safetensors", ".toml"),
+    "playground": (".py", ".css"),
+    "assets": (".css", ".js", ".ts", ".json", ".jsonl", ".gz", ".npy", ".safetensors", ".toml"),
     "docs": (".md", ".png", ".svg"),
 }
 

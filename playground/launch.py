@@ -74,8 +74,9 @@ def serve(
     # Or Gradio would summarise its past events after every job, even with analytics off.
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000000")
     share_one_heap()
-    from playground import zerogpu
-    from playground.page import Page
+    from playground.server import app as gradio_app
+    from playground.server import zerogpu
+    from playground.server.page import Page
 
     with plain_errors():
         for plugin in plugins or []:
@@ -103,7 +104,7 @@ def serve(
         for name in names:  # a missing tokenizer is for the operator to find, not a visitor
             engine.spec(name)
         page = Page(engine, [*offered, *names] if models else [*names, *offered], draft)
-    page.launch()
+    gradio_app.serve(page)
 
 
 def _refuse_options_for_the_page(context: typer.Context) -> None:

@@ -21,11 +21,11 @@ from engine import (
 )
 from engine.constraints import Constraint
 from engine.files import parse_json
-from playground import examples
-from playground.page import Page
+from playground.server.page import Page
 from playground.sharing.links import Link
+from playground.ui import presets
 from tests.mutation import crashes, mutated_json, mutated_text
-from tests.playground.visitor import following
+from tests.playground.visitor import Visitor, open_file
 from tests.released.test_saved import TRACES
 
 SCALE = int(os.environ.get("MUTATION_SCALE", "1"))  # for a longer search by hand
@@ -132,11 +132,11 @@ def test_traces(tiny_model, name, caplog):
         trace = Trace.model_validate_json(text := json.dumps(given))
         repr(trace), metrics(trace), trace.tokens_per_second, trace.beams
         trace.to_frame(), trace._repr_html_()
-        if action := page.open_file(base64.b64encode(text.encode()).decode()).get("action"):
-            guest = following(page, action)
+        if "actions" in (reply := open_file(page, text.encode())):
+            guest = Visitor(page).take(reply)
             for guest.ui["cursor"] in (0, 1):
                 guest.view()
-            guest.view(slow=True), page.export({**guest.state, "kind": "csv"})
+            guest.view(at_rest=True), page.export({**guest.state, "kind": "csv"})
         for record in caplog.get_records("call"):  # the page logs what it did not expect
             if record.levelno >= logging.ERROR and record.exc_info:
                 caplog.clear()
@@ -191,7 +191,7 @@ def test_short_texts(read, text):
     assert crashes(read, mutated_text(text, 500 * SCALE)) == []
 
 
-@pytest.mark.parametrize("row", examples.CONSTRAINTS, ids=lambda row: row["title"])
+@pytest.mark.parametrize("row", presets.CONSTRAINTS, ids=lambda row: row["title"])
 def test_constraints(engine, row):
     rule = Constraint.parse(row["constraint"]).model_dump(mode="json", by_alias=True)
     damaged = list(mutated_json(rule, 8 * SCALE))

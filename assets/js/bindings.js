@@ -1,19 +1,29 @@
 // Keeps the page's controls and classes in step with the state.
 
-import { get, state } from "./state.js";
+import { findAll } from "./dom.js";
+import { cursor, get, has, same, state } from "./state.js";
 
+/** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Control */
+
+/** @type {Record<string, string>} */
 const ESCAPES = { "\n": "\\n", "\t": "\\t", "\r": "\\r", "\\": "\\\\" };
-const escape = (text) => text.replace(/[\n\t\r\\]/g, (char) => ESCAPES[char]);
-const unescape = (text) =>
-  text.replace(/\\[ntr\\]/g, (pair) => Object.keys(ESCAPES).find((char) => ESCAPES[char] === pair));
+const UNESCAPES = Object.fromEntries(Object.entries(ESCAPES).map(([char, pair]) => [pair, char]));
+/** @param {unknown} value */
+const shown = (value) => String(value ?? "");
+/** @param {unknown} text */
+const withEscapes = (text) => shown(text).replace(/[\n\t\r\\]/g, (char) => ESCAPES[char]);
+/** @param {string} text */
+const withoutEscapes = (text) => text.replace(/\\[ntr\\]/g, (pair) => UNESCAPES[pair]);
 
-// What is no number, or no JSON, goes to the server as typed, and comes back as a message.
+/** What is no number goes to the server as typed, and comes back as a message.
+ * @param {string} text */
 function number(text) {
   const thousands = /^-?[1-9]\d{0,2}(,\d{3})+$/.test(text.trim()); // else a comma is a decimal point
   const value = Number(text.replaceAll(",", thousands ? "" : "."));
   return text.trim() && Number.isFinite(value) ? value : text;
 }
 
+/** @param {string} text */
 function json(text) {
   try {
     return JSON.parse(text);
@@ -22,102 +32,96 @@ function json(text) {
   }
 }
 
-const shown = (value) => String(value ?? "");
+/** @type {Record<string, [read: (text: string) => unknown, write: (value: unknown) => string]>} */
 const CODECS = {
   text: [(text) => text, shown],
   "optional-text": [(text) => text || null, shown],
-  escaped: [unescape, (value) => escape(value ?? "")],
+  escaped: [withoutEscapes, withEscapes],
   number: [number, shown],
   "optional-number": [(text) => (text.trim() ? number(text) : null), shown],
   json: [json, (value) => JSON.stringify(value)],
   lines: [
-    (text) => text.split("\n").filter(Boolean).map(unescape),
-    (value) => (value ?? []).map(escape).join("\n"),
+    (text) => text.split("\n").filter(Boolean).map(withoutEscapes),
+    (value) => (Array.isArray(value) ? value.map(withEscapes).join("\n") : ""),
   ],
 };
 
+/** @param {Control} control */
 export function read(control) {
-  return control.dataset.as === "checked" ? control.checked : CODECS[control.dataset.as][0](control.value);
+  const codec = control.dataset.as ?? "text";
+  return "checked" in control && codec === "checked"
+    ? control.checked
+    : CODECS[codec][0](control.value);
 }
 
+/** @param {Control} control @param {unknown} value */
 function write(control, value) {
-  if (control.dataset.as === "checked") {
+  if (control instanceof HTMLSelectElement) {
+    control.selectedIndex = [...control.options].findIndex((each) => same(json(each.value), value));
+  } else if (control instanceof HTMLInputElement && control.type === "checkbox") {
     control.checked = Boolean(value);
-  } else if (control.options) {
-    const text = JSON.stringify(value);
-    control.selectedIndex = [...control.options].findIndex((o) => JSON.stringify(json(o.value)) === text);
-  } else if (control.type === "range" || JSON.stringify(read(control)) !== JSON.stringify(value)) {
-    control.value = CODECS[control.dataset.as][1](value);
+  } else if (control.type === "range" || !same(read(control), value)) {
+    control.value = CODECS[control.dataset.as ?? "text"][1](value);
   }
-  if (control.type === "range") {
-    const share = (control.value - control.min) / (control.max - control.min);
-    control.style.setProperty("--filled", `${share * 100}%`);
+  if (control instanceof HTMLInputElement && control.type === "range") {
+    const [low, high] = [Number(control.min), Number(control.max)];
+    control.style.setProperty(
+      "--filled",
+      `${(100 * (Number(control.value) - low)) / (high - low)}%`,
+    );
   }
 }
 
-const parsed = new WeakMap();
-function rule(element, name) {
-  if (!parsed.has(element)) parsed.set(element, {});
-  return (parsed.get(element)[name] ??= JSON.parse(element.dataset[name]));
+/** Whether the value at the path is one of those listed; with none listed, whether it is truthy.
+ * @param {[string, ...unknown[]]} condition */
+function holds([path, ...values]) {
+  const value = path === "ui.cursor" ? cursor() : get(path);
+  return values.length ? values.includes(value) : Boolean(value);
 }
-const holds = ([path, value]) => get(path) === value;
 
+/** @param {HTMLElement} element @param {string} name @param {string} value */
+function attribute(element, name, value) {
+  if (element.getAttribute(name) !== value) element.setAttribute(name, value);
+}
+
+/** @param {HTMLElement} element @param {string} text */
+export function say(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/** What each data attribute does. @type {Record<string, (element: HTMLElement, rule: string) => void>} */
 const BINDINGS = {
-  bind: (element) => write(element, get(element.dataset.bind)),
-  show: (element) => element.toggleAttribute("hidden", !get(element.dataset.show)),
-  hide: (element) => element.toggleAttribute("hidden", Boolean(get(element.dataset.hide))),
-  inert: (element) => element.toggleAttribute("inert", !get(element.dataset.inert)),
-  text: (element) => {
-    const text = shown(get(element.dataset.text));
-    if (element.textContent !== text) element.textContent = text;
+  // A control outlives its field until the server has redrawn its list.
+  bind: (element, path) => has(path) && write(/** @type {Control} */ (element), get(path)),
+  show: (element, rule) => element.toggleAttribute("hidden", !holds(JSON.parse(rule))),
+  hide: (element, rule) => element.toggleAttribute("hidden", holds(JSON.parse(rule))),
+  inert: (element, rule) => element.toggleAttribute("inert", holds(JSON.parse(rule))),
+  text: (element, path) => say(element, shown(get(path))),
+  pressed: (element, rule) => attribute(element, "aria-pressed", String(holds(JSON.parse(rule)))),
+  selected: (element, rule) => attribute(element, "aria-selected", String(holds(JSON.parse(rule)))),
+  offers: (element, path) => {
+    attribute(element, "aria-disabled", String(!get(path)));
+    attribute(element, "title", `${element.ariaLabel}: ${get(path) || "there is nothing"}`);
   },
-  pressed: (element) => element.setAttribute("aria-pressed", holds(rule(element, "pressed"))),
-  selected: (element) => element.setAttribute("aria-selected", holds(rule(element, "selected"))),
-  class: (element) => {
-    for (const [name, test] of Object.entries(rule(element, "class"))) {
-      element.classList.toggle(name, holds(test));
+  class: (element, rule) => {
+    for (const [name, condition] of Object.entries(JSON.parse(rule))) {
+      element.classList.toggle(name, holds(condition));
     }
   },
 };
 
-/** The header and the tab on show. */
-export function visibleParts(root) {
-  return [...root.children].filter((part) => (part.dataset.tab ?? state.tab) === state.tab);
-}
-
-export function findAll(root, selector) {
-  return visibleParts(root).flatMap((part) => [
-    ...(part.matches(selector) ? [part] : []),
-    ...part.querySelectorAll(selector),
-  ]);
-}
-
-export function sync(root) {
-  for (const tab of root.querySelectorAll("[data-tab]")) {
-    tab.toggleAttribute("hidden", tab.dataset.tab !== state.tab);
+/** @param {HTMLElement} root */
+export function bind(root) {
+  for (const tab of root.children) {
+    const name = tab.getAttribute("data-tab");
+    if (name) tab.toggleAttribute("hidden", name !== state.tab);
   }
-  for (const [name, apply] of Object.entries(BINDINGS)) findAll(root, `[data-${name}]`).forEach(apply);
-  const bar = root.querySelector("progress");
-  if (state.job.share == null) bar.removeAttribute("value");
-  else bar.value = state.job.share;
-}
-
-/** Puts each message in the place that names its field most closely. */
-export function showProblems(root, problems) {
-  const places = findAll(root, "[data-problem]");
-  const said = new Map(places.map((place) => [place, new Set()]));
-  for (const [field, message] of problems) {
-    const fit = (name) => (!name || `${field}.`.startsWith(`${name}.`) ? name.length : -1);
-    const closeness = (place) => Math.max(...rule(place, "problem").map(fit));
-    const place = places.reduce((a, b) => (closeness(b) > closeness(a) ? b : a));
-    const unnamed = field && (closeness(place) === 0 || field === "seed");
-    said.get(place).add(unnamed ? `${field}: ${message}` : message);
+  for (const [name, apply] of Object.entries(BINDINGS)) {
+    for (const element of findAll(root, `[data-${name}]`))
+      apply(element, element.dataset[name] ?? "");
   }
-  for (const [place, messages] of said) {
-    const text = [...messages].join(" ");
-    if (place.textContent === text) continue;
-    place.textContent = text;
-    const fold = place.closest("[data-reveal]");
-    if (text && fold) state[fold.dataset.reveal] = true;
+  for (const bar of findAll(root, "progress")) {
+    if (state.job.share === null) bar.removeAttribute("value");
+    else bar.setAttribute("value", String(state.job.share));
   }
 }

@@ -1,73 +1,82 @@
-// Figures, drawn in place by plotly.py's own copy of plotly.js.
+// Charts with axes. plotly.js is loaded when the first of them is due, after the main picture.
 
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false };
-let library;
 
-export function loadPlotly(url) {
-  library = new Promise((resolve, reject) => {
-    const script = Object.assign(document.createElement("script"), { src: url });
-    script.onload = () => resolve(window.Plotly);
-    script.onerror = reject;
-    document.head.append(script);
-  });
-}
+/** Resolves once the browser has painted. @returns {Promise<void>} */
+const painted = () =>
+  new Promise((done) => (document.hidden ? done() : requestAnimationFrame(() => setTimeout(done))));
 
-/** Text at pixel positions. As HTML it takes a tenth of the time that plotly takes for it. */
-function showLabels(element, traces) {
-  const html = traces.map(({ x, y, text, textfont, textposition }) => {
-    const spans = text.map(
-      (own, i) => `<span style="left:${x[i]}px;top:${y[i]}px;color:${textfont.color[i]}">${own}</span>`,
-    );
-    const font = `font:${textfont.size}px/1.25 ${textfont.family}`;
-    return `<div class="${textposition.split(" ")[1]}" style="${font}">${spans.join("")}</div>`;
-  });
-  let layer = element.querySelector(".labels");
-  if (!layer) {
-    layer = Object.assign(document.createElement("div"), { className: "labels" });
-    element.querySelector(".main-svg").after(layer); // under the hover boxes
+export class Charts {
+  /** What each slot shows or is about to show. @type {WeakMap<HTMLElement, Chart>} */
+  shown = new WeakMap();
+  /** @type {Set<HTMLElement>} */
+  due = new Set();
+  isBusy = false;
+  /** @type {Promise<Plotly> | undefined} */
+  loading;
+
+  /** @param {string} address of plotly.js @param {(actions: Action[]) => void} act
+   * @param {() => void} finished */
+  constructor(address, act, finished) {
+    this.address = address;
+    this.act = act;
+    this.finished = finished;
   }
-  layer.innerHTML = html.join(""); // the server has escaped every string in it
-}
 
-/** Outlines, in every figure on show, the rectangles that its layout lists under `key`. */
-function light(key) {
-  document.querySelectorAll(".playground .light").forEach((outline) => outline.remove());
-  for (const plot of document.querySelectorAll(".tab:not([hidden]) .plot")) {
-    for (const [left, top, width, height] of plot.layout?.meta?.lights?.[key] ?? []) {
-      const outline = Object.assign(document.createElement("div"), { className: "light" });
-      outline.style.cssText = `left:${left}px;top:${top}px;width:${width}px;height:${height}px`;
-      plot.parentElement.append(outline);
+  library() {
+    this.loading ??= new Promise((resolve, reject) => {
+      const script = Object.assign(document.createElement("script"), { src: this.address });
+      script.onload = () => resolve(window.Plotly);
+      script.onerror = () => {
+        this.loading = undefined;
+        reject(new Error("plotly.js did not load."));
+      };
+      document.head.append(script);
+    });
+    return this.loading;
+  }
+
+  /** @param {HTMLElement} slot @param {Chart} chart */
+  draw(slot, chart) {
+    if (!this.shown.has(slot)) slot.replaceChildren(document.createElement("div"));
+    const area = /** @type {HTMLElement} */ (slot.firstElementChild);
+    area.style.height = `${chart.layout.height}px`; // so that nothing moves when it is drawn
+    this.shown.set(slot, chart);
+    this.due.add(slot);
+    if (!this.isBusy) this.drawAll();
+  }
+
+  /** @param {HTMLElement} slot */
+  remove(slot) {
+    if (!this.shown.delete(slot)) return;
+    this.due.delete(slot);
+    if (slot.querySelector(".main-svg")) window.Plotly.purge(slot.children[0]);
+    slot.replaceChildren();
+  }
+
+  /** One chart a frame, so that input is answered between them. */
+  async drawAll() {
+    this.isBusy = true;
+    try {
+      await painted();
+      const Plotly = await this.library();
+      for (const slot of this.due) {
+        this.due.delete(slot);
+        const { data, layout } = structuredClone(/** @type {Chart} */ (this.shown.get(slot)));
+        const area = /** @type {PlotlyElement} */ (slot.firstElementChild);
+        const isNew = !area.hasChildNodes();
+        await Plotly.react(area, data, layout, CONFIG);
+        if (isNew && area.isConnected) {
+          area.on("plotly_click", ({ points }) => this.act(points[0]?.customdata ?? []));
+        }
+        await painted();
+      }
+    } catch (error) {
+      for (const slot of this.due) slot.dataset.digest = ""; // so that the next view tries again
+      console.warn(error);
+    } finally {
+      this.isBusy = false;
+      this.finished();
     }
   }
-}
-
-/** A point's `customdata` is the action that a click on it takes, and what a hover lights. */
-export async function draw(element, figure, act) {
-  const Plotly = await library;
-  element.parentElement.toggleAttribute("hidden", !figure.data.length);
-  if (!figure.data.length) return;
-  light();
-  const isLabels = (trace) => trace.meta === "labels";
-  await Plotly.react(element, figure.data.filter((trace) => !isLabels(trace)), figure.layout, CONFIG);
-  showLabels(element, figure.data.filter(isLabels));
-  element.figure = figure;
-  const [frame, focus] = [element.parentElement, figure.layout.meta?.focus];
-  if (focus) frame.scrollTo(focus[0] - frame.clientWidth / 2, focus[1] - frame.clientHeight / 2);
-  if (element.dataset.wired) return;
-  element.dataset.wired = "true";
-  const actionOf = (event) => event.points[0]?.customdata;
-  element.on("plotly_click", (event) => actionOf(event) && act(actionOf(event)));
-  const hover = (action) => {
-    element.classList.toggle("pointing", !!action);
-    light(action?.light);
-  };
-  element.on("plotly_hover", (event) => hover(actionOf(event)));
-  element.on("plotly_unhover", () => hover(null));
-}
-
-/** From the whole figure, so plotly draws its labels too. */
-export async function save(element, filename, format) {
-  const { width, height } = element.figure.layout;
-  const options = { filename, format, width, height, scale: format === "png" ? 2 : 1 };
-  await (await library).downloadImage(structuredClone(element.figure), options);
 }

@@ -1,76 +1,136 @@
 // Work on the model goes through Gradio's queue, one job at a time. A new job stops the one before.
 
-import { forgetLink } from "./sharing.js";
-import { snapshot, state } from "./state.js";
+import { record } from "./history.js";
+import { problems, report } from "./problems.js";
+import { copy, cursor, facts, idle, keptFor, set, snapshot, state, ui } from "./state.js";
 
-const BACKGROUND = ["load", "rebuild"];
-const LOST = ["", "The connection to the server was lost. What you typed is still here; try again."];
+const BACKGROUND = ["load", "logits"]; // they show no Stop
+/** @type {Problem} */
+const LOST = ["", "The connection to the server was lost. Your work is still here; try again."];
+
+/** `label` and `cause` are those of the click, under which the job's changes are undone.
+ * @typedef {{name: string, position?: number, token?: number, label?: string, cause?: object}} Order
+ * @typedef {Order & {id: string, tab: string, made: Map<string, string>, steps: number,
+ *   stopping: boolean, abandoned?: boolean}} Running */
 
 export class Jobs {
+  /** @type {Running | null} */
   current = null;
+  /** @type {(Order & {tab: string})[]} */
   waiting = [];
+  /** What was last rebuilt without asking, so that a failure is not repeated for ever. */
+  tried = { restore: "", logits: "" };
 
+  /** @param {import("./server.js").Routes} server @param {(request: object) => void} submit
+   * @param {import("./views.js").Views} views */
   constructor(server, submit, views) {
-    Object.assign(this, { server, submit, views });
-    window.addEventListener("playground-failed", () => {
-      if (this.current) this.receive({ id: this.current.id, done: true, changes: {}, problems: [LOST] });
-    });
+    this.server = server;
+    this.submit = submit;
+    this.views = views;
+    window.addEventListener("playground-failed", () => this.current && this.end([LOST]));
   }
 
-  start(job) {
+  /** @param {Order} order */
+  start(order) {
     if (this.current) {
       // Each press of Step counts, and a run goes on while another model is picked.
-      const follows = job.name === "load" || (job.name === "step" && this.current.name === "step");
-      if (!follows) this.stop();
-      this.waiting.push(job);
+      const steps = order.name === "step" && ["step", "restore"].includes(this.current.name);
+      if (order.name !== "load" && !steps) this.stop();
+      this.waiting.push({ ...order, tab: state.tab });
       return;
     }
-    const id = Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join("");
-    this.current = { ...job, id, tab: state.tab, applied: new Set() };
-    if (job.name !== "rebuild") this.views.problems.job = [];
-    if (![...BACKGROUND, "link"].includes(job.name)) forgetLink();
-    state.job = { stoppable: !BACKGROUND.includes(job.name), share: null };
+    const id = Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join(
+      "",
+    );
+    const { name, position, token } = order;
+    const cause = order.cause ?? {};
+    this.current = {
+      ...order,
+      cause,
+      id,
+      tab: state.tab,
+      made: new Map(),
+      steps: 0,
+      stopping: false,
+    };
+    if (order.label) report([]);
+    state.job = { ...idle(), name, stoppable: !BACKGROUND.includes(name) };
     this.views.sync();
-    this.submit({ ...snapshot(), ...job, id });
+    this.submit({ ...snapshot(), id, name, position, token, saved: keptFor(ui()) });
   }
 
   stop() {
     this.waiting = [];
     if (!this.current) return;
     this.current.stopping = true;
-    this.server.stop(this.current.id);
+    this.server.call("stop", this.current.id);
   }
 
-  /** Once for each step on show, so that logits that cannot be kept are not fetched for ever. */
-  rebuild() {
-    const { run, cursor } = state.tabs[state.tab];
-    if (this.current || this.rebuilt === `${run} ${cursor}`) return;
-    this.rebuilt = `${run} ${cursor}`;
-    this.start({ name: "rebuild" });
+  /** Stops the job, and lets it change nothing more. */
+  abandon() {
+    if (!this.current?.label || BACKGROUND.includes(this.current.name)) return;
+    this.stop();
+    this.current.abandoned = true;
   }
 
-  receive(report) {
+  /** Rebuilds whatever the server says that it lacks. @param {View} view */
+  mend({ missing = [] }) {
+    const runs = missing.map((id) => /** @type {{text?: string} | undefined} */ (state.kept[id]));
+    state.missing = missing.length > 0;
+    state.missing_text = runs
+      .map((run) => run?.text)
+      .filter(Boolean)
+      .join("\n\n");
+    if (!state.missing) this.tried.restore = "";
+    const name = state.missing ? "restore" : "logits";
+    const what = state.missing ? String(missing) : `${ui().run} ${cursor()}`;
+    const needed = state.missing || facts().needs_logits;
+    if (!needed || this.current || this.tried[name] === what) return this.views.sync();
+    this.tried[name] = what;
+    this.start({ name });
+  }
+
+  /** @param {JobReport | null} given */
+  receive(given) {
     const job = this.current;
-    if (!job || report?.id !== job.id) return;
-    if (job.stopping && !report.done) this.server.stop(job.id); // it was still in the queue
+    if (!job || given?.id !== job.id) return;
+    const { changes, kept, message, share, steps, done, problems: faults } = copy(given);
+    if (job.stopping && !done) this.server.call("stop", job.id); // it was still in the queue
+    Object.assign(state.kept, kept);
+    Object.assign(state.job, { message, share });
     // Each change is made once, so that the visitor can move on while the job runs.
-    const fresh = Object.entries(report.changes).filter(([key]) => !job.applied.has(key));
-    for (const [key, value] of fresh) {
-      job.applied.add(key);
-      state.tabs[job.tab][key] = JSON.parse(JSON.stringify(value));
-    }
-    const arrived = fresh.length > 0;
-    Object.assign(state.job, { message: report.message, share: report.share });
-    const grew = report.tokens !== job.tokens;
-    job.tokens = report.tokens;
-    if (report.done) {
-      [this.current, state.job] = [null, {}];
-      if (report.problems.length) this.views.problems.job = JSON.parse(JSON.stringify(report.problems));
-      else if (job.name !== "rebuild") this.rebuilt = null;
-      if (this.waiting.length) this.start(this.waiting.shift());
-    }
-    if (report.done && report.action) this.views.act(JSON.parse(JSON.stringify(report.action)));
-    else if (report.done || arrived || grew) this.views.refresh();
+    const fresh = Object.entries(changes).filter(
+      ([at, to]) => job.made.get(at) !== JSON.stringify(to),
+    );
+    const change = () => {
+      for (const [path, value] of fresh) {
+        job.made.set(path, JSON.stringify(value));
+        set(path.replace(/^ui\./, `tabs.${job.tab}.`), value);
+      }
+    };
+    // An undo goes back to the earlier run, and leaves the new one among the branches.
+    if (fresh.length && !job.abandoned)
+      record(job.label ?? job.name, job.cause, change, (at) => at.endsWith(".branches"));
+    const grew = steps !== job.steps && job.made.size > 0;
+    job.steps = steps;
+    if (done) this.end(faults);
+    else if (fresh.length || grew) this.views.refresh();
     else this.views.sync();
+  }
+
+  /** @param {Problem[]} faults */
+  end(faults) {
+    const { name } = /** @type {Running} */ (this.current);
+    [this.current, state.job] = [null, idle()];
+    // A model that fails to load must not hide why a run could not be rebuilt.
+    if (faults.length && !(name === "load" && problems.job.length)) report(faults, name);
+    if (!faults.length && name !== "logits") this.tried.logits = "";
+    if (faults[0] === LOST) this.tried.restore = "";
+    this.views.jobEnded();
+    // A job reads the tab on show, so one that was ordered in another tab is dropped.
+    this.waiting = this.waiting.filter((order) => order.tab === state.tab || order.name === "load");
+    const next = this.waiting.shift();
+    if (next) this.start(next);
+    this.views.refresh();
   }
 }

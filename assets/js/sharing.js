@@ -1,70 +1,103 @@
 // Links, downloads and opened files. The server makes and reads every format.
 
+import { download } from "./dom.js";
+import { fields } from "./history.js";
+import { OFFLINE, report } from "./problems.js";
 import { snapshot, state } from "./state.js";
+import { isOpenedAgain } from "./storage.js";
 
-const OFFLINE = [["", "The server cannot be reached. What you typed is still here; try again."]];
 const COPIED_MS = 2000;
 
-function download(name, text) {
-  // With the mark, a spreadsheet reads a CSV file as UTF-8.
-  const href = URL.createObjectURL(new Blob([name.endsWith(".csv") ? "\ufeff" : "", text]));
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
+/** The parameters after the address's "#". */
+export const fragment = () => new URLSearchParams(location.hash.slice(1));
 
-/** The address must not go on naming a run that is no longer on show. */
-export function forgetLink() {
-  if (location.hash) history.replaceState(null, "", location.pathname + location.search);
+/** It never has the address's query string, which on a private Space holds a credential.
+ * @param {string} link */
+export const addressOf = (link) => `${location.origin}${location.pathname}#link=${link}`;
+
+/** @param {string} name @param {string} text */
+export function downloadText(name, text) {
+  // With the mark, a spreadsheet reads a CSV file as UTF-8.
+  download(name, new Blob([name.endsWith(".csv") ? "\ufeff" : "", text]));
 }
 
 export class Sharing {
-  constructor(root, server, views, jobs, act) {
-    Object.assign(this, { server, views, jobs, act, picker: root.querySelector('input[type="file"]') });
-    this.picker.addEventListener("change", () => this.open(this.picker.files[0]));
-    window.addEventListener("hashchange", () => this.follow());
+  /** @param {import("./server.js").Routes} server @param {import("./views.js").Views} views
+   * @param {(actions: Action[], label: string) => void} act */
+  constructor(server, views, act) {
+    this.server = server;
+    this.views = views;
+    this.act = act;
+    this.picker = /** @type {HTMLInputElement | null} */ (
+      views.root.querySelector('[type="file"]')
+    );
+    this.picker?.addEventListener("change", () => this.openFile());
   }
 
-  /** Returns whether the address holds a link. */
-  follow() {
-    const text = new URLSearchParams(location.hash.slice(1)).get("link");
-    if (text !== null) this.jobs.start({ name: "link", text });
-    return text !== null;
-  }
-
-  async ask(call) {
-    const reply = await call.catch(() => null);
-    this.views.problems.job = reply ? (reply.problems ?? []) : OFFLINE;
+  /** @param {string} name @param {unknown} request @returns {Promise<Shared>} */
+  async ask(name, request) {
+    const reply = await this.views.during(this.server.call(name, request));
+    report(reply ? (reply.problems ?? []) : [OFFLINE]);
     this.views.sync();
     return reply ?? {};
   }
 
+  /** @param {string} kind */
   async export(kind) {
-    const { name, text, link } = await this.ask(this.server.export({ ...snapshot(), kind }));
-    if (name) download(name, text);
+    const { name, text, link } = await this.ask("export", { ...snapshot(), kind });
+    if (name) downloadText(name, text ?? "");
     if (!link) return;
-    history.replaceState(null, "", `#link=${link}`);
+    const address = addressOf(link) + (kind === "embed" ? "&embed=1" : "");
     try {
-      await navigator.clipboard.writeText(location.href);
+      await navigator.clipboard.writeText(address);
     } catch {
-      return prompt("Copy this link:", location.href); // a frame, or plain HTTP, has no clipboard
+      return void prompt("Copy this link:", address); // a frame, or plain HTTP, has no clipboard
     }
-    const show = (copied) => Object.assign(state, { copied }) && this.views.sync();
-    show(true);
-    setTimeout(() => show(false), COPIED_MS);
+    for (const copied of [true, false]) {
+      state.copied = copied;
+      this.views.sync();
+      await new Promise((done) => setTimeout(done, COPIED_MS));
+    }
   }
 
-  async open(file) {
+  /** Opens the link in the address, if there is one. @param {boolean} atStart */
+  async follow(atStart) {
+    const link = fragment().get("link");
+    if (link === null) return;
+    const embedded = fragment().has("embed");
+    // The Hub gives a Space's frame its link again at every reload.
+    const again = !embedded && isOpenedAgain(link) && atStart && window.top !== window;
+    if (!again) await this.take("link", link, "Open the link");
+    // The link is part of the work now, and a reload must not open it over later changes.
+    if (!embedded)
+      history.replaceState({ tab: state.tab }, "", location.pathname + location.search);
+  }
+
+  async openFile() {
+    const picker = /** @type {HTMLInputElement} */ (this.picker);
+    const [file, limit] = [picker.files?.[0], Number(picker.dataset.limit)];
     if (!file) return;
     // One byte past the limit is enough for the server to refuse it by name.
-    const part = file.slice(0, Number(this.picker.dataset.limit) + 1);
-    const address = await new Promise((done) => {
-      const reader = Object.assign(new FileReader(), { onloadend: () => done(reader.result ?? "") });
-      reader.readAsDataURL(part);
-    });
-    this.picker.value = "";
-    const { action } = await this.ask(this.server.open_file(address.split(",").pop()));
-    if (!action) return;
-    forgetLink();
-    this.act(action);
+    const stream = file.slice(0, limit + 1).stream();
+    const packed = /\.gz$/i.test(file.name)
+      ? stream
+      : stream.pipeThrough(new CompressionStream("gzip"));
+    const body = await this.views.during(new Response(packed).blob());
+    picker.value = "";
+    await this.take("file", body, `Open ${file.name}`);
+  }
+
+  /** Shows what comes back, but for the fields that the visitor has typed in meanwhile.
+   * @param {string} name @param {unknown} request @param {string} label */
+  async take(name, request, label) {
+    const before = fields();
+    const { actions, kept } = await this.ask(name, request);
+    if (!actions) return;
+    Object.assign(state.kept, kept);
+    const typed = [...fields()].filter(
+      ([at, text]) => at.startsWith("recipe.") && before.get(at) !== text,
+    );
+    const values = Object.fromEntries(typed.map(([path, text]) => [path, JSON.parse(text)]));
+    this.act([...actions, { do: "Set", values }], label);
   }
 }

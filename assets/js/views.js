@@ -1,141 +1,263 @@
-// Asks the server for the panels and shows them. One request is in flight at a time, and when it
-// returns the newest state goes next, so the last position of a drag always wins.
+// Decides when to ask the server for panels. A step that was drawn ahead, or a slider that can be
+// previewed, is shown at once, and the server is asked only when the input rests.
 
-import { findAll, showProblems, sync } from "./bindings.js";
-import { draw } from "./charts.js";
-import { snapshot, state } from "./state.js";
+import { StepsAhead } from "./ahead.js";
+import { bind } from "./bindings.js";
+import { Focus } from "./focus.js";
+import { Panels } from "./panels.js";
+import { OFFLINE, problems, showProblems } from "./problems.js";
+import { Sliders } from "./sliders.js";
+import { cursor, facts, same, snapshot, state, ui } from "./state.js";
 
-const REST_MS = 160;
-const OFFLINE = ["", "The server cannot be reached. What you typed is still here; try again."];
-const painted = () => new Promise((done) => (document.hidden ? done() : requestAnimationFrame(() => setTimeout(done))));
+const REST_MS = 300;
+const RETRY_MS = 3000;
+const NEIGHBOURS = [1, -1, 2, -2]; // whose logits are fetched, once a slider has moved
 
-function latestOnly(work, finished) {
-  let again = false;
-  async function ask() {
-    again = true;
-    if (ask.running) return;
-    ask.running = true;
+/** Runs `work` once at a time. Asked meanwhile, it runs once more, so the newest state wins. */
+class Latest {
+  /** @type {Promise<void> | null} */
+  running = null;
+  again = false;
+
+  /** @param {() => Promise<void>} work @param {() => void} finished */
+  constructor(work, finished) {
+    this.work = work;
+    this.finished = finished;
+  }
+
+  /** Resolves when no more is asked for. */
+  ask() {
+    this.again = true;
+    this.running ??= this.repeat();
+    return this.running;
+  }
+
+  async repeat() {
     try {
-      while (again) {
-        again = false;
-        await work();
+      while (this.again) {
+        this.again = false;
+        await this.work();
       }
     } finally {
-      ask.running = false;
-      finished();
+      this.running = null;
+      this.finished();
     }
   }
-  return ask;
 }
 
 export class Views {
-  problems = { view: [], slow: [], job: [] };
-  focus = null;
-  reveal = null; // a panel to scroll to, once it is drawn
+  /** A panel to scroll to, once it is drawn. */
+  reveal = "";
+  /** Whether a change has been shown that the server has not been told of. */
+  deferred = false;
+  /** Whether the run on show is still being written, so that no step is drawn ahead. */
+  growing = true;
+  hasDragged = false;
+  /** It counts the jobs that have ended, since each may change what the server can draw. */
+  epoch = 0;
+  restTimer = 0;
+  /** @type {Record<string, number>} */
+  widths = {};
+  /** How many other calls to the server are under way. */
+  calls = 0;
+  /** They are told of each reply for the newest state. @type {((view: View) => void)[]} */
+  onView = [];
+  /** They are told of every change to the page. @type {(() => void)[]} */
+  onSync = [];
 
-  constructor(root, server, { act, rebuild }) {
-    Object.assign(this, { root, server, act, rebuild });
-    this.quick = latestOnly(() => this.update(false), () => this.markBusy());
-    this.slow = latestOnly(() => this.update(true), () => this.markBusy());
+  /** @param {HTMLElement} root @param {Server} server @param {string} plotly its address
+   * @param {(actions: Action[]) => void} act */
+  constructor(root, server, plotly, act) {
+    this.root = root;
+    this.server = server;
+    const markBusy = () => this.markBusy();
+    this.focus = new Focus(root);
+    this.sliders = new Sliders(server, () => this.basisArrived());
+    this.panels = new Panels(root, this.sliders, plotly, act, markBusy);
+    this.ahead = new StepsAhead(server, () => this.prefetch());
+    this.quick = new Latest(() => this.update(false), markBusy);
+    this.slow = new Latest(() => this.update(true), markBusy);
   }
 
+  /** Anything may have changed. */
   refresh() {
-    clearTimeout(this.resting);
-    this.resting = setTimeout(() => {
-      this.resting = null;
-      this.slow();
-    }, REST_MS);
+    this.deferred = false;
     this.sync();
-    return this.quick();
+    this.waitForRest();
+    return this.quick.ask();
+  }
+
+  /** The panels that this change affects can wait until the input rests. */
+  defer() {
+    this.deferred = true;
+    this.root.classList.add("behind");
+    this.sync();
+    this.waitForRest();
+    this.prefetch();
+  }
+
+  /** Only the cursor has changed. */
+  stepped() {
+    this.ahead.require(this.stepsKey());
+    const step = this.ahead.steps.get(cursor());
+    if (!step) return void this.refresh();
+    this.show(step);
+    if (this.sliders.draw() === "behind") this.refresh();
+    else this.defer();
+  }
+
+  /** Only the number at `path` has changed. @param {string} path @param {boolean} dragged */
+  adjusted(path, dragged) {
+    const chain = this.sliders.chain();
+    const inTheChain = chain !== null && path.startsWith(`${chain.path}.`);
+    this.hasDragged ||= inTheChain;
+    if (inTheChain ? this.sliders.draw() !== "behind" : dragged) this.defer();
+    else this.refresh();
+  }
+
+  /** Counts the page as busy until `work` is done. @template T @param {Promise<T>} work */
+  async during(work) {
+    this.calls += 1;
+    this.markBusy();
+    try {
+      return await work;
+    } finally {
+      this.calls -= 1;
+    }
+  }
+
+  jobEnded() {
+    this.epoch += 1;
+    this.sliders.askAgain();
   }
 
   sync() {
-    showProblems(this.root, [...this.problems.job, ...this.problems.view, ...this.problems.slow]);
-    sync(this.root);
+    showProblems(this.root);
+    bind(this.root);
+    this.panels.scrollStrips();
+    this.focus.keep();
     this.markBusy();
+    for (const listener of this.onSync) listener();
+  }
+
+  get isBusy() {
+    const fetching = this.ahead.fetching || this.sliders.fetching.size > 0;
+    const drawing = this.quick.running || this.slow.running || this.panels.charts.isBusy;
+    return Boolean(this.restTimer || this.calls || state.job.name || fetching || drawing);
   }
 
   markBusy() {
-    const busy = this.resting || this.quick.running || this.slow.running || "stoppable" in state.job;
-    this.root.ariaBusy = Boolean(busy);
+    this.root.ariaBusy = String(this.isBusy);
   }
 
-  panels() {
-    return Object.fromEntries(findAll(this.root, "[data-panel]").map((p) => [p.dataset.panel, p]));
+  waitForRest() {
+    clearTimeout(this.restTimer);
+    this.restTimer = setTimeout(() => {
+      this.restTimer = 0;
+      if (this.deferred) this.quick.ask();
+      this.deferred = false;
+      this.slow.ask();
+      this.prefetch();
+    }, REST_MS);
+    this.markBusy();
   }
 
-  async update(slow) {
-    const panels = this.panels();
-    const each = (value) => Object.fromEntries(Object.entries(panels).map(([n, p]) => [n, value(p)]));
+  request() {
+    const dark = document.body.classList.contains("dark");
+    return { ...snapshot(), dark, widths: this.widths, shown: this.panels.digests() };
+  }
+
+  /** @param {boolean} atRest */
+  async update(atRest) {
+    if (!atRest) this.widths = this.panels.widths();
     const sent = snapshot();
-    const request = {
-      ...sent,
-      slow,
-      unfolded: state.options && state.unfolded,
-      dark: document.body.classList.contains("dark"),
-      widths: each((panel) => (panel.matches(".plot") ? roomFor(panel) : 0)),
-      shown: each((panel) => panel.dataset.digest ?? ""),
-    };
-    const reply = await this.server.view(request).catch(() => null);
-    if (!slow) this.problems.view = reply?.problems ?? [OFFLINE];
+    const reply = await this.server.view({ ...this.request(), at_rest: atRest });
+    if (sent.tab !== state.tab) return;
+    const isNewest = same(sent, snapshot());
+    if (!reply) {
+      if (atRest) return;
+      problems.view = [OFFLINE];
+      setTimeout(() => problems.view[0] === OFFLINE && this.refresh(), RETRY_MS);
+      return this.sync();
+    }
     // A slow answer to older settings would mark the wrong token; a newer one is on its way.
-    const stale = slow && JSON.stringify(sent) !== JSON.stringify(snapshot());
-    if (!reply || stale || sent.tab !== state.tab) return this.sync();
-
-    if (slow) this.problems.slow = reply.problems;
-    const facts = (state.known[sent.tab] ??= {});
-    const reshaped = Object.entries(reply.facts).some(([k, v]) => typeof v === "boolean" && v !== !!facts[k]);
-    Object.assign(facts, reply.facts);
-    const order = Object.keys(panels).filter((name) => name in reply.panels);
-    for (const name of order) this.showHtml(panels[name], reply.panels[name]);
+    if (atRest && !isNewest) return;
+    problems[atRest ? "rest" : "view"] = reply.problems;
+    const { panels = {}, facts = {} } = reply;
+    if (this.deferred && sent.ui.cursor !== ui().cursor) {
+      // The visitor has moved on to a step that was drawn ahead.
+      const others = Object.entries(panels).filter(([, content]) => !content.step);
+      this.show({ panels: Object.fromEntries(others), facts: {} });
+    } else {
+      this.show({ panels, facts });
+    }
+    if (!atRest) this.afterQuickView(reply, isNewest);
     this.sync();
-    this.revealCursor();
-    for (const name of order.filter((name) => "figure" in reply.panels[name])) {
-      await draw(panels[name], JSON.parse(reply.panels[name].figure), this.act);
-      panels[name].dataset.digest = reply.panels[name].digest;
-      await painted();
+    if (isNewest && !atRest) this.arrive(reply);
+    if (!same(this.widths, this.panels.widths())) this.refresh(); // a card came or went
+  }
+
+  /** @param {View} reply @param {boolean} isNewest */
+  afterQuickView(reply, isNewest) {
+    this.growing = reply.growing !== false || Boolean(reply.missing?.length);
+    if (!isNewest && !this.quick.again) this.deferred = true;
+    if (isNewest) this.root.classList.remove("behind");
+    if (!isNewest && !this.restTimer) this.waitForRest();
+    this.sliders.draw();
+    this.prefetch();
+  }
+
+  /** The page now shows the newest state. @param {View} reply */
+  arrive(reply) {
+    this.focus.grant();
+    if (this.reveal) this.panels.reveal(this.reveal);
+    this.reveal = "";
+    for (const listener of this.onView) listener(reply);
+  }
+
+  /** @param {Drawn} drawn */
+  show(drawn) {
+    this.panels.show(drawn.panels);
+    Object.assign(facts(), drawn.facts);
+  }
+
+  /** All that a step's panels depend on, but for the cursor and a chain that can be previewed. */
+  stepsKey() {
+    const aside = ["cursor", ...state.features[state.tab].aside];
+    const fields = Object.entries(ui()).filter(([name]) => !aside.includes(name));
+    const chain = this.sliders.chain();
+    const samplers = chain && [state.recipe.seed, chain.previewed || chain.stages];
+    return JSON.stringify([state.tab, fields, samplers, this.widths, this.epoch]);
+  }
+
+  /** Fetches what the next step or the next move of a slider will need. */
+  prefetch() {
+    if (!this.growing) {
+      this.ahead.require(this.stepsKey());
+      const live = this.sliders.onShow()?.[1].live;
+      this.sliders.fetch(live?.basis, cursor());
+      const differs = this.hasDragged || (live && this.sliders.chain()?.previewed && !live.chain);
+      for (const by of differs ? NEIGHBOURS : []) {
+        this.sliders.fetch(basisOf(this.ahead.steps.get(cursor() + by)), cursor() + by);
+      }
+      // After any other change, wait: the next keystroke would make the steps useless.
+      if (this.deferred || !this.restTimer) {
+        this.ahead.fetch(() => this.request(), cursor(), facts(), !this.restTimer);
+      }
     }
-    if (!slow && this.reveal in panels) this.goTo(panels[this.reveal]);
-    if (reshaped) this.refresh(); // a card came or went, so the figures have other widths
-    if (reply.rebuild) this.rebuild();
+    this.markBusy();
   }
 
-  goTo(panel) {
-    this.reveal = null;
-    findAll(this.root, '.contents [aria-pressed="true"]')[0]?.scrollIntoView({ block: "nearest", inline: "center" });
-    panel.closest(".card, .lanes").scrollIntoView({ block: "nearest" });
-    if (!document.activeElement?.checkVisibility() || document.activeElement === document.body) {
-      (panel.closest("[tabindex]") ?? panel.querySelector("[tabindex]"))?.focus({ preventScroll: true });
-    }
-  }
-
-  showHtml(panel, { html, digest }) {
-    if (html === undefined) return;
-    const had = panel.contains(document.activeElement) && document.activeElement.dataset.key;
-    panel.innerHTML = html; // the server has escaped every string in it
-    panel.dataset.digest = digest;
-    const find = (key) => key && panel.querySelector(`[data-key="${CSS.escape(key)}"]`);
-    const wanted = find(this.focus);
-    if (wanted) this.focus = null;
-    (wanted || find(had) || null)?.focus({ preventScroll: !wanted });
-  }
-
-  /** Scrolls the strip, and never the page, to the newest token or to a mark that has moved. */
-  revealCursor() {
-    const strip = this.panels().strip;
-    const { run, cursor } = state.tabs[state.tab];
-    const [was, change] = [this.revealed ?? {}, state.known[state.tab].change];
-    this.revealed = { run, cursor, change };
-    let target = state.job.stoppable && strip?.lastElementChild;
-    if (run !== was.run || cursor !== was.cursor) target ||= strip?.querySelector(".current");
-    else if (change !== was.change) target ||= strip?.querySelector(".changed");
-    if (!target) return;
-    const [box, token] = [strip.getBoundingClientRect(), target.getBoundingClientRect()];
-    if (token.top < box.top || token.bottom > box.bottom) strip.scrollTop += token.top - box.top - 30;
+  basisArrived() {
+    const [slot] = this.sliders.onShow() ?? [];
+    const isWaiting = slot?.dataset.source === "earlier";
+    if (isWaiting && this.sliders.draw() === "behind" && this.deferred) this.refresh();
+    this.prefetch();
   }
 }
 
-function roomFor(plot) {
-  const card = plot.closest(".card");
-  return Math.max(0, Math.floor(card.clientWidth - 2 * parseFloat(getComputedStyle(card).paddingLeft)));
+/** @param {Drawn | undefined} step @returns {string | undefined} */
+function basisOf(step) {
+  const found = Object.values(step?.panels ?? {}).find(({ kind }) => kind === "distribution");
+  return found && JSON.parse(found.text).live?.basis;
 }

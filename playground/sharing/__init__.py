@@ -1,1 +1,1 @@
-"""What leaves the page and comes back: links, saved traces and other exports."""
+"""What leaves the page and comes back: links, files, saved pages and notebook displays."""

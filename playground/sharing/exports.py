@@ -1,9 +1,11 @@
 """Runs as files: their traces, their steps and their recipes; and traces read back."""
 
 import csv
+import gzip
 import io
 import os
 import pprint
+import zlib
 from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel, ValidationError
@@ -16,13 +18,30 @@ from engine.studies import as_text
 
 
 def traces_json(traces: Sequence[Trace]) -> str:
-    """One trace as it is, and the lanes of a comparison as a list."""
+    """One trace as it is, and the lanes of a comparison as a list. It is known to open again."""
     texts = [trace.model_dump_json() for trace in traces]
-    return texts[0] if len(texts) == 1 else f"[{','.join(texts)}]"
+    text = texts[0] if len(texts) == 1 else f"[{','.join(texts)}]"
+    data = text.encode()
+    # The browser compresses a file that it opens, at least as well as the quickest level does.
+    sent = len(data) if len(data) <= LIMITS.file_bytes else len(gzip.compress(data, 1))
+    if len(data) > LIMITS.trace_bytes or sent > LIMITS.file_bytes:
+        raise DecodingError(
+            f"This trace takes {len(data):,} bytes, and would be too large to open again. Save "
+            "fewer or shorter runs, or copy a link."
+        )
+    return text
+
+
+def unpacked(packed: bytes) -> bytes:
+    """A file that was compressed with gzip. One byte past the limit is enough to refuse it."""
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(packed)).read(LIMITS.trace_bytes + 1)
+    except (OSError, EOFError, zlib.error):
+        raise DecodingError("The file is damaged: it cannot be unpacked as gzip.") from None
 
 
 def read_traces(data: bytes) -> list[Trace]:
-    given = parse_json(decoded(data, "The file"), "The file")
+    given = parse_json(decoded(data, "The file", LIMITS.trace_bytes), "The file")
     listed = given if isinstance(given, list) else [given]
     if not 0 < len(listed) <= LIMITS.lanes or not all(
         isinstance(each, dict) and "steps" in each for each in listed

@@ -19,13 +19,14 @@ class Link(Frozen):
     version: int = 1
     tab: str
     recipes: tuple[Recipe, ...] = ()
-    # In place of recipes, for a tab that runs nothing.
+    # Where the tab is looking; or all of its state, for a tab that runs nothing.
     state: dict[str, Any] = Field(default_factory=dict)
     cursor: int = Field(0, ge=0)
     steps: int | None = Field(None, ge=1)  # where the run was stopped, if it was
     forced: tuple[int, ...] = ()  # the positions that the visitor chose
+    stepped: bool = Field(False, exclude_if=lambda stepped: not stepped)  # as in `SavedRun`
     names: tuple[str, ...] = ()  # of lanes
-    tried: Recipe | None = None  # with the page's samplers and seed, where those are not the run's
+    tried: Recipe | None = None  # with the page's settings, where those are not the run's
 
     @field_validator("version", mode="before")
     @classmethod

@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import Error, sync_playwright
 
 from engine import Engine
-from playground.page import Page
+from playground.server.app import serve
+from playground.server.page import Page
 from tests.browser import driver
 
 
@@ -26,7 +27,7 @@ def site(tiny_model, tiny_heads):
     models = [tiny_model, f"{tiny_model}/missing/model"]
     page = Page(Engine("cpu", models=models, heads=[tiny_heads]), models)
     port = driver.free_port()
-    blocks = page.launch(server_port=port, prevent_thread_lock=True, quiet=True)
+    blocks = serve(page, server_port=port, prevent_thread_lock=True, quiet=True)
     page.url = f"http://127.0.0.1:{port}"
     yield page
     blocks.close()

@@ -32,9 +32,9 @@ def free_port():
 
 
 @contextmanager
-def app_process(*arguments, **environment):
+def app_process(*arguments, port=None, **environment):
     """`python app.py`, as a user starts it. Yields its address and its process."""
-    port = free_port()
+    port = port or free_port()
     env = {**os.environ, "GRADIO_SERVER_PORT": str(port), **environment}
     command = [sys.executable, "app.py", *arguments]
     process = subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.DEVNULL)
@@ -58,7 +58,15 @@ class Screen:
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", lambda m: m.type == "error" and self.errors.append(m.text))
         page.goto(url)
-        expect(page.locator('[data-panel="stages"]').first).to_contain_text("the rest")
+        self.wait_for_picture()
+
+    def wait_for_picture(self):
+        expect(self.find(".plot > *, [data-panel=question] h2").first).to_be_attached()
+
+    def reload(self):
+        self.page.reload()
+        self.wait_for_picture()
+        self.settle()
 
     def find(self, selector):
         return self.page.locator(f":is({selector}):not(.tab[hidden] *)")
@@ -127,19 +135,36 @@ class Screen:
         titles = self.tokens.evaluate_all("all => all.map(token => token.title)")
         return [int(title.split("\nid ")[1].split()[0]) for title in titles if title]
 
-    def figure(self, name):
-        return self.panel(name).evaluate("plot => plot.figure.data")
+    def chart(self, name):
+        """The traces that Plotly shows."""
+        return self.panel(name).evaluate("slot => slot.firstChild.data")
 
-    def point(self, name, x, y):
-        """Move the mouse to a place in a figure that is measured in pixels."""
-        self.panel(name).scroll_into_view_if_needed()
-        box = self.panel(name).bounding_box()
-        self.page.mouse.move(box["x"] + x - 1, box["y"] + y)
-        self.page.mouse.move(box["x"] + x, box["y"] + y)
-        expect(self.panel(name).locator(".hovertext")).to_be_visible()
+    def headings(self, name="stages"):
+        """Those of a distribution's columns."""
+        return [
+            text.removeprefix("→ ")
+            for text in self.panel(name).locator(".title").all_text_contents()
+        ]
 
-    def click_point(self, name, x, y):
-        self.point(name, x, y)
-        self.page.mouse.down()
-        self.page.mouse.up()
-        self.settle()
+    def item(self, name, number):
+        return self.panel(name).locator(".item").nth(number)
+
+    def save_figure(self, name, kind):
+        with self.page.expect_download() as image:
+            self.find(f'.figure:has([data-panel="{name}"])').get_by_text(kind, exact=True).click()
+        return image.value.path().read_bytes()
+
+    def copied(self, entry=None):
+        """The address from Copy link, or from an entry of the Export menu."""
+        self.page.evaluate(
+            "navigator.clipboard.writeText = async (text) => { window.copied = text }"
+        )
+        self.page.evaluate("window.copied = null")
+        if entry:
+            self.find(".export summary").click()
+        self.button(entry or "Copy link").click()
+        return self.page.wait_for_function("window.copied").json_value()
+
+    def in_view(self, locator):
+        box, size = locator.bounding_box(), self.page.viewport_size
+        return box["y"] >= -1 and box["y"] + box["height"] <= size["height"] + 1

@@ -41,6 +41,6 @@ def test_pasted_settings_run_under_each_order_and_a_sweep_saves_its_csv(screen):
     expect(screen.panel("vote")).to_contain_text("8 seeds")
     screen.press("Run the sweep")
     with screen.page.expect_download() as download:
-        screen.page.get_by_role("link", name="Download the CSV").click()
+        screen.button("Download the CSV").click()
     rows = list(csv.DictReader(download.value.path().open(encoding="utf-8-sig", newline="")))
     assert (len(rows), rows[0]["prompt"]) == (16, "'=The cat")

@@ -46,10 +46,8 @@ def test_odd_text_stays_text_in_every_view_and_export(screen):
         "\n".join(f"{n} 1" for n in names)
     )
     screen.settle()
-    with screen.page.expect_download() as image:
-        screen.find('.figure:has([data-panel="board"])').get_by_text("SVG").click()
-    assert {*names} <= {*ElementTree.parse(image.value.path()).getroot().itertext()}
-    assert {*names} <= {*screen.panel("board").locator(".labels span").all_text_contents()}
+    assert {*names} <= {*ElementTree.fromstring(screen.save_figure("board", "SVG")).itertext()}
+    assert {*names} <= {*screen.panel("board").locator("text").all_text_contents()}
     assert (dialogs, screen.page.locator(".playground :is(script, img)").count()) == ([], 0)
 
 

@@ -10,7 +10,9 @@ from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
 from engine import LIMITS, Engine, Server
-from playground.page import Page
+from playground.features.base import registry
+from playground.server.app import serve
+from playground.server.page import Page
 from tests.browser import driver
 from tests.engine.models.mock_vllm import mock_vllm
 
@@ -20,7 +22,7 @@ def test_the_page_asks_no_other_host_and_listens_on_loopback(browser, site):
     page.on("request", lambda request: asked.append(request.url))
     screen = driver.Screen(page, site.url)
     screen.generate("Hi", 3)
-    for tab in site.tabs.values():
+    for tab in registry.features():
         screen.tab(tab.title)
     page.close()
     assert [url for url in asked if not url.startswith((site.url, "data:", "blob:"))] == []
@@ -31,8 +33,8 @@ def test_the_page_asks_no_other_host_and_listens_on_loopback(browser, site):
 def test_a_waiting_visitor_sees_their_place_and_a_closed_tab_makes_room(visit, site, monkeypatch):
     first, second = visit(site.url), visit(site.url)
     second.wait_for_model()
-    model, writing = site.engine.registry.model(site.models[0]), threading.Event()
-    grow, passes = model.grow, []
+    model, writing = site.engine.registry.model(site.host.models[0]), threading.Event()
+    grow, passes = model.forward, []
 
     def slow(requests):
         writing.set()
@@ -46,7 +48,7 @@ def test_a_waiting_visitor_sees_their_place_and_a_closed_tab_makes_room(visit, s
     first.button("Generate").click()
     assert writing.wait(30)
     second.button("Generate").click()
-    expect(second.page.get_by_text("you are number 1 in line")).to_be_visible()
+    expect(second.find("header").get_by_text("you are number 1 in the queue")).to_be_visible()
     before = len(passes)
     first.page.close()
     second.settle()
@@ -70,7 +72,7 @@ def test_a_waiting_visitor_sees_their_place_and_a_closed_tab_makes_room(visit, s
 def test_the_limits_hold_on_the_endpoint(site, changes, said):
     client = Client(site.url, verbose=False, analytics_enabled=False)
     with pytest.raises(AppError, match=said):
-        client.predict({"model": site.models[0], "prompt": "Hi", **changes}, api_name="/run")
+        client.predict({"model": site.host.models[0], "prompt": "Hi", **changes}, api_name="/run")
 
 
 def test_an_oversized_request_and_an_upload_are_refused(site):
@@ -78,6 +80,8 @@ def test_an_oversized_request_and_an_upload_are_refused(site):
     kind = {"Content-Type": "application/json"}
     api = f"{site.url}/gradio_api"
     assert httpx.post(f"{api}/queue/join", content=large, headers=kind).status_code == 413
+    assert httpx.post(f"{site.url}/playground/file", content=large).status_code == 413
+    assert httpx.post(f"{site.url}/playground/view", content="{").status_code == 400
     assert httpx.post(f"{api}/upload", files={"files": ("a", b"text")}).status_code == 413
 
 
@@ -85,7 +89,7 @@ def test_a_servers_unknown_tail_is_drawn(visit, tiny_model):
     with mock_vllm() as vllm:
         engine = Engine(servers=[Server(model=tiny_model, url=vllm.url, name="big")], models=[])
         port = driver.free_port()
-        blocks = Page(engine, ["big"]).launch(server_port=port, prevent_thread_lock=True)
+        blocks = serve(Page(engine, ["big"]), server_port=port, prevent_thread_lock=True)
         try:
             screen = visit(f"http://127.0.0.1:{port}")
             screen.generate("The cat", 3)

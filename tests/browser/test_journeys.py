@@ -103,7 +103,7 @@ def test_a_researcher_plugs_in_a_sampler_and_sweeps_it_against_min_p(visit, tiny
             screen.press("Remove lane 1")
         screen.press("Run the sweep")
         with screen.page.expect_download() as saved:
-            screen.page.get_by_role("link", name="Download the CSV").click()
+            screen.button("Download the CSV").click()
         rows = csv.DictReader(saved.value.path().open(encoding="utf-8-sig", newline=""))
         assert {row["setting"] for row in rows} == {"1 Temperature 1.5, Min-p 0.1", "2 P less 1"}
         screen.page.close()
@@ -116,7 +116,7 @@ def test_a_newcomer_predicts_sees_and_opens_the_same_state(screen):
     expect(screen.panel("question")).to_contain_text("Right.")
     screen.type("Temperature value", 1.7)
     expect(screen.panel("stages")).to_contain_text("Temperature 1.7")
-    drawn = screen.panel("stages").locator(".labels").text_content()
+    drawn = screen.panel("stages").text_content()
     screen.press("Open in Sample")
     expect(screen.labelled("Prompt")).to_have_value(re.compile("cup of$"))
     assert re.findall(r"[\d,]+ kept", screen.panel("stages").text_content()) == re.findall(

@@ -11,7 +11,7 @@ CHAIN = [{"type": "temperature", "value": 0.8}, {"type": "top_p", "p": 0.9}]
 
 
 def rerun(site, prompt, length, **changes):
-    recipe = {"model": site.models[0], "prompt": prompt, "seed": 7, "chain": CHAIN}
+    recipe = {"model": site.host.models[0], "prompt": prompt, "seed": 7, "chain": CHAIN}
     return site.engine.run({**recipe, "max_tokens": length, **changes}).tokens
 
 
@@ -53,12 +53,14 @@ def test_a_bar_forces_its_token_and_the_old_branch_stays(screen, site):
     first = screen.ids()
     screen.tokens.nth(2).click()
     screen.settle()
-    screen.point("stages", 200, 44 + 25 * 8.5)
-    hover = screen.panel("stages").locator(".hovertext").text_content()
+    bar = screen.panel("stages").locator('[data-key^="token"]').nth(8).locator(".target").first
+    bar.hover()
+    hover = screen.find(".tip").text_content()
     token = int(hover.split("id ")[1].split()[0])
     assert "bytes" in hover
     assert token != first[2]
-    screen.click_point("stages", 200, 44 + 25 * 8.5)
+    bar.click()
+    screen.settle()
     assert screen.ids() == rerun(site, "The cat", 6, prefix=[*first[:2], token])
     expect(screen.find(".tok.forced")).to_have_count(1)
     screen.panel("branches").get_by_role("button").nth(1).click()
@@ -84,7 +86,7 @@ def test_cards_are_added_moved_switched_off_and_removed(screen):
 
     def headings():
         screen.settle()
-        return [t[5:-4] for t in screen.figure("stages")[-1]["text"] if t.startswith("<b>→")]
+        return screen.headings()[1:]
 
     screen.add("Top-k")
     screen.button("Move Top-k earlier").click()
@@ -95,10 +97,10 @@ def test_cards_are_added_moved_switched_off_and_removed(screen):
     screen.button("Remove Top-p").click()
     assert headings() == ["Top-k 40"]
     screen.press("Jump to the cut")
-    assert screen.figure("stages")[-2]["text"][-1] in ("44", "45")
+    assert screen.panel("stages").locator(".rank").last.text_content() in ("44", "45")
     screen.add("Mirostat")
     expect(screen.panel("readings")).to_contain_text("surprise")
-    assert screen.figure("readings")[0]["y"][0] == 10
+    assert screen.chart("readings")[0]["y"][0] == 10
 
 
 def test_why_not_names_the_stage(screen):

@@ -1,4 +1,5 @@
 import json
+from xml.etree import ElementTree
 
 import pytest
 from gradio_client import Client
@@ -30,28 +31,75 @@ def test_a_trace_and_a_figure_are_saved_and_the_trace_opens_again(screen, visit,
     with screen.page.expect_download() as saved:
         screen.button("Save the trace").click()
     for kind, start in (("SVG", b"<svg"), ("PNG", b"\x89PNG")):
-        with screen.page.expect_download() as image:
-            screen.find('.figure:has([data-panel="stages"])').get_by_text(kind).click()
-        assert image.value.path().read_bytes().startswith(start)
-        assert kind == "PNG" or b"all the rest" in image.value.path().read_bytes()
+        for name, words in (("stages", "all the rest"), ("criterion", "kept")):
+            image = screen.save_figure(name, kind)
+            assert image.startswith(start)
+            if kind == "SVG":
+                text = " ".join(ElementTree.fromstring(image).itertext())
+                caption = (
+                    "Prompt: The cat",
+                    "tiny-llama",
+                    "Temperature 0.8 → Top-p 0.9 → draw; seed 7",
+                )
+                assert all(each in text for each in (words, *caption))
     other = visit(site.url)
     other.page.set_input_files('.playground input[type="file"]', saved.value.path())
     expect(other.panel("ending")).to_contain_text("opened file")
     assert other.ids() == screen.ids()
 
 
+def test_a_copied_link_never_carries_the_query_string(visit, site):
+    screen = visit(f"{site.url}/?__sign=secret")
+    screen.page.evaluate("document.querySelector('base')?.remove()")
+    for entry in (None, "Copy an embed link"):
+        address = screen.copied(entry)
+        assert (address.startswith(f"{site.url}/#link="), "secret" in address) == (True, False)
+        expect(screen.button("Copy link")).to_be_visible()
+
+
+@pytest.mark.parametrize("tab", ["Sample", "Compare", "Beam", "Constrain", "Speculate"])
+def test_a_saved_page_and_an_embed_step_through_the_run(screen, browser, visit, tmp_path, tab):
+    screen.tab(tab)
+    screen.generate("The <b>cat", 6)
+    screen.page.keyboard.press("Home")
+    screen.settle()
+    (file := tmp_path / "run.html").write_text(screen.export("Save as a web page"), "utf-8")
+    saved = visit(file.as_uri(), offline=True)
+    embed = visit(screen.copied("Copy an embed link"), 800, 500)
+    embed.settle()
+    for each in (screen, saved, embed):
+        each.button("Next").click()
+        each.page.keyboard.press("ArrowRight")
+        each.settle()
+    for each in (saved, embed):
+        expect(each.panel("place")).to_have_text(screen.panel("place").text_content())
+        assert each.ids() == screen.ids()
+        expect(each.find(".about, .asked").first).to_contain_text("The <b>cat")
+    assert embed.in_view(embed.button("Next"))
+    assert embed.in_view(embed.find(".chart").first)
+    assert (
+        embed.page.evaluate("[document.documentElement.scrollWidth, localStorage.length]")[0] <= 800
+    )
+    assert embed.page.evaluate("localStorage.getItem('decoding-playground')") is None
+    if tab == "Sample":
+        embed.type("Temperature value", 2)
+        assert embed.headings()[1] == "Temperature 2"
+
+
 def test_the_manuals_example_calls_the_endpoint(site):
     (code,) = examples(ROOT / "docs" / "hosting.md")
     code = code.replace("http://127.0.0.1:7860", site.url)
     names = {}
-    exec(code.replace('{"prompt"', f'{{"model": {site.models[0]!r}, "seed": 1, "prompt"'), names)
-    recipe = {"model": site.models[0], "prompt": "Hi", "seed": 1, "max_tokens": 8}
+    exec(
+        code.replace('{"prompt"', f'{{"model": {site.host.models[0]!r}, "seed": 1, "prompt"'), names
+    )
+    recipe = {"model": site.host.models[0], "prompt": "Hi", "seed": 1, "max_tokens": 8}
     assert names["json"].loads(names["trace"])["text"] == site.engine.run(recipe).text
 
 
 def test_the_endpoint_runs_a_recipe_within_the_hosts_rules(site):
     client = Client(site.url, verbose=False, analytics_enabled=False)
-    recipe = {"model": site.models[0], "prompt": "Hi", "seed": 1, "max_tokens": 4}
+    recipe = {"model": site.host.models[0], "prompt": "Hi", "seed": 1, "max_tokens": 4}
     assert (
         json.loads(client.predict(recipe, api_name="/run"))["tokens"]
         == site.engine.run(recipe).tokens

@@ -1,94 +1,48 @@
-import json
 import re
 
-import plotly.graph_objects as go
 import pytest
 
-from engine import Engine
-from playground import examples
-from playground.components import lanes, strategy
-from playground.page import Page
-from tests.playground.visitor import Visitor
+from playground.features.compare.editor import TASKS
+from playground.features.compare.state import lane_of
+from playground.ui import strategy
+from tests.playground.visitor import text_of
 
 
-@pytest.fixture
-def page(tiny_model, tiny_draft, tiny_heads):
-    return Page(
-        Engine("cpu", models=[tiny_model, tiny_draft], heads=[tiny_heads]), [tiny_model, tiny_draft]
-    )
-
-
-def visit(page, tab):
-    guest = Visitor(page, tab)
-    guest.recipe.update(prompt="The cat", max_tokens=6)
-    return guest
-
-
-def drawn(guest):
-    replies = [guest.view(slow=slow) for slow in (False, True)]
-    assert [reply["problems"] for reply in replies] == [[], []]
-    for panel in replies[0]["panels"].values():
-        if "figure" in panel:
-            go.Figure(json.loads(panel["figure"]))
-    return {
-        name: p.get("html", p.get("figure"))
-        for reply in replies
-        for name, p in reply["panels"].items()
-    }
-
-
-@pytest.mark.parametrize("task", examples.TASKS, ids=lambda task: task["title"])
-def test_every_preset_runs_and_each_lane_opens_in_its_tab(page, task):
-    guest = visit(page, "compare")
-    guest.ui.update(lanes=[lanes.lane_of(each) for each in task["lanes"]], pasting=True)
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: task["title"])
+def test_every_preset_runs_and_each_lane_opens_in_its_tab(visit, task):
+    guest = visit("compare")
+    guest.ui.update(lanes=[lane_of(each) for each in task["lanes"]], pasting=True)
     assert guest.job("generate") == []
-    assert drawn(guest)["lanes"].count("Open lane") == len(task["lanes"])
-    for id in guest.ui["runs"]:
-        changes = page.tabs["compare"]._opener(page.runs.get(id))["set"]
-        other = visit(page, changes.pop("tab"))
-        other.recipe["chain"] = changes.pop("recipe.chain")
-        for path, value in changes.items():
-            *inner, key = path.split(".")[2:]
-            (other.ui[inner[0]] if inner else other.ui)[key] = value
-        assert "Run the new" not in drawn(other)["change"]
+    assert guest.drawn()["lanes"].count("Open lane") == len(task["lanes"])
+    for number, id in enumerate(guest.ui["runs"], 1):
+        guest.work["tab"] = "compare"
+        guest.click("lanes", f"Open lane {number}")
+        assert guest.ui["run"] == id
+        assert "Run the new" not in guest.drawn()["change"]
 
 
 @pytest.mark.parametrize("kind", ["backtrack", "contrastive_search", "contrastive_decoding"])
-def test_sample_shows_what_each_strategy_did(page, tiny_draft, kind):
-    guest = visit(page, "sample")
+def test_sample_shows_what_each_strategy_did(visit, tiny_draft, kind):
+    guest = visit("sample")
     own = {"backtrack": {"phrases": ["e", "a"]}, "contrastive_decoding": {"amateur": tiny_draft}}
     guest.ui["strategy"] = strategy.usual(kind, **own.get(kind, {}))
     assert guest.job("generate") == guest.job("force", position=1, token=40) == []
-    guest.ui["cursor"] = 3
-    panels = drawn(guest)
+    guest.ui.update(cursor=3, rows=25)
+    panels = guest.drawn()
     assert {
         "backtrack": "<del",
         "contrastive_search": "Confidence against similarity",
         "contrastive_decoding": "Expert against amateur",
-    }[kind] in panels["strip"] + panels["terms"]
-    page.runs.logits_of(guest.ui["run"]).clear()
-    guest.job("rebuild")
-    assert (
-        json.loads(drawn(guest)["stages"])["data"][-1] == json.loads(panels["stages"])["data"][-1]
-    )
+    }[kind] in panels["strip"] + panels["details"]
+    assert ("<select" in panels["strategy"]) == (kind == "contrastive_decoding")
+    guest.runs[0].logits.clear()
+    guest.job("logits")
+    before, after = (each["stages"]["columns"][-1] for each in (panels, guest.drawn()))
+    assert after["probs"] == pytest.approx(before["probs"], abs=1e-4)
 
 
-def test_a_search_grows_by_steps_and_stays_within_its_width(page):
-    guest = visit(page, "beam")
-    guest.recipe["max_tokens"] = 32
-    guest.ui["strategy"].update(beams=8, groups=2, diversity_penalty=1)
-    for count in (1, 2):
-        guest.job("step")
-        assert drawn(guest)["place"] == f"Step {count} of {count}"
-    guest.job("generate")
-    for cursor in (0, 7, 31):
-        guest.ui["cursor"] = cursor
-        layout = json.loads(drawn(guest)["search"])["layout"]
-        assert (layout["width"], layout["height"] < 480) == (900, True)
-
-
-def test_a_fault_is_put_in_its_lane(page):
-    guest = visit(page, "compare")
+def test_a_fault_is_put_in_its_lane(visit):
+    guest = visit("compare")
     guest.ui["lanes"][1]["chain"] = [{"type": "xtc"}]
     assert guest.job("generate") == [
         ["lanes.1.chain.0", "Lane 2: XTC needs a random draw, and beam search makes none."]
@@ -99,10 +53,45 @@ def test_a_fault_is_put_in_its_lane(page):
     assert guest.job("sweep")[0][0] == "sweep"
 
 
-def test_the_last_step_shows_the_result_even_if_it_finished_earlier(page):
-    guest = visit(page, "beam")
-    guest.recipe.update(max_tokens=12, stop=["$"])
+def test_step_after_generate_adds_a_token_to_each_text(visit):
+    guest = visit("compare", seed=None)
     guest.job("generate")
-    trace = page.runs.get(guest.ui["run"]).trace
-    assert len(trace.tokens) < len(trace.steps)
-    assert re.findall(r"\nid (\d+)", drawn(guest)["strip"]) == list(map(str, trace.tokens))
+    before = [run.trace.tokens for run in guest.runs]
+    guest.job("step")
+    after = [run.trace.tokens for run in guest.runs]
+    assert [len(tokens) for tokens in after] == [7] * 4
+    assert [after[lane][:6] for lane in (0, 2, 3)] == [before[lane] for lane in (0, 2, 3)]
+    assert "length limit" not in guest.panel("lanes")
+    assert guest.panel("place") == "Token 7 of 7"
+
+
+def test_a_lane_may_have_a_seed_of_its_own(visit):
+    guest = visit("compare", seed=None)
+    guest.ui["lanes"] = [lane_of({}), lane_of({}), lane_of({}, seed=2**40)]
+    guest.job("generate")
+    first, second, third = (run.trace for run in guest.runs)
+    assert first.tokens == second.tokens != third.tokens
+    assert f"3 Draw, seed {2**40}" in text_of(guest.panel("lanes"))
+
+
+@pytest.mark.parametrize(("job", "panel"), [("sweep", "sweep-stale"), ("samples", "samples-stale")])
+def test_a_study_is_marked_stale_while_the_settings_are_not_its_own(visit, job, panel):
+    guest = visit("compare", max_tokens=3)
+    guest.ui.update(seeds=2, count=4)
+    assert guest.job(job) == []
+    assert guest.drawn()[panel] == ""
+    lane = guest.ui["lanes"][guest.ui["lane"]]
+    changes = [(guest.recipe, "prompt", "Another"), (lane, "constraint", {"type": "json"})]
+    for holder, key, value in changes:
+        was, holder[key] = holder[key], value
+        assert "Stale" in guest.panel(panel)
+        holder[key] = was
+        assert guest.panel(panel) == ""
+
+
+def test_pasted_greedy_settings_are_greedy_in_the_tab_that_uses_them(visit):
+    guest = visit("compare")
+    guest.ui.update(pasting=True, pasted='{"do_sample": false, "repetition_penalty": 1.2}')
+    guest.click("pasted", "Use in Sample")
+    guest.job("generate")
+    assert re.search("Penalties 1.2 → greedy", guest.view()["facts"]["caption"][2])

@@ -6,20 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from engine import LIMITS, Engine
-from playground.page import Page
+from playground.server.page import Page
 from tests.playground.visitor import Visitor
-
-
-@pytest.fixture
-def page(tiny_model):
-    return Page(Engine("cpu", models=[tiny_model]), [tiny_model])
 
 
 @pytest.fixture
 def gate(page, tiny_model, monkeypatch):
     """Passes wait until it is set. `passes` holds the number of runs in each."""
     model, gate = page.engine.registry.model(tiny_model), threading.Event()
-    grow, gate.passes = model.grow, []
+    grow, gate.passes = model.forward, []
 
     def waiting(requests):
         gate.passes.append(len(requests))
@@ -35,7 +30,7 @@ def arrive(page, number, until):
     """A visitor's reports, once one of them has said `until`."""
     guest = Visitor(page)
     guest.recipe.update(prompt=f"Story {number}", seed=number, max_tokens=30)
-    reports = page.job({**guest.state, "id": f"job {number}", "name": "generate"})
+    reports = guest.start("generate", f"job {number}")
     next(report for report in reports if until in report["message"] + str(report["problems"]))
     return guest, reports
 
@@ -44,21 +39,21 @@ def test_visitors_share_passes_and_each_gets_the_text_of_being_alone(page, gate,
     crowd = [arrive(page, number, "Reading") for number in range(5)]
     gate.set()
     with ThreadPoolExecutor(5) as pool:
-        ends = list(pool.map(lambda each: list(each[1])[-1], crowd))
-    for (guest, _), end in zip(crowd, ends, strict=True):
-        assert page.runs.get(end["changes"]["run"]).trace.tokens == engine.run(guest.recipe).tokens
+        list(pool.map(lambda each: list(each[1]), crowd))
+    for guest, _ in crowd:
+        assert guest.trace.tokens == engine.run(guest.recipe).tokens
     assert max(gate.passes) > 1
 
 
-def test_the_line_shows_places_moves_up_and_is_bounded(page, gate, monkeypatch):
+def test_the_queue_shows_places_moves_up_and_is_bounded(page, gate, monkeypatch):
     monkeypatch.setattr(LIMITS, "running_jobs", 1)
     monkeypatch.setattr(LIMITS, "waiting_jobs", 2)
-    said = ["Reading", "number 1 in line", "number 2 in line", "The queue is full"]
+    said = ["Reading", "number 1 in the queue", "number 2 in the queue", "The queue is full"]
     _, second, third, _ = crowd = [arrive(page, *each)[1] for each in enumerate(said)]
     second.close()
-    assert any("number 1 in line" in report["message"] for report in third)
+    assert any("number 1 in the queue" in report["message"] for report in third)
     gate.set()
-    assert [list(crowd[at])[-1]["tokens"] for at in (0, 2)] == [30, 30]
+    assert [list(crowd[at])[-1]["steps"] for at in (0, 2)] == [30, 30]
 
 
 def test_stop_frees_the_model_within_a_pass(page, gate):
@@ -75,7 +70,7 @@ def test_a_view_names_no_run_of_another_visitor(page):
         guest.recipe.update(max_tokens=2)
         guest.job("generate")
     assert len(first.ui["run"]) >= 22  # 128 random bits
-    assert first.ui["run"] not in str([second.view(), second.ui, page.state(), page.layout()])
+    assert first.ui["run"] not in str([second.view(), second.ui, page.boot()])
 
 
 def test_evicted_logits_are_rebuilt(tiny_model, monkeypatch):
@@ -88,6 +83,6 @@ def test_evicted_logits_are_rebuilt(tiny_model, monkeypatch):
     before = first.view()["panels"]["stages"]
     second.recipe.update(max_tokens=20)
     second.job("generate")
-    assert first.view()["rebuild"]
-    first.job("rebuild")
+    assert first.view()["facts"]["needs_logits"]
+    first.job("logits")
     assert first.view()["panels"]["stages"] == before

@@ -5,13 +5,13 @@ from typer.testing import CliRunner
 
 from engine import __version__
 from playground import launch
-from playground.page import Page
+from playground.server import app
 
 
 @pytest.fixture
 def start(monkeypatch):
     pages = []
-    monkeypatch.setattr(Page, "launch", lambda page: pages.append(page))
+    monkeypatch.setattr(app, "serve", lambda page: pages.append(page))
     monkeypatch.setattr(launch, "share_one_heap", lambda: None)
     return lambda *options, **env: (CliRunner().invoke(launch.app, options, env=env), pages)
 
@@ -19,7 +19,7 @@ def start(monkeypatch):
 def test_a_server_is_read_whole_from_its_variable_and_the_page_opens_on_it(start, tiny_model):
     server = {"model": tiny_model, "url": "http://127.0.0.1:8000", "name": "A big one"}
     _, (page,) = start(PLAYGROUND_SERVER=json.dumps([server]))
-    assert page.state()["recipe"]["model"] == "A big one"
+    assert page.boot()["work"]["recipe"]["model"] == "A big one"
 
 
 def test_a_badly_listed_server_stops_the_start(start, tiny_model, tmp_path):

@@ -8,10 +8,10 @@ import pytest
 from engine import Engine
 from engine.models import common_length
 from engine.vocabulary import Piece
-from playground.lessons import lessons
-from playground.page import Page
+from playground.features.learn.lessons import lessons
+from playground.server.page import Page
 from playground.sharing.links import Link
-from tests.playground.visitor import Visitor, following
+from tests.playground.visitor import Visitor, with_link
 
 
 def first(trace):
@@ -120,7 +120,7 @@ def tasks(greedy, hot, cut, again, fact, guess, asked, constrained):
 
 @pytest.mark.parametrize("id", lessons())
 def test_the_recordings_are_of_the_recipes_and_bear_the_lesson_out(id):
-    takes = list(lessons()[id].recorded())
+    takes = list(lessons()[id].recordings())
     traces = [take.load()[0] for take in takes]
     assert [trace.recipe for trace in traces] == [take.recipe for take in takes]
     globals()[id](*traces)
@@ -130,7 +130,7 @@ def test_the_recordings_are_of_the_recipes_and_bear_the_lesson_out(id):
 @pytest.mark.parametrize("id", lessons())
 def test_the_recipes_still_bear_the_lesson_out(engine, id):
     traces = []
-    for take in lessons()[id].recorded():
+    for take in lessons()[id].recordings():
         engine.registry.prefix_cache.forget()
         traces.append(engine.run(take.recipe))
     globals()[id](*traces)
@@ -146,38 +146,41 @@ def guest():
     return Visitor(Page(Engine("cpu", models=["none"]), ["none"]), "learn")
 
 
-def press(guest, action):
-    guest.ui.update({path.removeprefix("ui."): value for path, value in action["set"].items()})
-
-
 @pytest.mark.parametrize("id", lessons())
 def test_every_case_is_drawn_with_no_model_and_opens_in_its_tab(guest, id):
     for number, case in enumerate(lessons()[id].cases):
-        chain = lessons()[id].takes(number)[0].recipe.model_dump(mode="json")["chain"]
+        chain = lessons()[id].shown(number)[0].recipe.model_dump(mode="json")["chain"]
+        guest.work["tab"] = "learn"
         guest.ui.update(lesson=id, case=number, cursor=case.cursor, chain=chain, stage=0)
-        quick, slow = guest.view(), guest.view(slow=True)
-        panels = quick["panels"] | slow["panels"]
-        assert (quick["problems"], slow["problems"], quick["rebuild"]) == ([], [], False)
-        for name in {*case.panels} - {"stages-note"}:
-            assert panels[name].get("html") or json.loads(panels[name]["figure"])["data"]
-        home = following(guest.page, quick["facts"]["before"]["force"])
-        theirs = home.view()["panels"]
-        assert home.state["tab"] == case.tab
-        assert [theirs[name] for name in case.panels if name in theirs and name != "readings"] == [
-            panels[name] for name in case.panels if name != "readings"
-        ]
+        panels = guest.drawn()
+        assert not guest.view()["facts"]["needs_logits"]
+        assert all(panels[name] for name in {*case.panels} - {"stages-note"})
+        assert bool(guest.page.basis(guest.state)) == bool(case.logits)
+        guest.click("open", "Open in")
+        theirs = guest.drawn()
+        assert guest.tab == case.tab
+        if "stages" in case.panels:  # its sliders are in another place
+            panels["stages"]["live"]["path"] = "recipe.chain"
+        assert [theirs[name] for name in case.panels] == [panels[name] for name in case.panels]
+
+
+def test_another_seed_is_another_seed_in_compare(visit):
+    guest = visit("learn")
+    guest.ui["lesson"] = "tasks"
+    guest.click("open", "Open in Compare")
+    assert "Run the new settings" not in guest.panel("change")
+    assert guest.job("generate") == []
+    assert [run.trace.recipe.seed for run in guest.runs] == [7, 7, 7, 8]
 
 
 def test_the_blackboard_draws_its_chain_and_travels_in_a_link(guest):
     guest.ui.update(lesson="blackboard", board="a 0.5\n<b> 0.3\nc 0.2")
     guest.ui["board_chain"] = [{"type": "top_k", "k": 2}]
-    panels = guest.view()["panels"]
-    assert "62.5%" in panels["board"]["figure"]
-    assert Piece(hex="63").label + "</bdi> Top-k removed it" in panels["board-reasons"]["html"]
-    link = guest.page.export({**guest.state, "kind": "link"})["link"]
-    *_, last = guest.page.job({**guest.state, "id": "a", "name": "link", "text": link})
-    assert last["action"]["set"]["tabs.learn"] == guest.ui
+    panels = guest.drawn()
+    assert panels["board"]["columns"][1]["probs"] == pytest.approx([0.625, 0.375, 0])
+    assert Piece(hex="63").label + "</bdi> Top-k removed it" in panels["board-reasons"]
+    assert with_link(guest.page, guest.export("link")["link"]).state == guest.state
     guest.ui["board"] = "a half"
     assert guest.view()["problems"][0][0] == "board"
     unknown = Link(tab="learn", state={"lesson": "later"}).encoded()
-    assert "no such lesson" in guest.job("link", text=unknown)[0][1]
+    assert "no such lesson" in guest.page.open_link(unknown)["problems"][0][1]

@@ -11,19 +11,13 @@ import yaml
 from packaging.requirements import Requirement
 from typer.testing import CliRunner
 
-from engine import DecodingError, Engine
+from engine import LIMITS, DecodingError
 from playground import deploy
-from playground.page import Page
 from playground.sharing.links import Link
-from tests.playground.visitor import Visitor, following
+from tests.playground.visitor import Visitor, open_file, with_file, with_link
 
 DATA = Path(__file__).parents[1] / "data"
 TABS = ["sample", "compare", "beam", "constrain", "speculate"]
-
-
-@pytest.fixture
-def host(tiny_model, tiny_heads):
-    return lambda: Page(Engine("cpu", models=[tiny_model], heads=[tiny_heads]), [tiny_model])
 
 
 def made(page, tab):
@@ -34,39 +28,22 @@ def made(page, tab):
     return guest
 
 
-def exported(guest, kind):
-    return guest.page.export({**guest.state, "kind": kind})
-
-
-def opened(page, data):
-    return page.open_file(base64.b64encode(data).decode())
-
-
 @pytest.mark.parametrize("tab", TABS)
 def test_a_link_and_a_trace_show_the_same_on_another_server(host, tiny_model, tab):
     guest, other = made(host(), tab), host()
     text = "lanes" if tab == "compare" else "strip"
-    before = guest.view()["panels"]
+    before = guest.drawn()
 
-    again = following(
-        other, opened(other, exported(guest, "trace")["text"].encode("utf-16"))["action"]
-    )
+    again = with_file(other, guest.export("trace")["text"].encode("utf-16"))
     again.ui["cursor"] = 2
-    reply = again.view()
-    assert (again.state["tab"], reply["problems"], other.engine.loaded(tiny_model)) == (
-        tab,
-        [],
-        None,
-    )
-    assert reply["panels"]["place"] == before["place"]
-    assert reply["panels"][text]["html"].count("tok ") == before[text]["html"].count("tok ")
+    panels = again.drawn()
+    assert (again.tab, other.engine.loaded(tiny_model)) == (tab, None)
+    assert panels["place"] == before["place"]
+    assert panels[text].count("tok ") == before[text].count("tok ")
 
-    *_, last = other.job(
-        {**Visitor(other).state, "id": "a", "name": "link", "text": exported(guest, "link")["link"]}
-    )
-    linked = following(other, last["action"])
-    assert linked.view()["panels"]["place"] == before["place"]
-    assert exported(linked, "csv") == exported(guest, "csv")
+    linked = with_link(other, guest.export("link")["link"])
+    assert linked.panel("place") == before["place"]
+    assert linked.export("csv") == guest.export("csv")
 
 
 def test_the_snippet_writes_the_text_and_the_csv_keeps_formulas_as_text(host, capsys):
@@ -76,18 +53,16 @@ def test_the_snippet_writes_the_text_and_the_csv_keeps_formulas_as_text(host, ca
         position=0,
         token=guest.page.engine.spec(guest.recipe["model"]).vocabulary.find("="),
     )
-    assert "pip install ." in exported(guest, "python")["text"]
-    exec(exported(guest, "python")["text"], {})
-    assert capsys.readouterr().out == json.loads(exported(guest, "trace")["text"])["text"] + "\n"
-    assert next(csv.DictReader(io.StringIO(exported(guest, "csv")["text"])))["token"] == "'="
+    assert "pip install ." in guest.export("python")["text"]
+    exec(guest.export("python")["text"], {})
+    assert capsys.readouterr().out == json.loads(guest.export("trace")["text"])["text"] + "\n"
+    assert next(csv.DictReader(io.StringIO(guest.export("csv")["text"])))["token"] == "'="
 
 
 def test_the_samples_of_version_1_open(host):
     page = host()
-    guest = following(
-        page, opened(page, gzip.decompress((DATA / "trace-v1.json.gz").read_bytes()))["action"]
-    )
-    assert guest.view()["panels"]["lanes"]["html"].count("Open lane") == 4
+    guest = with_file(page, gzip.decompress((DATA / "trace-v1.json.gz").read_bytes()))
+    assert guest.panel("lanes").count("Open lane") == 4
     link = Link.decoded((DATA / "link-v1.txt").read_text().strip())
     assert (link.tab, link.cursor, [r.strategy.type for r in link.recipes]) == (
         "compare",
@@ -98,7 +73,7 @@ def test_the_samples_of_version_1_open(host):
 
 def test_a_bad_file_is_explained(host, monkeypatch):
     page = host()
-    good = json.loads(exported(made(page, "sample"), "trace")["text"])
+    good = json.loads(made(page, "sample").export("trace")["text"])
     cases = {
         "Upgrade to open it": {**good, "version": 2, "new": 1},
         "do not spell its tokens": {**good, "tokens": [1]},
@@ -110,10 +85,11 @@ def test_a_bad_file_is_explained(host, monkeypatch):
         "neither a trace": good["recipe"],
     }
     for said, given in cases.items():
-        assert said in opened(page, json.dumps(given).encode())["problems"][0][1]
-    assert "not valid JSON" in opened(page, json.dumps(good).encode()[:99])["problems"][0][1]
-    monkeypatch.setattr("engine.LIMITS.file_bytes", 50)
-    assert "over the limit" in opened(page, json.dumps(good).encode())["problems"][0][1]
+        assert said in open_file(page, json.dumps(given).encode())["problems"][0][1]
+    assert "not valid JSON" in open_file(page, json.dumps(good).encode()[:99])["problems"][0][1]
+    assert "damaged" in page.open_file(gzip.compress(b"{}")[:-9])["problems"][0][1]
+    monkeypatch.setattr("engine.LIMITS.trace_bytes", 50)
+    assert "over the limit" in open_file(page, json.dumps(good).encode())["problems"][0][1]
 
 
 @pytest.mark.parametrize(
@@ -139,12 +115,49 @@ def test_the_front_matter_agrees_with_the_requirements_and_a_dry_run_lists_the_h
     listed = CliRunner().invoke(deploy.app, ["someone/space", "--dry-run"]).stdout.split("\n")
     assert {card["app_file"], "engine/models/backends/kernel.c"} <= {*listed}
     assets = [path for path in (deploy.ROOT / "assets").rglob("*") if path.is_file()]
+    assets += deploy.ROOT.glob("playground/features/*/*.css")
     assert {path.relative_to(deploy.ROOT).as_posix() for path in assets} <= {*listed}
 
 
 def test_a_link_keeps_sliders_that_moved_after_the_run(host):
     guest, other = made(host(), "sample"), host()
     guest.recipe["chain"][0]["value"] = 2.5
-    link = {"id": "a", "name": "link", "text": exported(guest, "link")["link"]}
-    linked = following(other, list(other.job({**Visitor(other).state, **link}))[-1]["action"])
-    assert linked.view()["panels"]["stages"]["figure"] == guest.view()["panels"]["stages"]["figure"]
+    linked = with_link(other, guest.export("link")["link"])
+    assert linked.panel("stages")["columns"] == guest.panel("stages")["columns"]
+
+
+def test_a_link_to_a_stepped_text_keeps_the_length_and_the_strategy(visit, host):
+    guest = visit(max_tokens=40)
+    for _ in range(3):
+        guest.job("step")
+    guest.ui.update(strategy={"type": "greedy"}, rows=25)
+    linked = with_link(host(), guest.export("link")["link"])
+    assert (linked.recipe, linked.trace.tokens) == (guest.recipe, guest.trace.tokens)
+    assert (linked.ui["strategy"], linked.ui["rows"]) == ({"type": "greedy"}, 25)
+    assert "length limit" not in linked.panel("ending")
+
+
+def test_only_the_forced_token_is_marked_in_the_csv_and_in_the_opened_trace(visit, host):
+    guest = visit()
+    guest.job("generate")
+    guest.job("force", position=2, token=40)
+    guest.job("step")
+    guest.job("step")
+    rows = csv.DictReader(io.StringIO(guest.export("csv")["text"]))
+    assert [row["forced"] == "True" for row in rows] == [position == 2 for position in range(8)]
+    reader = with_file(host(), guest.export("trace")["text"].encode())
+    assert reader.panel("strip") == guest.panel("strip")
+    assert reader.panel("strip").count("tok forced") == 1
+    assert reader.trace.first_token_seconds == guest.trace.first_token_seconds
+
+
+def test_a_trace_over_the_limit_on_files_opens_again_or_is_not_saved(visit, host, monkeypatch):
+    guest = visit("compare", max_tokens=20)
+    guest.job("generate")
+    size = len(guest.export("trace")["text"].encode())
+    monkeypatch.setattr(LIMITS, "file_bytes", size * 2 // 3)
+    data = guest.export("trace")["text"].encode()
+    assert len(gzip.compress(data)) < LIMITS.file_bytes < len(data)
+    assert len(with_file(host(), data).runs) == 4
+    monkeypatch.setattr(LIMITS, "file_bytes", size // 50)
+    assert "too large to open again" in guest.export("trace")["problems"][0][1]

@@ -20,9 +20,7 @@ def texts(page, tab):
     guest = Visitor(page, tab)
     guest.recipe.update(RECIPE)
     assert guest.job("generate") == []
-    return guest, [
-        run.trace.tokens for run in page.tabs[tab].on_show(SimpleNamespace(**guest.state))
-    ]
+    return guest, [run.trace.tokens for run in guest.runs]
 
 
 def visit_a_space(model, heads):
@@ -36,8 +34,8 @@ def visit_a_space(model, heads):
     from spaces.zero import client
 
     from engine.extend import Stage
-    from playground import zerogpu
-    from playground.page import Page
+    from playground.server import zerogpu
+    from playground.server.page import Page
 
     calls, quota = [], {"left": True}
 
@@ -66,7 +64,7 @@ def visit_a_space(model, heads):
     guest, _ = texts(page, "sample")
     calls.clear()
     guest.recipe["chain"] = [{"type": "top_k", "k": 2}]
-    seen["slider"] = ["Top-k 2" in guest.view()["panels"]["stages"]["figure"], len(calls)]
+    seen["slider"] = ["Top-k 2" in str(guest.panel("stages")), len(calls)]
     guest.recipe["chain"] = [{"type": "telling"}]
     seen["failure"] = guest.job("generate")[0][1]
     quota["left"] = False
@@ -85,7 +83,7 @@ def seen(tiny_model, tiny_heads):
 @pytest.mark.parametrize("tab", TABS)
 def test_each_tabs_run_is_one_call_and_gives_the_usual_tokens(seen, tiny_model, tiny_heads, tab):
     from engine import Engine
-    from playground.page import Page
+    from playground.server.page import Page
 
     page = Page(Engine("cpu", models=[tiny_model], heads=[tiny_heads]), [tiny_model])
     runs = 2 if tab == "constrain" else 1  # it writes the unconstrained answer afterwards

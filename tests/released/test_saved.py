@@ -1,6 +1,5 @@
 """A trace and a link of every strategy, saved at c07c793, open whole and give the same tokens."""
 
-import base64
 import gzip
 import json
 from pathlib import Path
@@ -8,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from engine import Engine, Trace
-from playground.page import Page
+from playground.server.page import Page
 from playground.sharing.links import Link
-from tests.playground.visitor import following
+from tests.playground.visitor import Visitor, with_file
 
 DATA = Path(__file__).parents[1] / "data" / "released"
 RUNS = json.loads(gzip.decompress((DATA / "runs.json.gz").read_bytes()))
@@ -43,9 +42,18 @@ def test_a_trace_loses_nothing(name):
 @pytest.mark.parametrize("name", TRACES)
 def test_a_trace_opens_in_its_tab(page, name):
     tab, saved = TRACES[name]
-    action = page.open_file(base64.b64encode(json.dumps(saved).encode()).decode())["action"]
-    guest = following(page, action)
+    guest = with_file(page, json.dumps(saved).encode())
     assert (guest.state["tab"], guest.view()["problems"]) == (tab, [])
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_link_opens_in_its_tab_with_its_recipe(page, name):
+    guest = Visitor(page).take(page.open_link(RUNS[name]["link"]))
+    saved = RUNS[name]["trace"]["recipe"]
+    assert (guest.tab, contained(saved, guest.kept[guest.ui["run"]]["recipe"])) == (
+        RUNS[name]["tab"],
+        saved,
+    )
 
 
 def outline(step):

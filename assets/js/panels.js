@@ -1,0 +1,99 @@
+// Puts what the server drew into the page's slots.
+
+import { Charts } from "./charts.js";
+import { closest, findAll, patch, roomFor } from "./dom.js";
+import { cursor, facts, state } from "./state.js";
+
+export class Panels {
+  /** What the strip was last scrolled for. */
+  scrolledFor = { step: "", change: /** @type {unknown} */ (null) };
+
+  /** @param {HTMLElement} root @param {import("./sliders.js").Sliders} sliders
+   * @param {ConstructorParameters<typeof Charts>} charts */
+  constructor(root, sliders, ...charts) {
+    this.root = root;
+    this.sliders = sliders;
+    this.charts = new Charts(...charts);
+  }
+
+  /** The slots of the header and of the tab on show, but for those that are folded away. */
+  slots() {
+    const open = findAll(this.root, "[data-panel]").filter((slot) => !slot.hidden);
+    return Object.fromEntries(open.map((slot) => [slot.dataset.panel ?? "", slot]));
+  }
+
+  widths() {
+    const figures = Object.entries(this.slots()).filter(([, slot]) => slot.matches(".plot"));
+    return Object.fromEntries(figures.map(([name, slot]) => [name, roomFor(slot)]));
+  }
+
+  digests() {
+    const slots = Object.entries(this.slots());
+    return Object.fromEntries(slots.map(([name, slot]) => [name, slot.dataset.digest ?? ""]));
+  }
+
+  /** A distribution is only stored here: `Sliders` draws it. @param {Drawn["panels"]} panels */
+  show(panels) {
+    for (const [name, slot] of Object.entries(this.slots())) {
+      const content = panels[name];
+      if (!content || content.digest === slot.dataset.digest) continue;
+      slot.dataset.digest = content.digest;
+      this.sliders.answers.delete(slot);
+      if (content.kind === "chart") {
+        this.charts.draw(slot, JSON.parse(content.text));
+        continue;
+      }
+      this.charts.remove(slot);
+      if (content.kind === "distribution") {
+        this.sliders.answers.set(slot, JSON.parse(content.text));
+        continue;
+      }
+      const echoes = findAll(this.root, `[data-echo="${name}"]`);
+      for (const place of [slot, ...echoes]) patch(place, content.text);
+      if (slot.matches(".plot")) scrollToItsFocus(slot);
+    }
+  }
+
+  /** Scrolls the strip, and never the page, to the newest token or to a mark that has moved. */
+  scrollStrips() {
+    const was = this.scrolledFor;
+    const { run, runs } = state.tabs[state.tab];
+    const now = { step: `${state.tab} ${run ?? runs} ${cursor()}`, change: facts().change };
+    this.scrolledFor = now;
+    for (const strip of findAll(this.root, ".strip")) {
+      let target = state.job.stoppable ? strip.lastElementChild : null;
+      if (now.step !== was.step) target ??= strip.querySelector(".current");
+      else if (now.change !== was.change) target ??= strip.querySelector(".changed");
+      if (!target) continue;
+      const [box, token] = [strip.getBoundingClientRect(), target.getBoundingClientRect()];
+      if (token.top < box.top || token.bottom > box.bottom) {
+        strip.scrollTop += token.top - box.top - (box.height - token.height) / 2;
+      }
+    }
+  }
+
+  /** Scrolls the page to a panel, and a row of buttons to the one that is pressed.
+   * @param {string} name */
+  reveal(name) {
+    const slot = this.slots()[name];
+    const [pressed] = findAll(this.root, '.contents [aria-pressed="true"]');
+    pressed?.scrollIntoView({ block: "nearest", inline: "center" });
+    closest(slot, ".card, .lanes")?.scrollIntoView({ block: "nearest" });
+    slot?.scrollIntoView({ block: "nearest" }); // the card may be taller than the window
+  }
+}
+
+/** Scrolls a drawing's own frame to the point that it names, or to its selected item.
+ * @param {HTMLElement} slot */
+function scrollToItsFocus(slot) {
+  const frame = /** @type {HTMLElement} */ (slot.parentElement);
+  const selected = slot.querySelector(".selected")?.getAttribute("style");
+  const named = slot.querySelector("svg")?.dataset.focus;
+  const [x, y] = (named ?? selected)?.match(/-?[\d.]+/g)?.map(Number) ?? [];
+  if (x === undefined) return;
+  const margin = 40;
+  const [left, top] = [x - frame.scrollLeft, y - frame.scrollTop];
+  if (left < margin || left > frame.clientWidth - margin)
+    frame.scrollLeft = x - frame.clientWidth / 2;
+  if (top < 10 || top > frame.clientHeight - 10) frame.scrollTop = y - frame.clientHeight / 2;
+}

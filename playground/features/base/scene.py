@@ -1,0 +1,112 @@
+"""A scene: the visitor's state and the runs that it names. Panels and jobs read nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from engine import Engine, Recipe
+from engine.errors import Problem
+from playground.runs.run import StoredRun
+from playground.runs.store import RunStore
+from playground.ui import labels
+from playground.ui.charts import Canvas
+from playground.ui.palette import DARK, LIGHT
+from playground.ui.paths import Path
+from playground.ui.state import CHAIN, Facts, FeatureState
+
+if TYPE_CHECKING:
+    from playground.features.base.feature import Feature
+
+CONTEXT = ("model", "prompt", "chat", "system")  # the fields that decide the first logits
+_REACH = 64
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the operator offers."""
+
+    engine: Engine
+    store: RunStore
+    models: tuple[str, ...]
+    draft: str  # the model that drafts for the others by default
+
+
+@dataclass(frozen=True)
+class Scene:
+    host: Host
+    feature: "Feature"
+    recipe: Mapping[str, Any]  # the shared settings, which may be half typed
+    ui: FeatureState
+    widths: Mapping[str, int] = field(default_factory=dict)  # of the panels, in pixels
+    dark: bool = False
+    ahead: bool = False  # whether it is a step that the visitor has not reached yet
+    chain_path: Path = CHAIN  # where the browser holds `recipe["chain"]`
+
+    @cached_property
+    def runs(self) -> list[StoredRun]:
+        """It raises `RunMissing`, upon which the browser has them rebuilt."""
+        return self.host.store.require(*self.ui.run_ids)
+
+    @property
+    def run(self) -> StoredRun:
+        return self.runs[0]
+
+    @property
+    def run_names(self) -> tuple[str, ...]:
+        """The names that the visitor gave `runs`, if any."""
+        return ()
+
+    @property
+    def count(self) -> int:
+        """How many positions the cursor has."""
+        return max((len(run.choices) for run in self.runs), default=1)
+
+    @property
+    def cursor(self) -> int:
+        return max(0, min(self.ui.cursor, self.count - 1))
+
+    def width(self, panel: str) -> int:
+        return min(4000, max(240, self.widths.get(panel) or 900))
+
+    def canvas(self, panel: str) -> Canvas:
+        return Canvas(self.width(panel), DARK if self.dark else LIGHT)
+
+    def page_recipe(self, **changes: Any) -> Recipe:
+        """What Generate would run."""
+        return Recipe.model_validate({**self.recipe, **self.ui.recipe_fields(), **changes})
+
+    def study_key(self, **changes: Any) -> str:
+        """It names the page's settings, so that a result can tell when it has gone stale."""
+        try:
+            return labels.digest(self.page_recipe(**changes).model_dump_json())
+        except ValidationError:
+            return ""
+
+    def shares_context(self, recipe: Recipe) -> bool:
+        """Whether the page holds `recipe`'s prompt and model."""
+        return all((self.recipe.get(n) or None) == (getattr(recipe, n) or None) for n in CONTEXT)
+
+    @property
+    def outdated(self) -> bool:
+        return not self.shares_context(self.run.trace.recipe)
+
+    def problems(self) -> list[Problem]:
+        """What is wrong with the settings, where the panels can be drawn in spite of it."""
+        return []
+
+    def caption(self) -> tuple[str, ...]:
+        return labels.caption(self.run.trace.recipe)
+
+    def facts(self) -> Facts:
+        return Facts(count=self.count, caption=self.caption(), reach=_REACH)
+
+    def parts_at(self) -> int | None:
+        """The first token that the page's settings would write differently. It may be slow."""
+        return None
+
+    def basis(self) -> bytes | None:
+        """The step's `packed_basis`, where the browser can preview the sliders on it."""
+        return None

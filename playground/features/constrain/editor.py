@@ -1,0 +1,185 @@
+"""The constraint's editor, what it compiles to, and "Would this text pass?"."""
+
+from collections.abc import Sequence
+
+from markupsafe import Markup
+
+from engine.constraints import Constraint, Parser
+from engine.vocabulary import visible
+from playground.features.constrain.scene import (
+    FORM,
+    ConstrainScene,
+    ConstrainState,
+    fill_form,
+    typed,
+)
+from playground.ui import controls, presets
+from playground.ui.actions import Action, Job
+from playground.ui.cards import card, note
+from playground.ui.labels import fitted
+from playground.ui.markup import Child, join, problem, slot, tag
+from playground.ui.state import set_recipe
+
+_AROUND = 24  # characters shown either side of a rejected one
+_STRICTER = {
+    "json_schema": "keys come in the schema's order, and white space and escapes are limited",
+    "json": "white space and escapes are limited",
+    "grammar": "a terminal takes all that it can, and never gives any back",
+}
+
+
+def layout() -> Markup:
+    def only(kind: str, *children: Child) -> Markup:
+        return tag("div", children, cls="fields", data_show=[FORM / "type", kind])
+
+    def code(name: str, label: str, codec: str = "text") -> Markup:
+        return controls.area(
+            FORM / name,
+            codec,
+            cls="code",
+            aria_label=label,
+            spellcheck="false",
+            rows=2,
+            dir="ltr",
+        )
+
+    def choose(name: str, label: str, *options: str) -> Markup:
+        return tag(
+            "label",
+            label,
+            controls.select(FORM / name, label, {o: o for o in options}),
+            cls="spread",
+        )
+
+    def hint(text: str) -> Markup:
+        return tag("p", text, cls="help")
+
+    ready: dict[str, Sequence[Action]] = {
+        row["title"]: [
+            set_recipe(prompt=row["prompt"], chat=True, max_tokens=row["max_tokens"]),
+            fill_form(row["constraint"]),
+            Job("generate"),
+        ]
+        for row in presets.CONSTRAINTS
+    }
+    kinds = {name: kind.title for name, kind in Constraint.registry.items()}
+    editor = card(
+        tag("h2", "Constraint"),
+        controls.menu("Ready examples ▾", {"With their prompts": ready}, cls="ready"),
+        controls.select(FORM / "type", "Kind of constraint", kinds),
+        only("regex", code("pattern", "Pattern")),
+        only("choice", code("options", "Options to choose from", "lines"), hint("One a line.")),
+        only(
+            "json_schema",
+            code("json_schema", "Schema"),
+            choose("backend", "Backend", "auto", "outlines", "llguidance"),
+        ),
+        only("grammar", code("text", "Grammar"), choose("syntax", "Syntax", "lark", "gbnf")),
+        only(
+            "ban",
+            code("words", "Banned words", "lines"),
+            hint("Words or phrases, parted by commas or lines."),
+        ),
+        only(
+            "format",
+            choose("unit", "Unit", "words", "sentences", "bullets", "paragraphs"),
+            tag("label", "At least", controls.number(FORM / "min"), cls="spread"),
+            tag(
+                "label",
+                "At most",
+                controls.number(FORM / "max", True, placeholder="any"),
+                cls="spread",
+            ),
+        ),
+        problem("constraint"),
+        slot("compiled", "compiled", aria_live="polite"),
+        cls="fields",
+    )
+    text = controls.area(
+        ConstrainState.at("text"),
+        cls="code",
+        aria_label="Text to check",
+        placeholder="Type or paste a text",
+        spellcheck="false",
+    )
+    checker = card(
+        tag("h2", "Would this text pass?"),
+        text,
+        problem("text"),
+        slot("verdict", aria_live="polite"),
+        cls="fields",
+    )
+    return join(editor, checker)
+
+
+def ran_with(scene: ConstrainScene) -> Markup | None:
+    """The run's own constraint, while the editor holds another."""
+    if not scene.rule_is_edited:
+        return None
+    fields = scene.rule.model_dump(mode="json")
+    settings = ("type", "backend", "syntax")
+    values = [value for name, value in typed(fields).items() if name not in settings]
+    parts = [", ".join(value) if isinstance(value, list) else str(value) for value in values]
+    source = tag("bdi", fitted(" ".join(" ".join(parts).split()), 200), cls="token", dir="ltr")
+    back = controls.button("Put it back in the editor", fill_form(fields), cls="link")
+    return note(
+        f"This text was written under another constraint. {scene.rule.title}: ", source, back
+    )
+
+
+def compiled(scene: ConstrainScene) -> Markup:
+    rule = scene.typed_rule
+    found = rule.compiled()
+    said = (
+        "△ Enforced in part"
+        if any("standard" not in each for each in found.warnings)
+        else "✓ Enforced"
+    )
+    lark = None
+    if isinstance(found.language, Parser) and getattr(rule, "syntax", "") == "gbnf":
+        lark = tag(
+            "details", tag("summary", "As it is read, in Lark"), tag("pre", found.language.lark)
+        )
+    return join(
+        tag(
+            "p",
+            tag("b", f"{said} by {found.backend}. ", cls="good" if said[0] == "✓" else "bad"),
+            found.why,
+            cls="help",
+        ),
+        map(note, found.warnings),
+        lark,
+    )
+
+
+def verdict(scene: ConstrainScene) -> Markup | None:
+    if not (text := scene.ui.text):
+        return None
+    rule = scene.typed_rule
+    result, (second,) = scene.host.engine.check(rule, text), rule.validity([text])
+    if result.accepted:
+        doubt = (
+            note(f"But it is not valid: {second.detail}.") if second.status == "invalid" else None
+        )
+        return join(tag("b", "✓ It passes.", cls="good"), doubt)
+    at = result.position or 0
+    before = ("…" if at > _AROUND else "") + text[max(0, at - _AROUND) : at]
+    culprit = visible(text[at].encode()) if at < len(text) else " "
+    excerpt = tag(
+        "p",
+        visible(before.encode()),
+        tag("mark", culprit),
+        visible(text[at + 1 : at + 9].encode()),
+        cls="excerpt",
+    )
+    remark = ""
+    if second.status == "valid":
+        remark = (
+            "It is valid, but not as the mask writes it: "
+            f"{_STRICTER.get(rule.type, 'white space is limited')}."
+        )
+    elif second.status == "invalid" and rule.type == "json_schema":
+        remark = f"{second.detail[:1].upper()}{second.detail[1:]}."
+    return join(
+        excerpt, tag("p", f"✕ {result.message}", cls="bad help"), note(remark) if remark else None
+    )

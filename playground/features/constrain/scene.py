@@ -1,0 +1,149 @@
+"""The Constrain tab's state, and a step of a run that has a constraint."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+from pydantic import ValidationError
+
+from engine import DecodingError, Recipe
+from engine.constraints import Automaton, Constraint, Diagram, Validity
+from engine.extend import Frozen
+from engine.studies import Reliability
+from playground.features.base.step import StepScene, StepwiseState
+from playground.features.constrain.automaton import Progress, neighbourhood
+from playground.runs.run import StoredRun
+from playground.ui import labels
+from playground.ui.actions import Set
+
+
+class Form(Frozen):
+    """Every kind's fields as they were typed, so that switching kinds loses nothing."""
+
+    type: str = "json_schema"
+    pattern: str = "(yes|no), because [a-z ]+\\."
+    options: tuple[str, ...] = ("yes", "no")
+    json_schema: str = ""
+    backend: str = "auto"
+    text: str = 'start: "(" start* ")" | "word"'
+    syntax: str = "lark"
+    words: tuple[str, ...] = ("the",)
+    unit: str = "sentences"
+    min: Any = 1
+    max: Any = 2
+
+    def constraint(self) -> dict[str, Any]:
+        kind = Constraint.registry.get(self.type)
+        names = kind.model_fields if kind else ["type"]
+        fields = {name: value for name, value in self if name in names}
+        if "words" in fields:
+            fields["words"] = [w for line in self.words for w in line.split(",") if w.strip()]
+        return fields | ({"schema": self.json_schema} if self.type == "json_schema" else {})
+
+
+def typed(constraint: Mapping[str, Any]) -> dict[str, Any]:
+    """A constraint as fields of the form."""
+    fields = dict(constraint)
+    if "schema" in fields:
+        schema = _pretty(fields.pop("schema"))
+        fields.update(json_schema=schema, backend=fields.get("backend", "auto"))
+    return fields
+
+
+def _pretty(value: Any, indent: str = "") -> str:
+    """JSON for a narrow box: only what does not fit on a line is broken."""
+    flat = json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, dict) or len(flat) < 30:
+        return flat
+    lines = [
+        f"{indent} {json.dumps(key)}: {_pretty(each, indent + ' ')}" for key, each in value.items()
+    ]
+    return "{\n" + ",\n".join(lines) + "}"
+
+
+class Unconstrained(Frozen):
+    """The answer with no constraint. `key` stands for the recipes that it belongs beside."""
+
+    key: str
+    text: str
+    validity: Validity
+
+
+class Tried(Frozen):
+    key: str  # of the recipe that was tried
+    about: str
+    result: Reliability
+
+
+def key_of(recipe: Recipe) -> str:
+    """The same for a text and for whatever goes on from it."""
+    return labels.digest(recipe.model_dump_json(exclude={"prefix", "max_tokens"}))
+
+
+class ConstrainState(StepwiseState):
+    looking: ClassVar[tuple[str, ...]] = (*StepwiseState.looking, "whole")
+    aside: ClassVar[tuple[str, ...]] = (*StepwiseState.aside, "form", "text", "free", "tried")
+
+    form: Form
+    text: str = ""  # for "Would this text pass?"
+    whole: bool = False  # whether all of a large automaton is on show
+    free: Unconstrained | None = None
+    tried: Tried | None = None
+
+    def recipe_fields(self) -> dict[str, Any]:
+        return {**super().recipe_fields(), "constraint": self.form.constraint()}
+
+
+FORM = ConstrainState.at("form")
+
+
+def fill_form(constraint: Mapping[str, Any]) -> Set:
+    return Set({FORM / name: value for name, value in typed(constraint).items()})
+
+
+def _diagram(run: StoredRun) -> Diagram | None:
+    rule = run.trace.recipe.constraint
+    language = rule.compiled().language if rule else None
+    return Diagram.of(language) if isinstance(language, Automaton) else None
+
+
+class ConstrainScene(StepScene):
+    ui: ConstrainState
+
+    @property
+    def rule(self) -> Constraint:
+        """The run's constraint."""
+        if (rule := self.run.trace.recipe.constraint) is None:
+            raise DecodingError("This run has no constraint. Generate makes one that has.")
+        return rule
+
+    @cached_property
+    def typed_rule(self) -> Constraint:
+        """The constraint in the editor."""
+        rule = Recipe.model_validate({"prompt": "-", "constraint": self.ui.form.constraint()})
+        assert rule.constraint is not None
+        return rule.constraint
+
+    @property
+    def rule_is_edited(self) -> bool:
+        try:
+            return self.typed_rule != self.rule
+        except (DecodingError, ValidationError):
+            return True
+
+    @property
+    def diagram(self) -> Diagram | None:
+        """None for a grammar, which has no automaton."""
+        return self.run.derived(_diagram)
+
+    @cached_property
+    def progress(self) -> Progress:
+        assert self.diagram is not None
+        before, after = (self.run.written(self.cursor + more) for more in (0, 1))
+        return Progress(self.diagram.walk(before), self.diagram.walk(after))
+
+    @cached_property
+    def states_shown(self) -> set[int]:
+        assert self.diagram is not None
+        return neighbourhood(self.width("automaton"), self.diagram, self.progress, self.ui.whole)

@@ -1,0 +1,123 @@
+"""The Learn tab's layout. Its pictures are panels that the other features lend it."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from markupsafe import Markup
+
+from playground.features.base import registry
+from playground.features.base.feature import Feature
+from playground.features.base.panel import Content, Panel
+from playground.features.base.scene import Host
+from playground.features.learn import blackboard, words
+from playground.features.learn.lessons import lessons
+from playground.features.learn.scene import BLACKBOARD, LearnScene, LearnState, entering
+from playground.runs.recordings import Recording
+from playground.ui import chain, controls, strip
+from playground.ui.cards import card
+from playground.ui.markup import join, slot, tag
+from playground.ui.state import FACTS, FeatureState
+
+_AT_THE_BOARD = [LearnState.at("lesson"), BLACKBOARD]
+_UNANSWERED = [LearnState.at("guess"), None]
+
+
+def _in_a_lesson(draw: Callable[[LearnScene], Content]) -> Panel:
+    return Panel(lambda scene: None if scene.at_the_board else draw(scene))
+
+
+def _chain(scene: LearnScene) -> Markup | None:
+    return chain.cards(scene.ui.chain, LearnState.at("chain")) if scene.case.logits else None
+
+
+def _borrowed(name: str, lent: Panel) -> Panel:
+    """The panel `name` of whichever tab the case belongs to; empty if the case leaves it out."""
+
+    def draw(scene: LearnScene) -> Content:
+        shown = scene.is_stepped if name == "place" else name in scene.case.panels
+        return scene.case.home.panels[name].draw(scene.borrowed) if shown else None
+
+    return Panel(_in_a_lesson(draw).draw, lent.when)
+
+
+def _slots(kind: str) -> dict[str, Markup]:
+    exhibits = (feature.exhibits() for feature in registry.features())
+    return {name: slot for each in exhibits for name, slot in getattr(each, kind).items()}
+
+
+class Learn(Feature):
+    name = "learn"
+    title = "Learn"
+    order = 9
+    has_prompt = False  # a lesson has a prompt of its own, and runs nothing
+    state = LearnState
+    scene = blackboard.BoardScene
+
+    @cached_property
+    def panels(self) -> Mapping[str, Panel]:  # type: ignore[override]
+        """Made on first use, when every other feature has registered."""
+        lent: dict[str, Panel] = {}
+        for feature in registry.features():
+            names = feature.exhibits().names
+            for name in (*names, "place") if names else ():
+                # One tab's text stays as it is from step to step, and another's does not.
+                if name not in lent or feature.panels[name].when == "step":
+                    lent[name] = feature.panels[name]
+        return {
+            **{name: _borrowed(name, panel) for name, panel in lent.items()},
+            "question": _in_a_lesson(words.question),
+            "cases": _in_a_lesson(words.cases),
+            "open": _in_a_lesson(words.opener),
+            "says": _in_a_lesson(words.inputs),
+            "reasons": _in_a_lesson(words.reasons),
+            "chain": _in_a_lesson(_chain),
+            "board": Panel(blackboard.distribution),
+            "board-reasons": Panel(blackboard.reasons),
+            "board-chain": Panel(blackboard.chain_cards),
+        }
+
+    def opening(self, host: Host) -> LearnState:
+        return LearnState(**entering(next(iter(lessons()))))
+
+    def recordings(self) -> list[Recording]:
+        return [recording for lesson in lessons().values() for recording in lesson.recordings()]
+
+    def portable(self, ui: FeatureState) -> bool:
+        return True
+
+    def invitation(self) -> Markup:
+        words = "New to decoding? Start with the lessons →"
+        return controls.button(words, *self.switch_to(), cls="link")
+
+    def layout(self, host: Host) -> Markup:
+        taught = [
+            card(slot("question", aria_live="polite")),
+            self._case(slot("open", "tools"), data_inert=_UNANSWERED),
+            card(slot("reasons", "reasons"), data_hide=_UNANSWERED),
+        ]
+        return join(tag("div", words.contents(), cls="side"), self._either(join(taught)))
+
+    def picture(self, live: bool) -> Markup:
+        return self._either(self._case(None))
+
+    def _either(self, lesson: Markup) -> Markup:
+        return tag(
+            "div",
+            tag("div", lesson, cls="column", data_hide=_AT_THE_BOARD),
+            tag("div", blackboard.layout(), cls="column", data_show=_AT_THE_BOARD),
+            cls="main",
+        )
+
+    def _case(self, tools: Markup | None, **attributes: object) -> Markup:
+        return card(
+            tag("div", slot("cases"), tools, cls="heading"),
+            slot("says", "says"),
+            slot("chain", "live"),
+            _slots("texts").values(),
+            _slots("above").values(),
+            tag("div", strip.walker(), cls="steps", data_show=[FACTS / "count"]),
+            _slots("figures").values(),
+            _slots("below").values(),
+            cls="picture case",
+            **attributes,
+        )

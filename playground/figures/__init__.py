@@ -1,1 +1,0 @@
-"""Pure functions from trace data to plotly figures, as plain dicts."""

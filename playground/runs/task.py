@@ -1,0 +1,190 @@
+"""One job's work on the model, and what it has to report."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+from engine import LIMITS, Engine, Recipe, Step, Stream
+from engine.errors import Problem
+from engine.studies import Study
+from playground.runs.run import SavedRun, StoredRun
+from playground.runs.store import RunStore
+from playground.ui.actions import Set
+
+REPORT_SECONDS = 0.2
+T = TypeVar("T")
+
+
+class Stopped(Exception):
+    """The visitor stopped a job that has nothing to show until its end."""
+
+
+@dataclass
+class Task:
+    """One job's progress. The browser sees only the latest report, so each one is complete."""
+
+    engine: Engine
+    store: RunStore
+    id: str
+    saved: Mapping[str, SavedRun] = field(default_factory=dict)  # the browser's runs of this tab
+    position: int = 0  # of the token that was clicked, if one was
+    token: int = 0
+    message: str = ""
+    share: float | None = None
+    problems: list[Problem] = field(default_factory=list)
+    stopped: bool = False
+    working: bool = False  # False while it only waits for a model, which nothing can interrupt
+    steps: int = 0  # taken so far, by all of its runs
+    pace: Callable[[], float] = lambda: REPORT_SECONDS
+    ended: threading.Event = field(default_factory=threading.Event)
+    # Changes to the page's state, and what the browser is to keep, by id. They change together.
+    _outcome: tuple[dict[str, Any], dict[str, Any]] = field(default_factory=lambda: ({}, {}))
+    _streams: list[Stream] = field(default_factory=list)
+
+    @property
+    def over(self) -> bool:
+        return self.ended.is_set() or (self.stopped and not self.working)
+
+    def wait(self, place: int) -> None:
+        if self.stopped:
+            raise Stopped
+        self.progress(f"Waiting: you are number {place} in the queue")
+
+    def progress(self, message: str, share: float | None = None) -> None:
+        self.message, self.share = message, share
+
+    def show(
+        self,
+        changes: Set | None = None,
+        runs: Sequence[StoredRun] = (),
+        files: Mapping[str, str] | None = None,
+    ) -> None:
+        """Store `runs`, and have the browser keep them and `files`, and make `changes`."""
+        for run in runs:
+            self.store.put(run)
+        kept = {run.id: run.saved().model_dump(mode="json") for run in runs}
+        changed, earlier = self._outcome
+        self._outcome = (
+            changed | (changes.as_json()["values"] if changes else {}),
+            earlier | kept | dict(files or {}),
+        )
+
+    def load(self, model: str) -> None:
+        self.engine.load(model, self.progress)
+
+    def prepare(self, recipe: Recipe) -> None:
+        """Check `recipe` before any weights load, then load them."""
+        if not all(map(self.engine.loaded, recipe.models)):
+            self.progress("Reading the tokenizer")
+            self.engine.plan(recipe)
+            for model in recipe.models:
+                self.load(model)
+        if self.stopped:
+            raise Stopped
+        self.working = True
+
+    def start(self, recipe: Recipe, logits: Any = None) -> Stream:
+        self.prepare(recipe)
+        self.progress("Compiling the constraint" if recipe.constraint else "Reading the prompt")
+        self._streams.append(stream := self.engine.stream(recipe, logits))
+        if self.stopped:
+            stream.cancel()
+        return stream
+
+    def study(self, recipe: Recipe, message: str, study: Study[T]) -> T:
+        """The answer of `study`, which runs `recipe`'s models."""
+        self.prepare(recipe)
+        with closing(study):
+            while not self.stopped:
+                try:
+                    self.progress(message, float(next(study)))
+                except StopIteration as end:
+                    answer: T = end.value
+                    return answer
+        raise Stopped
+
+    def write(
+        self, orders: Sequence[SavedRun], message: str = "Writing"
+    ) -> Iterator[list[StoredRun]]:
+        """Run `orders` in shared passes. Yields them a few times a second, and at the end."""
+        for order in orders:
+            self.prepare(order.recipe)
+        length, due = sum(order.steps or order.recipe.max_tokens for order in orders), 0.0
+
+        def so_far() -> Iterator[list[StoredRun]]:
+            traces = [stream.trace for stream in streams]
+            if all(trace.steps for trace in traces):
+                self.steps = sum(len(trace.steps) for trace in traces)
+                self.progress(message, min(1, sum(len(trace.tokens) for trace in traces) / length))
+                yield [
+                    StoredRun(
+                        order.id,
+                        trace,
+                        self.store.logits_of(order.id),
+                        frozenset(order.forced),
+                        order.stepped,
+                        order.companion,
+                    )
+                    for order, trace in zip(orders, traces, strict=True)
+                ]
+
+        with ExitStack() as running:
+            streams = [
+                running.enter_context(self.start(order.recipe, self.store.logits_of(order.id)))
+                for order in orders
+            ]
+            for _ in zip_longest(*map(_at_most, streams, (order.steps for order in orders))):
+                if self.stopped:
+                    break
+                if time.monotonic() > due:
+                    yield from so_far()
+                    due = time.monotonic() + self.pace() * min(2, len(orders))
+        yield from so_far()
+
+    def rebuild_logits(self, run: StoredRun, cursor: int) -> None:
+        """Bring back a run's logits with one pass over its tokens."""
+        tokens, recipe = run.trace.tokens, run.trace.recipe
+        # Where they cannot all be kept, end at the one on show, so that it is the last to go.
+        fits = 4 * self.engine.spec(recipe.model).width * len(tokens) < LIMITS.logit_bytes / 2
+        count = len(run.choices) if fits else cursor + 1
+        plain = Recipe.model_fields["strategy"].default
+        reading = recipe.replace(
+            prefix=tokens[:count],
+            max_tokens=count,
+            chain=[],
+            stop=[],
+            constraint=None,
+            strategy=recipe.strategy if recipe.strategy.replaces_logits else plain,
+        )
+        with self.start(reading, run.logits) as stream:
+            self.progress("Rebuilding the logits")
+            stream.finish()
+
+    def stop(self) -> None:
+        self.stopped = True
+        for stream in self._streams[:]:
+            stream.cancel()
+
+    def report(self, done: bool) -> dict[str, Any]:
+        changes, kept = self._outcome
+        return {
+            "id": self.id,
+            "message": self.message,
+            "share": self.share,
+            "steps": self.steps,
+            "changes": changes,
+            "kept": kept,
+            "problems": [list(problem) for problem in self.problems],
+            "done": done,
+        }
+
+
+def _at_most(stream: Stream, steps: int | None) -> Iterator[Step]:
+    for count, step in enumerate(stream, 1):
+        if count == steps:
+            stream.cancel()
+        yield step

@@ -1,0 +1,48 @@
+"""The calls that run no model. They are plain routes, outside Gradio's queue."""
+
+from collections.abc import Callable
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from playground.server.page import Page
+from playground.ui.markup import to_json
+
+PREFIX = "playground/"
+
+
+def routes(page: Page) -> list[Route]:
+    calls: dict[str, Callable[[Any], Any]] = {
+        "view": page.view,
+        "steps": page.steps,
+        "basis": page.basis,
+        "export": page.export,
+        "link": page.open_link,
+        "stop": lambda id: page.jobs.stop(str(id)),
+    }
+    return [
+        *(_route(name, call, Request.json) for name, call in calls.items()),
+        _route("file", page.open_file, Request.body),
+    ]
+
+
+def _route(name: str, call: Callable[[Any], Any], read: Callable[[Request], Any]) -> Route:
+    def answer(given: Any) -> Response:
+        found = call(given)
+        if found is None:
+            return Response(status_code=204)
+        if isinstance(found, bytes):
+            return Response(found, media_type="application/octet-stream")
+        return Response(to_json(found), media_type="application/json")
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            given = await read(request)
+        except (ValueError, RecursionError):
+            return Response("The request is not JSON.", status_code=400)
+        return await run_in_threadpool(answer, given)
+
+    return Route(f"/{PREFIX}{name}", endpoint, methods=["POST"])

@@ -1,0 +1,121 @@
+"""One HTML file that steps through a run, with no server and no network.
+
+Every step is drawn beforehand, and the page's own scripts show them (assets/js/offline.js).
+"""
+
+import base64
+import gzip
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from markupsafe import Markup
+
+from engine import DecodingError, __version__
+from engine.assets import ASSETS
+from playground.features.base.drawing import Drawing
+from playground.features.base.feature import Feature
+from playground.features.base.panel import Content, Panel
+from playground.features.base.scene import Host, Scene
+from playground.runs.run import StoredRun
+from playground.ui import labels
+from playground.ui.distribution import Distribution
+from playground.ui.markup import join, tag, to_json
+from playground.ui.state import applied
+from playground.ui.styles import style_sheet
+
+_SCRIPTS = ASSETS / "js"
+_RELATIVE_IMPORT = re.compile(r'(?<=from ")\./(?=[\w/]+\.js")')
+_PAGE = Markup(
+    '<!doctype html><html lang="en"><head><meta charset="utf-8">'
+    '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<link rel="icon" href="data:,"><title>{title}</title><style>{styles}</style>'
+    '<script type="importmap">{imports}</script></head>'
+    '<body><div class="playground saved"></div><noscript>{text}</noscript>'
+    '<script type="module">import {{ start }} from "playground/offline.js"; start("{data}");'
+    "</script></body></html>"
+)
+
+
+def web_page(
+    host: Host, feature: Feature, runs: Sequence[StoredRun], names: Sequence[str], cursor: int
+) -> str:
+    """`runs` are in `host`'s store, and `feature` can show them."""
+    recipe = runs[0].trace.recipe
+    shown = [*feature.show([run.saved() for run in runs], names), feature.state.put(cursor=cursor)]
+    ui = applied(feature.opening(host), shown)
+    scene = feature.scene(host, feature, recipe.model_dump(mode="json"), ui)
+    picture = feature.picture(live=False)
+    panels = {name: feature.panels[name] for name in re.findall(r'data-panel="(.*?)"', picture)}
+    moving = {name: _still(panel) for name, panel in panels.items() if panel.when == "step"}
+    steps = [
+        _drawn(replace(scene, ui=ui.model_copy(update={"cursor": at})), moving)
+        for at in range(max(1, scene.count))
+    ]
+    recipes = [run.trace.recipe for run in runs]
+    settings = [f"Settings: {labels.settings(each)}" for each in recipes]
+    about = [tag("p", tag("bdi", line)) for line in labels.caption(recipe, *settings)]
+    warnings = dict.fromkeys(warning for run in runs for warning in run.trace.warnings)
+    made = f"Recorded with Decoding Playground {__version__}."
+    layout = join(
+        tag("div", about, cls="about"),
+        tag("section", picture, cls="tab picture", data_tab=feature.name),
+        tag("p", " ".join([*warnings, made]), cls="note"),
+    )
+    boot = {
+        "layout": str(layout),
+        "features": {feature.name: feature.state.roles()},
+        "work": {
+            "tab": feature.name,
+            "recipe": {},
+            "tabs": {feature.name: ui.model_dump(mode="json")},
+        },
+    }
+    fixed = _drawn(scene, {name: panel for name, panel in panels.items() if name not in moving})
+    data = to_json({"boot": boot, "panels": fixed["panels"], "steps": steps})
+    return str(
+        _PAGE.format(
+            title=labels.fitted(recipe.prompt, 80),
+            styles=Markup(style_sheet()),
+            imports=Markup(json.dumps({"imports": _modules()})),
+            text=runs[0].trace.text,
+            data=base64.b64encode(gzip.compress(data.encode(), 6, mtime=0)).decode(),
+        )
+    )
+
+
+def _still(panel: Panel) -> Panel:
+    """With no server, a click on a bar can force nothing."""
+
+    def draw(scene: Scene) -> Content:
+        content = panel.draw(scene)
+        if isinstance(content, Distribution):
+            return content.model_copy(update={"position": None, "hint": "", "live": None})
+        return content
+
+    return replace(panel, draw=draw)
+
+
+def _drawn(scene: Scene, panels: dict[str, Panel]) -> dict[str, Any]:
+    drawing = Drawing(scene)
+    drawing.draw(panels, {})
+    drawing.add_facts()
+    if drawing.problems or drawing.missing:
+        reason = drawing.problems[0].message if drawing.problems else "Its run is gone."
+        raise DecodingError(f"The page cannot be made. {reason}")
+    return {"panels": drawing.panels, "facts": drawing.facts}
+
+
+def _modules() -> dict[str, str]:
+    """Each script as a data address. Those cannot import by a relative path, so they use names."""
+    sources = {
+        f"playground/{path.relative_to(_SCRIPTS).as_posix()}": path.read_text("utf-8")
+        for path in sorted(_SCRIPTS.rglob("*.js"))
+    }
+    return {
+        name: "data:text/javascript;base64,"
+        + base64.b64encode(_RELATIVE_IMPORT.sub("playground/", source).encode()).decode()
+        for name, source in sources.items()
+    }

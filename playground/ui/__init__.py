@@ -1,0 +1,1 @@
+"""What every feature draws with: typed state and actions, controls, cards, SVG and charts."""

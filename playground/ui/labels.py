@@ -1,0 +1,69 @@
+"""Words for tokens, models, times and recipes."""
+
+import hashlib
+import unicodedata
+from collections.abc import Sequence
+
+from engine import Recipe
+from engine.vocabulary import Piece
+
+CHARACTER = 7.3  # pixels across one character of the monospace font at 12 px
+
+
+def columns_of(text: str) -> int:
+    """Its width in monospace columns."""
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def fitted(text: str, columns: int) -> str:
+    """`text` cut to this many monospace columns."""
+    widths = [columns_of(char) for char in text[: max(0, columns) + 1]]
+    if sum(widths) <= columns:
+        return text
+    while sum(widths) > columns - 1 and widths:
+        widths.pop()
+    return text[: len(widths)] + "…"
+
+
+def describe(token: int, piece: Piece) -> str:
+    data = piece.data[:24].hex(" ").upper() + (" …" if len(piece.data) > 24 else "")
+    return f"id {token} · {'special token' if piece.special else f'bytes {data}'}"
+
+
+def milliseconds(seconds: float | None) -> str:
+    if seconds is None:
+        return "–"
+    return f"{seconds * 1000:,.0f} ms" if seconds >= 0.01 else f"{seconds * 1000:.1f} ms"
+
+
+def short_name(model: str) -> str:
+    return model.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
+def model_names(models: Sequence[str]) -> dict[str, str]:
+    """Short, where that tells them apart."""
+    shorts = [short_name(model) for model in models]
+    return {m: s if shorts.count(s) == 1 else m for m, s in zip(models, shorts, strict=True)}
+
+
+def settings(recipe: Recipe) -> str:
+    """The constraint, the samplers and the strategy, in the order in which they act."""
+    stages = [stage.label for stage in recipe.chain if stage.enabled]
+    rule = [recipe.constraint.title] if recipe.constraint else []
+    way = " → ".join([*rule, *stages, recipe.strategy.label])
+    return way if recipe.seed is None else f"{way}; seed {recipe.seed}"
+
+
+def caption(recipe: Recipe, *instead: str) -> tuple[str, ...]:
+    """The lines under an exported figure. `instead` takes the place of the recipe's settings."""
+    return (
+        f"Prompt: {fitted(' '.join(recipe.prompt.split()), 300)}",
+        f"Model: {recipe.model}",
+        *(instead or [f"Settings: {settings(recipe)}"]),
+    )
+
+
+def digest(value: object) -> str:
+    """A short name for a value whose `repr` says all about it."""
+    text = value if isinstance(value, str) else repr(value)
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()

@@ -1,0 +1,125 @@
+"""The shape of the browser's state. "ui" and "facts" stand for those of the tab on show."""
+
+import functools
+import operator
+from collections.abc import Iterable
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import Field, TypeAdapter
+
+from engine import Recipe
+from engine.extend import Frozen
+from playground.ui.actions import Action, Set
+from playground.ui.paths import Path
+
+
+class FeatureState(Frozen):
+    """What the browser holds for one tab. A field that the visitor types in is `Any`.
+
+    That lets the page draw a half-typed value, and the recipe says what is wrong with it.
+    """
+
+    # The fields that only say where the visitor is looking. Undo passes over them, and a link
+    # carries them.
+    looking: ClassVar[tuple[str, ...]] = ("cursor", "stage")
+    # The fields that no step panel reads, so that steps drawn ahead outlive a change to them.
+    aside: ClassVar[tuple[str, ...]] = ()
+
+    cursor: int = Field(0, ge=0)
+    stage: int = Field(-1, ge=-1)  # the selected sampler
+
+    @classmethod
+    def at(cls, name: str) -> Path:
+        return Path("ui", cls) / name
+
+    @classmethod
+    def put(cls, **values: Any) -> Set:
+        """The action that sets these fields, once each value is known to fit."""
+        return Set({(path := cls.at(n)): _checked(path.kind, v) for n, v in values.items()})
+
+    @classmethod
+    def roles(cls) -> dict[str, tuple[str, ...]]:
+        return {"looking": cls.looking, "aside": cls.aside}
+
+    @property
+    def run_ids(self) -> tuple[str, ...]:
+        """The runs on show."""
+        return ()
+
+    def recipe_fields(self) -> dict[str, Any]:
+        """The fields of the recipe that this tab sets, beside the shared ones."""
+        return {}
+
+
+S = TypeVar("S", bound=FeatureState)
+
+
+@functools.cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _checked(kind: Any, value: Any) -> Any:
+    return _adapter(kind).dump_python(_adapter(kind).validate_python(value), mode="json")
+
+
+class Facts(Frozen):
+    """What the server tells the bindings, beside the panels."""
+
+    count: int = 1  # of the cursor's positions
+    group: int | None = None  # the group of tokens that the cursor is in, such as a round
+    change: int | None = None  # the first token that the page's settings would write differently
+    caption: tuple[str, ...] = ()  # for an exported figure
+    before_job: tuple[Any, ...] = ()  # actions that lead to the tab that can run a job
+    reach: int = 0  # how many steps on each side of the cursor are worth drawing ahead
+    needs_logits: bool = False  # one pass would bring them back
+
+
+class JobStatus(Frozen):
+    name: str = ""
+    message: str = ""
+    stoppable: bool = False
+
+
+class PageState(Frozen):
+    """The work is `tab`, `recipe` and each tab's own state. The rest does not outlast a reload."""
+
+    tab: str
+    recipe: Recipe
+    ui: FeatureState
+    facts: Facts
+    job: JobStatus
+    options: bool
+    unfolded: bool  # whether the tokenised prompt is on show
+    playing: bool
+    copied: bool
+    undo: str  # what each would take back, if anything
+    redo: str
+    missing: bool  # whether the server lacks the run on show
+    missing_text: str
+
+
+PAGE = Path("", PageState)
+TAB, RECIPE, FACTS, JOB = (PAGE / name for name in ("tab", "recipe", "facts", "job"))
+CHAIN, CURSOR, STAGE = RECIPE / "chain", FeatureState.at("cursor"), FeatureState.at("stage")
+# The fields of the recipe that the header sets, with the chain. Every tab shares them.
+SHARED = ("model", "prompt", "chat", "system", "max_tokens", "stop", "seed", "chain")
+
+
+def set_recipe(**values: Any) -> Set:
+    return Set({RECIPE / name: value for name, value in values.items()})
+
+
+def applied(ui: S, actions: Iterable[Action]) -> S:
+    """`ui` after those of `actions` that set its fields, as the browser would leave it."""
+    fields = ui.model_dump(mode="json")
+    changes = [pair for each in actions if isinstance(each, Set) for pair in each.values.items()]
+    for path, value in changes:
+        first, *way = path.text.split(".")
+        if first == "ui":
+            functools.reduce(operator.getitem, way[:-1], fields)[way[-1]] = value
+    return ui.model_validate(fields)
+
+
+def go_to(position: int) -> Set:
+    return Set({CURSOR: position})
