@@ -5,6 +5,8 @@ import { problems, report } from "./problems.js";
 import { copy, cursor, facts, idle, keptFor, set, snapshot, state, ui } from "./state.js";
 
 const BACKGROUND = ["load", "logits"]; // they show no Stop
+const SILENCE_MS = 1500; // without a report, after which the server is asked about the job
+const MOST_DENIALS = 6; // a job that was just sent may take a while to be known there
 /** @type {Problem} */
 const LOST = ["", "The connection to the server was lost. Your work is still here; try again."];
 
@@ -20,6 +22,7 @@ export class Jobs {
   waiting = [];
   /** What was last rebuilt without asking, so that a failure is not repeated for ever. */
   tried = { restore: "", logits: "" };
+  watchdog = 0;
 
   /** @param {import("./server.js").Routes} server @param {(request: object) => void} submit
    * @param {import("./views.js").Views} views */
@@ -57,6 +60,21 @@ export class Jobs {
     state.job = { ...idle(), name, stoppable: !BACKGROUND.includes(name) };
     this.views.sync();
     this.submit({ ...snapshot(), id, name, position, token, saved: keptFor(ui()) });
+    this.watch();
+  }
+
+  /** Gradio reports nothing when a job cannot be sent, or when the server restarts under it.
+   * @param {number} [denials] how often in a row the server has said that it has no such job */
+  watch(denials = 0) {
+    clearTimeout(this.watchdog);
+    const timer = setTimeout(async () => {
+      const job = this.current;
+      const isKnown = job && (await this.server.call("running", job.id));
+      if (!job || job !== this.current || timer !== this.watchdog) return;
+      if (isKnown === null || (!isKnown && denials + 1 === MOST_DENIALS)) this.end([LOST]);
+      else this.watch(isKnown ? 0 : denials + 1);
+    }, SILENCE_MS);
+    this.watchdog = timer;
   }
 
   stop() {
@@ -95,6 +113,7 @@ export class Jobs {
     const job = this.current;
     if (!job || given?.id !== job.id) return;
     const { changes, kept, message, share, steps, done, problems: faults } = copy(given);
+    this.watch();
     if (job.stopping && !done) this.server.call("stop", job.id); // it was still in the queue
     Object.assign(state.kept, kept);
     Object.assign(state.job, { message, share });

@@ -103,7 +103,7 @@ def missing_run() -> Markup:
     again = controls.button("Rebuild it", Job("restore"), data_hide=[JOB / "name"])
     return card(
         tag("div", note("This run has to be rebuilt from its recipe."), again, cls="tools"),
-        tag("p", cls="read", dir="auto", data_text=PAGE / "missing_text"),
+        tag("p", cls="kept-text", dir="auto", data_text=PAGE / "missing_text"),
         controls.job_status("restore"),
         cls="missing",
         data_show=[PAGE / "missing"],

@@ -1,8 +1,12 @@
-"""Slider latency and memory of the real app: `python -m tests.browser.benchmark`."""
+"""Latency and memory of the real app: `python -m tests.browser.benchmark [PART ...]`.
+
+The parts are sliders, steps, memory and large. Chromium adds 150 ms to every request.
+"""
 
 import statistics
 import sys
 import tempfile
+from contextlib import contextmanager
 
 import psutil
 from playwright.sync_api import sync_playwright
@@ -12,54 +16,144 @@ from engine.bench.masks import LARGE, enlarged
 from tests import tiny
 from tests.browser import driver
 
-TEMPERATURES = [round(0.31 + 0.05 * n, 2) for n in range(30)]
+LATENCY_MS = 150
+SLIDERS = {
+    ("Temperature", "value"): [round(0.31 + 0.05 * n, 2) for n in range(30)],
+    ("Top-k", "k"): list(range(6, 36)),
+    ("Top-p", "p"): [(31 + 2 * n) / 100 for n in range(30)],
+    ("Min-p", "p"): [(11 + n) / 100 for n in range(30)],
+}
 
-# From the input event until the frame after the chart's heading shows the new value.
-MOVE = """async ([slider, value, heading]) => {
-  const chart = document.querySelector('.tab:not([hidden]) [data-panel="stages"]');
-  const frame = () => new Promise(requestAnimationFrame);
-  const start = performance.now();
-  slider.value = value;
-  slider.dispatchEvent(new Event("input", { bubbles: true }));
-  const shown = () => [...chart.querySelectorAll(".labels b")].some((t) => t.textContent ===
-  heading);
-  do await frame(); while (!shown());
-  await new Promise((done) => setTimeout(done));
-  return performance.now() - start;
-}"""
+# From an event, at any phase of a frame, until the frame that shows its result is painted.
+TIMED = """
+  const tab = document.querySelector(".tab:not([hidden])");
+  const timed = async (act, isShown, pause) => {
+    await new Promise((done) => setTimeout(done, pause + 17 * Math.random()));
+    const start = performance.now();
+    act();
+    do await new Promise(requestAnimationFrame); while (!isShown());
+    await new Promise((done) => setTimeout(done));
+    return performance.now() - start;
+  };
+  const times = [];
+"""
+DRAG = f"""async ([slider, title, values, pause]) => {{ {TIMED}
+  const titles = () => [...tab.querySelectorAll('[data-panel="stages"] .title')];
+  for (const value of values) {{
+    const move = () => {{
+      slider.value = value;
+      slider.dispatchEvent(new Event("input", {{ bubbles: true }}));
+    }};
+    const shown = () => titles().some((each) => each.textContent.endsWith(`${{title}} ${{value}}`));
+    times.push(await timed(move, shown, pause));
+  }}
+  return times;
+}}"""
+WALK = f"""async ([keys, pause]) => {{ {TIMED}
+  const place = () => tab.querySelector('[data-panel="place"]').textContent;
+  for (const key of keys) {{
+    const before = place();
+    const press = () => tab.dispatchEvent(new KeyboardEvent("keydown", {{ key, bubbles: true }}));
+    const shown = () => place() !== before && !tab.querySelector('[data-source="earlier"]');
+    times.push(await timed(press, shown, pause));
+  }}
+  return times;
+}}"""
 
 
-def slider_times(screen, title, field, values):
-    slider, times = screen.labelled(f"{title} {field}").element_handle(), []
-    for value in values:
-        times.append(screen.page.evaluate(MOVE, [slider, value, f"→ {title} {value:g}"]))
-        screen.settle()
-    return times
+@contextmanager
+def visiting(url):
+    """Yields a function that opens the page afresh, on a slow network."""
+    with sync_playwright() as playwright:
+        browser = driver.launch(playwright)
+
+        def fresh():
+            for context in browser.contexts:
+                context.close()
+            page = browser.new_page(viewport={"width": 1440, "height": 900})
+            network = page.context.new_cdp_session(page)
+            network.send("Network.enable")
+            unlimited = {"offline": False, "downloadThroughput": -1, "uploadThroughput": -1}
+            network.send("Network.emulateNetworkConditions", {**unlimited, "latency": LATENCY_MS})
+            screen = driver.Screen(page, url)
+            screen.wait_for_model()
+            return screen
+
+        yield fresh
 
 
-def report(name, times):
+def drag(screen, title, field, values=None, pause=30):
+    slider = screen.labelled(f"{title} {field}").element_handle()
+    return screen.page.evaluate(DRAG, [slider, title, values or SLIDERS[title, field], pause])
+
+
+def walk(screen, keys, pause=180):
+    return screen.page.evaluate(WALK, [keys, pause])
+
+
+def report(name, times, first=True):
     worst = statistics.quantiles(times, n=10)[-1]
-    print(f"{name}: median {statistics.median(times):.0f} ms, 90% under {worst:.0f} ms")
+    opening = f", the first {times[0]:.0f} ms" if first else ""
+    print(f"{name}: median {statistics.median(times):.0f} ms, 90% under {worst:.0f} ms{opening}")
 
 
-def main():
-    with driver.app_process() as (url, process), sync_playwright() as playwright:
-        page = driver.launch(playwright).new_page(viewport={"width": 1440, "height": 900})
-        screen, app = driver.Screen(page, url), psutil.Process(process.pid)
-        screen.wait_for_model()
+def open_lesson(screen, number, case=None):
+    screen.tab("Learn")
+    screen.find(".contents button").nth(number - 1).click()
+    screen.settle()
+    screen.press("Just show me")
+    if case:
+        screen.press(case)
+
+
+def sliders(url, _):
+    """Each drag is the first on a page of its own."""
+    with visiting(url) as fresh:
+        for title, field in SLIDERS:
+            for tab in ("Sample", "Constrain"):
+                screen = fresh()
+                screen.tab(tab)
+                if title in ("Top-k", "Min-p"):
+                    screen.add(title)
+                report(f"{title}, {tab}", drag(screen, title, field))
+            screen = fresh()
+            open_lesson(screen, *([1] if title == "Temperature" else [3, f"Flat: {title.lower()}"]))
+            report(f"{title}, a lesson", drag(screen, title, field))
+        screen = fresh()
+        screen.add("Typical")
+        report("Temperature before Typical", drag(screen, "Temperature", "value"))
+
+
+def steps(url, _):
+    """Five steps a second, through a run that has just been generated."""
+    keys = ["ArrowRight"] * 20 + ["ArrowLeft"] * 10
+    with visiting(url) as fresh:
+        for tab in ("Sample", "Compare", "Beam", "Constrain", "Speculate", "Learn"):
+            screen = fresh()
+            if tab == "Learn":
+                open_lesson(screen, 8)
+            else:
+                screen.tab(tab)
+                screen.generate("Write a story about the sea.", 64)
+            screen.page.keyboard.press("Home")
+            screen.settle()
+            last = int(screen.panel("place").text_content().split(" of ")[1].split()[0].strip(":,"))
+            short = (["ArrowRight"] * (last - 1) + ["ArrowLeft"] * (last - 1)) * len(keys)
+            report(f"A step, {tab}", walk(screen, keys if last > 20 else short[: len(keys)]))
+        screen = fresh()
+        screen.generate("Write a story about the sea.", 64)
+        screen.page.keyboard.press("Home")
+        drag(screen, "Temperature", "value", [1.5])
+        screen.settle()
+        report("A step, Sample, under other settings", walk(screen, keys))
+
+
+def memory(url, process):
+    with visiting(url) as fresh:
+        screen, app = fresh(), psutil.Process(process.pid)
         print(f"Memory with the model loaded: {app.memory_info().rss / 1e6:,.0f} MB")
         screen.generate("Why is the sky blue?", 64)
         print(f"While the page draws: {screen.panel('status').text_content()}")
-
-        jobs = []
-        page.on("request", lambda request: "queue/join" in request.url and jobs.append(request))
-        report("Temperature", slider_times(screen, "Temperature", "value", TEMPERATURES))
-        report("Top-p", slider_times(screen, "Top-p", "p", [(40 + 2 * n) / 100 for n in range(30)]))
-        screen.add("Top-k")
-        screen.add("Min-p")
-        report("Four stages", slider_times(screen, "Temperature", "value", TEMPERATURES))
-        print(f"Jobs sent to the model by the sliders: {len(jobs)}")
-
         screen.add("Minimum length")
         screen.type("Minimum length n", 512)
         for number in range(6):
@@ -71,19 +165,19 @@ def large_vocabulary():
     """The sliders never call the model, so a tiny one with 150,000 tokens serves."""
     with tempfile.TemporaryDirectory() as folder:
         tiny.build(vocab_size=LARGE).save_pretrained(folder)
-        enlarged(Engine().card().vocabulary.tokenizer).save_pretrained(folder)
-        with driver.app_process("--model", folder) as (url, _), sync_playwright() as playwright:
-            page = driver.launch(playwright).new_page(viewport={"width": 1440, "height": 900})
-            screen = driver.Screen(page, url)
-            screen.wait_for_model()
+        enlarged(Engine().spec().vocabulary.tokenizer).save_pretrained(folder)
+        with driver.app_process("--model", folder) as (url, _), visiting(url) as fresh:
+            screen = fresh()
             for tab in ("Sample", "Constrain"):
                 screen.tab(tab)
                 screen.generate("Why is the sky blue?", 16)
-                screen.tokens.last.click()
-                times = slider_times(screen, "Temperature", "value", TEMPERATURES)
-                report(f"150,000 tokens, {tab}", times)
+                report(f"150,000 tokens, {tab}", drag(screen, "Temperature", "value"))
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("main", "large"):
-        {"main": main, "large": large_vocabulary}[part]()
+    for part in sys.argv[1:] or ("sliders", "steps", "memory", "large"):
+        if part == "large":
+            large_vocabulary()
+        else:
+            with driver.app_process() as app:
+                {"sliders": sliders, "steps": steps, "memory": memory}[part](*app)

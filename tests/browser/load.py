@@ -1,9 +1,10 @@
-"""A class on the real app, over loopback: `python -m tests.browser.load [sharing] [class]`.
+"""A class on the real app, over loopback: `python -m tests.browser.load [PART ...]`.
 
-A visitor here makes the page's own calls: a job, and a redraw whenever its text has grown.
+The parts are dragging, sharing and class. A visitor here makes the page's own calls.
 """
 
 import asyncio
+import copy
 import json
 import random
 import secrets
@@ -11,63 +12,68 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 
 import httpx
 import psutil
 from gradio_client.utils import apply_diff
-from playwright.sync_api import sync_playwright
 
 from engine import Engine
 from tests.browser import benchmark, driver
 
 TOPICS = ["the sea", "a dog", "rain", "a train", "music", "bread", "a garden", "the moon"]
 LENGTH, CLASS, SECONDS = 64, 20, 300
+DRAGGERS, DRAG_SECONDS = 100, 30
+OWN_TOKENS = 12  # so that the logits of 100 runs fit in the server's cache
+
+
+def prompt_of(seed):
+    return f"Story {seed}: write about {TOPICS[seed % len(TOPICS)]}."
 
 
 class Visitor:
     def __init__(self, client, config):
         self.client, self.session = client, secrets.token_hex(8)
-        self.page = next(each for each in config["components"] if each["type"] == "html")
+        page = next(each for each in config["components"] if each["type"] == "html")
         self.job = next(each["id"] for each in config["dependencies"] if each["api_name"] == "job")
-        opening = self.page["props"]["props"]["opening"]
-        self.state = {"tab": "sample", "recipe": {**opening["recipe"]}}
-        self.state["ui"], self.shown = {**opening["tabs"]["sample"]}, {}
+        work = page["props"]["props"]["boot"]["work"]
+        self.state = {"tab": "sample", "recipe": {**work["recipe"]}}
+        self.state["ui"], self.shown = {**work["tabs"]["sample"]}, None
 
     async def call(self, name, **given):
-        asked = {"component_id": self.page["id"], "fn_name": name, "session_hash": self.session}
-        reply = await self.client.post("component_server/", json={**asked, "data": given})
-        return reply.raise_for_status().json()
+        return (await self.client.post(f"playground/{name}", json=given)).raise_for_status().json()
 
-    async def redraw(self, slow=False):
-        for part in (False, True)[: 1 + slow]:
-            reply = await self.call("view", **self.state, shown=self.shown, slow=part)
+    async def redraw(self, at_rest=False):
+        digests = {}
+        for part in (False, True)[: 1 + at_rest]:
+            reply = await self.call("view", **self.state, shown=self.shown, at_rest=part)
             assert reply["problems"] == [], reply["problems"]
-            self.shown.update({name: panel["digest"] for name, panel in reply["panels"].items()})
+            digests |= {name: panel["digest"] for name, panel in reply["panels"].items()}
+        self.shown = (self.shown or {}) | digests
 
     async def reports(self):
         event = {**self.state, "name": "generate", "id": secrets.token_hex(8)}
         asked = {"data": [], "event_data": event, "fn_index": self.job}
-        joined = await self.client.post("queue/join", json={**asked, "session_hash": self.session})
-        joined.raise_for_status()
+        session = {"session_hash": self.session}
+        (await self.client.post("gradio_api/queue/join", json=asked | session)).raise_for_status()
         report = None
-        async with self.client.stream("GET", f"queue/data?session_hash={self.session}") as events:
+        async with self.client.stream("GET", "gradio_api/queue/data", params=session) as events:
             async for line in events.aiter_lines():
                 message = json.loads(line[5:] or "{}")
                 if message.get("msg") == "process_generating":
                     (data,) = message["output"]["data"]
                     yield (report := data if report is None else apply_diff(report, data))
 
-    async def generate(self, seed):
-        """The number of tokens written."""
-        prompt = f"Story {seed}: write about {TOPICS[seed % len(TOPICS)]}."
-        self.state["recipe"].update(prompt=prompt, seed=seed, max_tokens=LENGTH)
+    async def generate(self, seed, length=LENGTH):
+        """The number of tokens written. It redraws whenever its text has grown."""
+        self.state["recipe"].update(prompt=prompt_of(seed), seed=seed, max_tokens=length)
         tokens, drawing = 0, asyncio.create_task(asyncio.sleep(0))
         async for report in self.reports():
-            self.state["ui"].update(report["changes"])
-            if report["tokens"] > tokens and drawing.done():
+            self.state["ui"].update({at[3:]: to for at, to in report["changes"].items()})
+            if report["steps"] > tokens and drawing.done():
                 drawing.result()
-                drawing = asyncio.create_task(self.redraw(slow=not report["done"]))
-            tokens = report["tokens"]
+                drawing = asyncio.create_task(self.redraw(at_rest=not report["done"]))
+            tokens = report["steps"]
         assert (report["done"], report["problems"]) == (True, []), report
         await drawing
         return tokens
@@ -78,10 +84,83 @@ class Visitor:
 
 async def crowd(url, count, visit):
     """What `visit(visitor, number)` returns, for `count` visitors at once."""
-    limits, api = httpx.Limits(max_connections=None), f"{url}/gradio_api/"
-    async with httpx.AsyncClient(base_url=api, timeout=120, limits=limits) as client:
-        config = (await client.get(f"{url}/config")).json()
-        return await asyncio.gather(*(visit(Visitor(client, config), n) for n in range(count)))
+    config = httpx.get(f"{url}/config").json()
+    async with AsyncExitStack() as stack:
+        clients = [httpx.AsyncClient(base_url=url, timeout=300, verify=False) for _ in range(count)]
+        visitors = [Visitor(await stack.enter_async_context(each), config) for each in clients]
+        return await asyncio.gather(*(visit(each, n) for n, each in enumerate(visitors)))
+
+
+def recorded_calls(screen, pause):
+    """Chromium's calls as (seconds, route, request), while it drags and steps five times a second.
+
+    After every five moves or steps it rests for `pause` seconds.
+    """
+    screen.page.keyboard.press("Home")
+    screen.settle()
+    calls, start, chance = [], time.time(), random.Random(0)
+    screen.page.on("requestfinished", lambda request: calls.append(request))
+    last, at = int(screen.panel("place").text_content().split()[-1]) - 1, 0
+    while time.time() < start + DRAG_SECONDS:
+        values = [value / 100 for value in chance.sample(range(30, 180), 5)]
+        benchmark.drag(screen, "Temperature", "value", values, pause=170)
+        screen.page.wait_for_timeout(1000 * pause)
+        onward = [(at + n) // last % 2 == 0 for n in range(5)]  # it turns round at each end
+        benchmark.walk(screen, ["ArrowRight" if each else "ArrowLeft" for each in onward], 170)
+        screen.page.wait_for_timeout(1000 * pause)
+        at += 5
+    screen.settle()
+    return [
+        (each.timing["startTime"] / 1000 - start, each.url.split("/")[-1], each.post_data_json)
+        for each in calls
+        if "/playground/" in each.url
+    ]
+
+
+def dragging(url, _):
+    """Each of 100 visitors repeats a real browser's calls on time, answered or not."""
+    for own_runs, pause in [(False, 0), (False, 0.5), (True, 0), (True, 0.5)]:
+        with benchmark.visiting(url) as fresh:
+            screen = fresh()
+            if own_runs:
+                screen.generate(prompt_of(0), OWN_TOKENS)
+            calls = recorded_calls(screen, pause)
+        times = replayed(url, calls, own_runs)
+        what = "a run of their own" if own_runs else "the opening run"
+        name = f"On {what}, resting {pause} s, {len(calls) / DRAG_SECONDS:.1f} calls a second each"
+        benchmark.report(name, [ms for each in times.values() for ms in each], first=False)
+        for route, each in times.items():
+            benchmark.report(f"    {route}, {len(each)} calls", each, first=False)
+
+
+def replayed(url, calls, own_runs):
+    """The milliseconds that each call took, by its route."""
+    times, writing, ready = {}, asyncio.Semaphore(8), asyncio.Barrier(DRAGGERS)
+
+    async def visit(visitor, number):
+        async def call(due, route, request):
+            await asyncio.sleep(due - time.monotonic())
+            reply = await visitor.client.post(f"playground/{route}", json=request)
+            times.setdefault(route, []).append(1000 * (time.monotonic() - due))
+            assert reply.status_code == 200, (route, reply)
+            assert route == "basis" or not any(map(reply.json().get, ("problems", "missing")))
+
+        own = copy.deepcopy(calls)
+        if own_runs:
+            async with writing:
+                await visitor.generate(number, OWN_TOKENS)
+            for _, _, request in own:
+                request["recipe"].update(prompt=prompt_of(number), seed=number)
+                request["ui"].update({n: visitor.state["ui"][n] for n in ("run", "branches")})
+        await ready.wait()
+        # Each begins at another point of the recording, and goes round once.
+        start, offset = time.monotonic(), number * DRAG_SECONDS / DRAGGERS
+        await asyncio.gather(
+            *(call(start + (at + offset) % DRAG_SECONDS, *rest) for at, *rest in own)
+        )
+
+    asyncio.run(crowd(url, DRAGGERS, visit))
+    return times
 
 
 def sharing(url, _):
@@ -110,26 +189,24 @@ def whole_class(url, process):
     recipes, texts, failures, memory, drags = {}, {}, [], {}, []
 
     async def visit(visitor, number):
-        luck = random.Random(number)
+        chance = random.Random(number)
         while time.monotonic() < start + SECONDS:
-            await asyncio.sleep(luck.uniform(0, 10))
+            await asyncio.sleep(chance.uniform(0, 10))
             try:
-                await visitor.generate(seed := luck.randrange(40))
-                await visitor.redraw(slow=True)
+                await visitor.generate(seed := chance.randrange(40))
+                await visitor.redraw(at_rest=True)
                 recipes[seed] = {**visitor.state["recipe"]}
                 texts.setdefault(seed, []).append(await visitor.text())
             except (AssertionError, httpx.HTTPError) as error:
                 failures.append(repr(error))
 
-    with sync_playwright() as playwright, ThreadPoolExecutor(1) as pool:
-        page = driver.launch(playwright).new_page(viewport={"width": 1440, "height": 900})
-        screen = driver.Screen(page, url)
-        screen.wait_for_model()
+    with benchmark.visiting(url) as fresh, ThreadPoolExecutor(1) as pool:
+        screen = fresh()
         start = time.monotonic()
         visiting = pool.submit(asyncio.run, crowd(url, CLASS, visit))
         while (minute := int((time.monotonic() - start) / 60)) < SECONDS / 60:
             time.sleep(10)
-            drags += benchmark.slider_times(screen, "Temperature", "value", [0.5, 0.7, 0.9, 1.1])
+            drags += benchmark.drag(screen, "Temperature", "value", [0.5, 0.7, 0.9, 1.1])
             memory[minute] = max(
                 memory.get(minute, 0), psutil.Process(process.pid).memory_info()[0]
             )
@@ -144,6 +221,6 @@ def whole_class(url, process):
 
 
 if __name__ == "__main__":
-    with driver.app_process() as app:
-        for part in sys.argv[1:] or ("sharing", "class"):
-            {"sharing": sharing, "class": whole_class}[part](*app)
+    for part in sys.argv[1:] or ("dragging", "sharing", "class"):
+        with driver.app_process() as app:
+            {"dragging": dragging, "sharing": sharing, "class": whole_class}[part](*app)

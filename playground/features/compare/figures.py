@@ -15,7 +15,8 @@ from playground.ui.labels import CHARACTER, describe, fitted
 from playground.ui.markup import tag
 from playground.ui.svg.tree import Box, Look, tree
 
-_ROWS, _PITCH, _HEAD, _LETTERS = 7, 22, 40, 10
+_ROWS, _PITCH, _HEAD = 7, 22, 40
+_NARROWEST, _ROOMY = 180, 205  # pixels for one lane
 _SYMBOLS = ("circle", "square-open", "diamond", "triangle-up-open", "cross", "star")
 _SIDES = ("top right", "bottom right", "top left", "bottom left")
 
@@ -24,7 +25,7 @@ def lanes_drawing(
     width: int, lanes: Sequence[tuple[str, Choice | None, dict[int, Piece]]]
 ) -> Markup:
     """Dashed is the model's probability, and filled is the lane's own after its samplers."""
-    across = max(1, min(len(lanes), width // 205))
+    across = max(1, min(len(lanes), width // _NARROWEST))
     span, tall = width / across, _HEAD + _PITCH * (_ROWS + 1) + 8
     drawn = [
         tag(
@@ -40,7 +41,8 @@ def lanes_drawing(
 
 def _lane(number: int, choice: Choice, pieces: dict[int, Piece], span: float) -> list[Markup]:
     tokens, first, last = choice.table.tokens, choice.table.columns[0], choice.table.columns[-1]
-    left, room = _LETTERS * CHARACTER + 8, span - _LETTERS * CHARACTER - 78
+    letters = 10 if span >= _ROOMY else 8
+    left, room = letters * CHARACTER + 8, span - letters * CHARACTER - 78
     about_sign = "≈" if last.approximate else ""
     summary = f"{about_sign}{last.kept:,} kept · {about_sign}{last.entropy:.1f} bits"
 
@@ -70,7 +72,7 @@ def _lane(number: int, choice: Choice, pieces: dict[int, Piece], span: float) ->
             f"{number} {place}",
             "\n".join([*tip, f"after the samplers: {about_sign}{percent(after)}"]),
             svg.box(0, 0, span - 8, _PITCH - 1, "outline wash" if taken else "outline"),
-            svg.text(left - 5, 0, fitted(label, _LETTERS), "mono end"),
+            svg.text(left - 5, 0, fitted(label, letters), "mono end"),
             svg.box(left, 0, after * room, 13, "filled"),
             svg.box(left, 0, before * room, 13, "before"),
             svg.text(
