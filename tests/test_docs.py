@@ -9,6 +9,7 @@ import pytest
 import typer
 
 import engine
+import playground.extend
 from engine import cli, compat, extend
 from engine.extend import Stage
 from engine.samplers import reference
@@ -43,7 +44,15 @@ def test_every_example_asserts_its_result(page):
     assert [code for code in examples(page) if not re.search("^ *assert ", code, re.M)] == []
 
 
-@pytest.mark.parametrize(("module", "page"), [(engine, "python.md"), (extend, "extending.md")])
+@pytest.mark.parametrize(
+    ("module", "page"),
+    [
+        (engine, "python.md"),
+        (playground, "python.md"),
+        (extend, "extending.md"),
+        (playground.extend, "extending.md"),
+    ],
+)
 def test_every_exported_name_is_documented(module, page):
     spans = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / page).read_text("utf-8")))
     assert [name for name in module.__all__ if not re.search(rf"\b{name}\b", spans)] == []

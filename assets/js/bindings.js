@@ -110,15 +110,25 @@ const BINDINGS = {
   },
 };
 
+const RULES = new Map(Object.entries(BINDINGS).map(([name, apply]) => [`data-${name}`, apply]));
+const BOUND = [...RULES.keys()].map((name) => `[${name}]`).join();
+
+/** Only the controls of one field. @param {HTMLElement} root @param {string} path */
+export function bindControls(root, path) {
+  for (const control of findAll(root, `[data-bind="${path}"]`)) BINDINGS.bind(control, path);
+}
+
 /** @param {HTMLElement} root */
 export function bind(root) {
   for (const tab of root.children) {
     const name = tab.getAttribute("data-tab");
     if (name) tab.toggleAttribute("hidden", name !== state.tab);
   }
-  for (const [name, apply] of Object.entries(BINDINGS)) {
-    for (const element of findAll(root, `[data-${name}]`))
-      apply(element, element.dataset[name] ?? "");
+  for (const element of findAll(root, BOUND)) {
+    for (const [name, apply] of RULES) {
+      const rule = element.getAttribute(name);
+      if (rule !== null) apply(element, rule);
+    }
   }
   for (const bar of findAll(root, "progress")) {
     if (state.job.share === null) bar.removeAttribute("value");

@@ -1,35 +1,43 @@
 // Draws the main picture: the same tokens, in one column for the model and one after each stage.
 
-import { escaped } from "./dom.js";
 import { exponential, fitted, fixed, general, grouped, percent } from "./format.js";
+import { h } from "./vendor/preact.js";
 
 const [HEAD, ROW, BAR] = [44, 25, 15]; // heights, in pixels
 const [ROOMY, NARROWEST] = [158, 80]; // widths of a column with words, and of one with signs
 const CHARACTER = 7.3;
 
 /** @typedef {ReturnType<typeof measure>} Grid */
+/** @typedef {import("./vendor/preact.js").ComponentChildren} Content */
 
 /** @param {number} x @param {number} y */
-const at = (x, y) => `style="transform:translate(${x.toFixed(1)}px,${y.toFixed(1)}px)"`;
+const at = (x, y) => `translate:${x.toFixed(1)}px ${y.toFixed(1)}px`;
 
-/** @param {number} x @param {number} y @param {string} html @param {string} cls */
-const text = (x, y, html, cls) => `<text class="${cls}" ${at(x, y)}>${html}</text>`;
+/** @param {number} x @param {number} y @param {Content} words @param {string} cls */
+const text = (x, y, words, cls) => h("text", { class: cls, style: at(x, y) }, words);
 
 /** Centred on the row. @param {number} x @param {number} width @param {number} height
- * @param {string} cls */
-const box = (x, width, height, cls, tip = "") =>
-  `<rect class="${cls}" x="${x.toFixed(1)}" y="${-height / 2}" width="${width.toFixed(1)}" ` +
-  `height="${height}"${tip && ` data-tip="${escaped(tip)}"`}></rect>`;
+ * @param {string} cls @param {string} [tip] */
+function box(x, width, height, cls, tip) {
+  const place = { x: x.toFixed(1), y: -height / 2, width: width.toFixed(1), height };
+  return h("rect", { class: cls, ...place, "data-tip": tip });
+}
 
 /** A part that the pointer and the keyboard can reach, as `item` in playground/ui/svg makes them.
  * @param {string} key @param {string} label @param {Action | null} action @param {string} cls
- * @param {string} place @param {string} content */
+ * @param {string} place @param {Content[]} content */
 function item(key, label, action, cls, place, content) {
-  const does = action
-    ? `role="button" data-action="${escaped(JSON.stringify([action]))}"`
-    : 'role="img"';
-  const named = `data-key="${key}" aria-label="${escaped(label)}"`;
-  return `<g class="item ${cls}" tabindex="-1" ${does} ${named} ${place}>${content}</g>`;
+  const attributes = {
+    key,
+    class: `item ${cls}`,
+    tabindex: -1,
+    role: /** @type {"button" | "img"} */ (action ? "button" : "img"),
+    "data-action": action && JSON.stringify([action]),
+    "data-key": key,
+    "aria-label": label,
+    style: place,
+  };
+  return h("g", attributes, ...content);
 }
 
 /** How many of a column's tokens have no row. @param {Column} column */
@@ -80,11 +88,15 @@ function heading(data, { left, span, roomy }, index) {
   const kept = !index && about ? `${count} known` : `${about}${count} kept`;
   const bits = `${about}${fixed(column.entropy, 1)} bits`;
   const words = roomy
-    ? text(0, -10, escaped((index ? "→ " : "") + fitted(column.label, room - 2)), "bold title") +
-      text(0, 7, `${kept} · ${bits}`, "muted")
-    : text(0, -14, escaped(fitted(column.label, room - 1)), "bold title") +
-      text(0, 0, kept, "muted") +
-      text(0, 14, bits, "muted");
+    ? [
+        text(0, -10, (index ? "→ " : "") + fitted(column.label, room - 2), "bold title"),
+        text(0, 7, `${kept} · ${bits}`, "muted"),
+      ]
+    : [
+        text(0, -14, fitted(column.label, room - 1), "bold title"),
+        text(0, 0, kept, "muted"),
+        text(0, 14, bits, "muted"),
+      ];
   const card = data.cards[index - (data.columns.length - data.cards.length)];
   return item(
     `column ${index}`,
@@ -92,7 +104,7 @@ function heading(data, { left, span, roomy }, index) {
     card === undefined ? null : { do: "Set", values: { "ui.stage": card } },
     "",
     at(left + index * span, HEAD / 2),
-    box(-3, span, HEAD - 2, "outline") + words,
+    [box(-3, span, HEAD - 2, "outline"), ...words],
   );
 }
 
@@ -119,19 +131,20 @@ function standing(column, row) {
 /** The sign of the token that is taken, or of the one that is in the text.
  * @param {Distribution} data @param {Row} row @param {boolean} roomy */
 function mark(data, row, roomy) {
-  if (row.id !== data.picked && row.id !== data.written) return "";
+  if (row.id !== data.picked && row.id !== data.written) return null;
   const [sign, words] = row.id === data.picked ? ["◀", data.verb] : ["◁", "in the text"];
-  return roomy ? ` <tspan class="bold">${sign} ${escaped(words)}</tspan>` : sign;
+  return roomy ? [" ", h("tspan", { class: "bold" }, `${sign} ${words}`)] : sign;
 }
 
 /** One row's bar in each column, with the dashed outline of what it was before.
- * @param {Distribution} data @param {Grid} grid @param {number} index @param {string} name */
-function cells(data, { left, span, roomy, width, length }, index, name) {
+ * @param {Distribution} data @param {Grid} grid @param {number} index
+ * @param {string[]} about the row's name, then its standing in each column */
+function cells(data, { left, span, roomy, width, length }, index, [name, ...standings]) {
   /** @type {Row | undefined} */
   const row = data.rows[index];
   const values = data.columns.map((column) => valueAt(column, index, data.as_logits));
   const lengths = values.map((value, n) => (value === null ? 0 : length(value, data.columns[n])));
-  return data.columns.map((column, n) => {
+  return data.columns.flatMap((column, n) => {
     const [x, now, was, old] = [
       left + n * span,
       values[n],
@@ -148,19 +161,16 @@ function cells(data, { left, span, roomy, width, length }, index, name) {
     } else if (!row && data.as_logits) {
       words = grouped(others(column)) + (roomy ? " tokens" : "");
     }
-    const sign = row && n === data.columns.length - 1 && !row.reason ? mark(data, row, roomy) : "";
-    const tip = [name, standing(column, index), row?.reason && `Masked: ${row.reason}`];
-    return (
-      box(x, lengths[n], BAR, "filled") +
-      box(x, old, BAR, removed ? "before removed" : "before") +
-      text(
-        x + Math.max(old, lengths[n]) + 5,
-        0,
-        escaped(words) + sign,
-        removed ? "toned removed" : "muted",
-      ) +
-      box(n ? x : 0, n ? span : left + span, ROW, "target", tip.filter(Boolean).join("\n"))
-    );
+    const sign = row && n === data.columns.length - 1 && !row.reason && mark(data, row, roomy);
+    const tip = [name, standings[n], row?.reason && `Masked: ${row.reason}`];
+    const after = x + Math.max(old, lengths[n]) + 5;
+    return [
+      (now !== null || removed) && box(x, lengths[n], BAR, "filled"),
+      was !== null && box(x, old, BAR, removed ? "before removed" : "before"),
+      (words || sign) &&
+        text(after, 0, sign ? [words, sign] : words, removed ? "toned removed" : "muted"),
+      box(n ? x : 0, n ? span : left + span, ROW, "target", tip.filter(Boolean).join("\n")),
+    ];
   });
 }
 
@@ -169,7 +179,8 @@ function tokenRow(data, grid, index) {
   const { rows, columns, position } = data;
   const [row, name] = [rows[index], `${fitted(rows[index].label, 40)}\n${rows[index].about}`];
   const unlisted = grid.partial && columns[0].logits[index] === null;
-  const afterAGap = index && row.rank > rows[index - 1].rank + 1;
+  const about = [name, ...columns.map((column) => standing(column, index))];
+  const afterAGap = index > 0 && row.rank > rows[index - 1].rank + 1;
   const parts = [
     box(
       0,
@@ -177,22 +188,21 @@ function tokenRow(data, grid, index) {
       ROW - 1,
       row.id === (data.written ?? data.picked) ? "outline wash" : "outline",
     ),
-    `<path class="gap" d="M0 ${-ROW / 2}h${afterAGap ? grid.width.toFixed(1) : 0}"></path>`,
+    afterAGap && h("path", { class: "gap", d: `M0 ${-ROW / 2}h${grid.width.toFixed(1)}` }),
     text(grid.ranks - 4, 0, unlisted ? "?" : grouped(row.rank), "small muted end rank"),
-    text(grid.left - 12, 0, escaped(fitted(row.label, grid.letters)), "mono end name"),
-    ...cells(data, grid, index, name),
+    text(grid.left - 12, 0, fitted(row.label, grid.letters), "mono end name"),
+    ...cells(data, grid, index, about),
   ];
-  const label = [name, ...columns.map((column) => standing(column, index))].join("\n");
   /** @type {Action | null} */
   const force =
     position === null || row.reason ? null : { do: "Job", name: "force", position, token: row.id };
   return item(
     `token ${row.id}`,
-    label,
+    about.join("\n"),
     force,
     "kept",
     at(0, HEAD + ROW * (index + 0.5)),
-    parts.join(""),
+    parts,
   );
 }
 
@@ -200,25 +210,25 @@ function tokenRow(data, grid, index) {
 function tailRow(data, grid) {
   const index = data.rows.length;
   const name = grid.letters > 8 && !grid.partial ? "all the rest" : "the rest";
+  const about = [name, ...data.columns.map((column) => standing(column, index))];
   const parts = [
     box(0, grid.width, ROW - 1, "outline"),
     text(grid.left - 12, 0, name, "mono end muted"),
-    ...cells(data, grid, index, name),
+    ...cells(data, grid, index, about),
   ];
-  const label = [name, ...data.columns.map((column) => standing(column, index))].join("\n");
-  return item("tail", label, null, "rest", at(0, HEAD + ROW * (index + 0.5)), parts.join(""));
+  return item("tail", about.join("\n"), null, "rest", at(0, HEAD + ROW * (index + 0.5)), parts);
 }
 
 /** @param {Distribution} data @param {Grid} grid @param {number} index */
 function unknownRow({ columns: [model], as_logits }, { left, length }, index) {
   const reach = as_logits ? 0 : length(model.unknown, model);
-  const words = `${escaped(figure(model.unknown, false))} not listed by the server`;
+  const words = `${figure(model.unknown, false)} not listed by the server`;
   const parts = [
     text(left - 12, 0, "unknown", "mono end muted"),
     box(left, reach, BAR, "before"),
     text(left + reach + 5, 0, words, "muted"),
   ];
-  return `<g data-key="unknown" ${at(0, HEAD + ROW * (index + 0.5))}>${parts.join("")}</g>`;
+  return h("g", { key: "unknown", style: at(0, HEAD + ROW * (index + 0.5)) }, ...parts);
 }
 
 /** @param {Distribution} data */
@@ -233,18 +243,20 @@ function caption({ columns, as_logits, hint }) {
     "Dashed is before a sampler and filled is after it.",
     hint,
   ];
-  const count = `<b>${grouped(last.kept)} of ${grouped(first.kept)} ${noun} can be picked.</b>`;
-  return `<p class="caption">${count} ${escaped(sentences.filter(Boolean).join(" "))}</p>`;
+  const count = `${grouped(last.kept)} of ${grouped(first.kept)} ${noun} can be picked.`;
+  const key = sentences.filter(Boolean).join(" ");
+  return h("p", { class: "caption" }, h("b", null, count), ` ${key}`);
 }
 
-/** The drawing and its caption, as HTML. @param {Distribution} data @param {number} room */
-export function distributionHtml(data, room) {
+/** The drawing and its caption. @param {Distribution} data @param {number} room */
+export function distribution(data, room) {
   const grid = measure(data, Math.max(240, room));
+  /** @type {Content[]} */
   const rows = data.rows.map((_, index) => tokenRow(data, grid, index));
   if (others(data.columns[0])) rows.push(tailRow(data, grid));
   if (grid.partial) rows.push(unknownRow(data, grid, rows.length));
   const headings = data.columns.map((_, index) => heading(data, grid, index));
-  const size = `width="${grid.width.toFixed(1)}" height="${HEAD + ROW * rows.length + 4}"`;
-  const layers = `<g>${headings.join("")}</g><g>${rows.join("")}</g>`;
-  return `<svg class="drawing" ${size}>${layers}</svg>${caption(data)}`;
+  const size = { width: grid.width.toFixed(1), height: HEAD + ROW * rows.length + 4 };
+  const layers = [h("g", null, headings), h("g", null, rows)];
+  return [h("svg", { class: "drawing", ...size }, ...layers), caption(data)];
 }

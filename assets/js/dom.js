@@ -2,6 +2,10 @@
 
 import { state } from "./state.js";
 import morphdom from "./vendor/morphdom.js";
+import { render } from "./vendor/preact.js";
+
+/** The slots that `draw` has filled. */
+const drawnHere = new WeakSet();
 
 /** The matches in the header and in the tab on show.
  * @param {HTMLElement} root @param {string} selector @returns {HTMLElement[]} */
@@ -19,9 +23,6 @@ export function findAll(root, selector) {
 export const closest = (target, selector) =>
   target instanceof Element ? target.closest(selector) : null;
 
-/** @param {string} text */
-export const escaped = (text) => text.replace(/[&<>"]/g, (char) => `&#${char.charCodeAt(0)};`);
-
 /** A control's value is the browser's to fill in, so it is not part of the comparison.
  * @param {HTMLElement} old @param {HTMLElement} fresh */
 function isSameControl(old, fresh) {
@@ -30,23 +31,39 @@ function isSameControl(old, fresh) {
   return "bind" in fresh.dataset && alike && old.innerHTML === fresh.innerHTML;
 }
 
-/** Makes `slot` hold `html`, in which every string has been escaped. Elements that stay keep their
- * focus and their scroll, and glide. @param {HTMLElement} slot @param {string} html */
-export function patch(slot, html) {
-  const [fresh, focused] = [document.createElement("div"), document.activeElement];
-  fresh.innerHTML = html;
-  morphdom(slot, fresh, {
-    childrenOnly: true,
-    getNodeKey: (node) => (node instanceof Element && node.getAttribute("data-key")) || undefined,
-    onBeforeElUpdated(old, next) {
-      if (old instanceof HTMLDetailsElement) next.toggleAttribute("open", old.open);
-      return !isSameControl(old, next) && !old.isEqualNode(next);
-    },
-  });
-  // An element that was moved has lost the focus.
+/** An element that is moved loses the focus. @param {HTMLElement} slot @param {() => void} change */
+function keepingFocus(slot, change) {
+  const focused = /** @type {HTMLElement} */ (document.activeElement);
+  change();
   if (focused !== document.activeElement && slot.contains(focused)) {
-    /** @type {HTMLElement} */ (focused).focus({ preventScroll: true });
+    focused.focus({ preventScroll: true });
   }
+}
+
+/** Makes `slot` hold the server's `html`, in which every string has been escaped. Elements that stay
+ * keep their focus and their scroll, and glide. @param {HTMLElement} slot @param {string} html */
+export function patch(slot, html) {
+  if (drawnHere.delete(slot)) render(null, slot);
+  const fresh = document.createElement("div");
+  fresh.innerHTML = html;
+  keepingFocus(slot, () =>
+    morphdom(slot, fresh, {
+      childrenOnly: true,
+      getNodeKey: (node) => (node instanceof Element && node.getAttribute("data-key")) || undefined,
+      onBeforeElUpdated(old, next) {
+        if (old instanceof HTMLDetailsElement) next.toggleAttribute("open", old.open);
+        return !isSameControl(old, next) && !old.isEqualNode(next);
+      },
+    }),
+  );
+}
+
+/** As `patch`, for what the browser draws itself. Parsing HTML would take half of a frame.
+ * @param {HTMLElement} slot @param {import("./vendor/preact.js").ComponentChildren} content */
+export function draw(slot, content) {
+  if (!drawnHere.has(slot)) slot.replaceChildren();
+  drawnHere.add(slot);
+  keepingFocus(slot, () => render(content, slot));
 }
 
 /** The width that a figure may take. @param {HTMLElement} slot */

@@ -21,9 +21,8 @@ function selfContained(drawing) {
     for (const name of element.getAttributeNames()) {
       if (!["x", "y", "width", "height", "r", "d"].includes(name)) element.removeAttribute(name);
     }
-    if (original.style.transform) {
-      element.setAttribute("transform", String(new DOMMatrix(original.style.transform)));
-    }
+    const place = original.style.translate.replaceAll("px", "");
+    if (place) element.setAttribute("transform", `translate(${place})`);
     if (element.tagName === "g") continue;
     for (const name of STYLES) {
       const value = computed.getPropertyValue(name).replace("rgba(0, 0, 0, 0)", "none");

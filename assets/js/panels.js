@@ -7,6 +7,8 @@ import { cursor, facts, state } from "./state.js";
 export class Panels {
   /** What the strip was last scrolled for. */
   scrolledFor = { step: "", change: /** @type {unknown} */ (null) };
+  /** @type {Set<HTMLElement>} */
+  redrawn = new Set();
 
   /** @param {HTMLElement} root @param {import("./sliders.js").Sliders} sliders
    * @param {ConstructorParameters<typeof Charts>} charts */
@@ -50,8 +52,14 @@ export class Panels {
       }
       const echoes = findAll(this.root, `[data-echo="${name}"]`);
       for (const place of [slot, ...echoes]) patch(place, content.text);
-      if (slot.matches(".plot")) scrollToItsFocus(slot);
+      if (slot.matches(".plot")) this.redrawn.add(slot);
     }
+  }
+
+  /** Call it after every other change, since it forces a layout. */
+  scrollDrawings() {
+    for (const slot of this.redrawn) scrollToItsFocus(slot);
+    this.redrawn.clear();
   }
 
   /** Scrolls the strip, and never the page, to the newest token or to a mark that has moved. */

@@ -9,56 +9,82 @@ import { general } from "./format.js";
 const ROUNDING = 1e-7; // as in engine/samplers/maths.py
 const COLDEST = 1e-30; // under this, the engine rescales the logits to keep them finite
 
-/** The tokens that are left, in falling order. `weights` are exp(logit - top). */
+/** The tokens that are left, in falling order. A column takes only one pass over the vocabulary,
+ * which matters within a frame. */
 class Sorted {
-  /** @param {ArrayLike<number>} logits @param {Float64Array} [weights] if they are known */
-  constructor(logits, weights = weighed(logits)) {
+  /** @param {Float64Array} logits @param {Float64Array} weights exp(logit - top)
+   * @param {number} total their sum @param {number} moment the sum of weight * (logit - top) */
+  constructor(logits, weights, total, moment) {
     this.logits = logits;
     this.weights = weights;
-    this.total = 0;
-    this.moment = 0;
-    for (let i = 0; i < weights.length; i++) {
-      this.total += weights[i];
-      this.moment += weights[i] * (logits[i] - logits[0]);
+    this.total = total;
+    this.moment = moment;
+  }
+
+  /** @param {Float64Array} unscaled @param {number} temperature */
+  static of(unscaled, temperature) {
+    const [logits, weights] = [new Float64Array(unscaled), new Float64Array(unscaled.length)];
+    const top = logits[0] / temperature;
+    let total = 0;
+    let moment = 0;
+    for (let i = 0; i < logits.length; i++) {
+      logits[i] /= temperature;
+      weights[i] = Math.exp(logits[i] - top);
+      total += weights[i];
+      moment += weights[i] * (logits[i] - top);
     }
+    return new Sorted(logits, weights, total, moment);
   }
 
   /** @param {number} count */
   first(count) {
-    if (count >= this.weights.length) return this;
-    return new Sorted(this.logits, this.weights.subarray(0, count));
+    const { logits, weights } = this;
+    if (count >= weights.length) return this;
+    let total = 0;
+    let moment = 0;
+    for (let i = 0; i < count; i++) {
+      total += weights[i];
+      moment += weights[i] * (logits[i] - logits[0]);
+    }
+    return new Sorted(logits.subarray(0, count), weights.subarray(0, count), total, moment);
   }
 
   /** @param {number} temperature */
   scaled(temperature) {
-    if (temperature === 0) return this.first(1);
-    const logits = new Float64Array(this.weights.length);
-    for (let i = 0; i < logits.length; i++) logits[i] = this.logits[i] / temperature;
-    return new Sorted(logits);
+    return temperature === 0 ? this.first(1) : Sorted.of(this.logits, temperature);
   }
 
   /** How many tokens it takes for their probabilities to reach `p`. @param {number} p */
   reaching(p) {
-    let [count, sum] = [0, 0];
-    do sum += this.weights[count++] / this.total;
-    while (sum < p - ROUNDING && count < this.weights.length);
+    const { weights, total } = this;
+    let count = 0;
+    let sum = 0;
+    do sum += weights[count++] / total;
+    while (sum < p - ROUNDING && count < weights.length);
     return count;
   }
 
   /** How many tokens have at least `p` times the best one's probability. @param {number} p */
   within(p) {
-    const floor = p * (1 / this.total) * (1 - ROUNDING);
+    const { weights, total } = this;
+    const floor = p * (1 / total) * (1 - ROUNDING);
     let count = 1;
-    while (count < this.weights.length && this.weights[count] / this.total >= floor) count++;
+    while (count < weights.length && weights[count] / total >= floor) count++;
     return count;
   }
-}
 
-/** @param {ArrayLike<number>} logits */
-function weighed(logits) {
-  const weights = new Float64Array(logits.length);
-  for (let i = 0; i < weights.length; i++) weights[i] = Math.exp(logits[i] - logits[0]);
-  return weights;
+  /** The probability of all but these places. It is summed, so a tiny or empty tail is exact.
+   * @param {number[]} places */
+  outside(places) {
+    const { weights, total } = this;
+    let sum = 0;
+    let next = 0;
+    for (const place of [...places.toSorted((a, b) => a - b), weights.length]) {
+      for (; next < place; next++) sum += weights[next];
+      next = place + 1;
+    }
+    return sum / total;
+  }
 }
 
 /** @param {number} p */
@@ -110,6 +136,8 @@ export function previewable(chain) {
   return cooling >= COLDEST ? stages : null;
 }
 
+/** @typedef {NonNullable<ReturnType<typeof previewable>>} Stages */
+
 /** Reads what `packed_basis` in playground/ui/distribution.py wrote.
  * @param {ArrayBuffer} buffer @returns {Basis} */
 export function unpack(buffer) {
@@ -122,16 +150,11 @@ export function unpack(buffer) {
 function column(label, left, places) {
   const { logits, weights, total, moment } = left;
   const kept = places.map((place) => (place !== null && place < weights.length ? place : null));
-  // Summed, not subtracted, so that a tiny or an empty tail is exact.
-  const others = weights.slice();
-  for (const place of kept) if (place !== null) others[place] = 0;
-  let tail = 0;
-  for (let i = 0; i < others.length; i++) tail += others[i];
   return {
     label,
     probs: kept.map((place) => (place === null ? 0 : weights[place] / total)),
     logits: kept.map((place) => (place === null ? null : logits[place])),
-    tail: tail / total,
+    tail: left.outside(kept.filter((place) => place !== null)),
     kept: weights.length,
     entropy: (Math.log(total) - moment / total) / Math.LN2,
     unknown: 0,
@@ -151,13 +174,31 @@ function pickedRow(basis, left) {
   return scores.indexOf(Math.max(...scores));
 }
 
+/** The last chain that was worked out. A slider changes nothing before its own stage.
+ * @type {{basis?: Basis, stages: Stages, lefts: Sorted[]}} */
+let latest = { stages: [], lefts: [] };
+
+/** What is left before the first stage, and after each. @param {Basis} basis @param {Stages} stages */
+function throughStages(basis, stages) {
+  if (latest.basis !== basis) {
+    latest = { basis, stages: [], lefts: [Sorted.of(new Float64Array(basis.logits), 1)] };
+  }
+  const lefts = [latest.lefts[0]];
+  let unchanged = true;
+  for (const [index, { kind, value }] of stages.entries()) {
+    unchanged &&= latest.stages[index]?.kind === kind && latest.stages[index].value === value;
+    lefts.push(unchanged ? latest.lefts[index + 1] : kind.apply(lefts[index], value));
+  }
+  latest = { basis, stages, lefts };
+  return lefts;
+}
+
 /** What `tabulate` would give for these stages; null where no token is left to begin with.
- * @param {Basis} basis @param {NonNullable<ReturnType<typeof previewable>>} stages
+ * @param {Basis} basis @param {Stages} stages
  * @param {number | null} fixedPick the token that is taken, where the logits cannot say */
 export function preview(basis, stages, fixedPick) {
   if (!basis.logits.length) return null;
-  const lefts = [new Sorted(basis.logits)];
-  for (const { kind, value } of stages) lefts.push(kind.apply(lefts[lefts.length - 1], value));
+  const lefts = throughStages(basis, stages);
   const last = lefts[lefts.length - 1];
   const picked = basis.pick === "fixed" ? fixedPick : basis.rows[pickedRow(basis, last)].id;
   const shown = basis.rows.map((row, index) => basis.shown[index] || row.id === picked);

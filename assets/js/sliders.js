@@ -1,13 +1,14 @@
 // Keeps the distribution on show in step with its chain. While the engine's answer is for other
 // settings, a preview stands in for it.
 
-import { distributionHtml } from "./distribution.js";
-import { patch, roomFor } from "./dom.js";
+import { distribution } from "./distribution.js";
+import { draw, roomFor } from "./dom.js";
 import { preview, previewable, unpack } from "./preview.js";
 import { get, same, snapshot } from "./state.js";
 
 const MOST_BYTES = 48e6; // of logits
 const MOST_AT_ONCE = 4;
+const REHEARSAL = previewable([{ type: "top_p", p: 0.99 }]) ?? [];
 
 export class Sliders {
   /** The newest answer for each slot. @type {Map<HTMLElement, Distribution>} */
@@ -16,6 +17,8 @@ export class Sliders {
   bases = new Map();
   /** @type {Set<string>} */
   fetching = new Set();
+  /** The width of the distribution on show. Measuring it forces a layout, so a preview does not. */
+  room = 0;
 
   /** @param {Server} server @param {() => void} arrived is called when a basis has come */
   constructor(server, arrived) {
@@ -38,7 +41,7 @@ export class Sliders {
 
   /** Draws the best that is known. "waiting" means that a basis is on its way, and "behind" that
    * only the engine can answer. @returns {"drawn" | "waiting" | "behind"} */
-  draw() {
+  draw(measure = false) {
     const [slot, answer] = this.onShow() ?? [];
     if (!slot || !answer) return "drawn";
     const { live } = answer;
@@ -46,7 +49,8 @@ export class Sliders {
     const stages = !exact && live.basis ? previewable(get(live.path)) : null;
     const basis = live?.basis ? this.bases.get(live.basis) : null;
     const previewed = stages && basis ? preview(basis, stages, answer.picked) : null;
-    patch(slot, distributionHtml({ ...answer, ...previewed }, roomFor(slot)));
+    if (measure || !this.room) this.room = roomFor(slot);
+    draw(slot, distribution({ ...answer, ...previewed }, this.room));
     slot.dataset.source = exact ? "engine" : previewed ? "preview" : "earlier";
     if (exact || previewed) return "drawn";
     return stages && basis === undefined ? "waiting" : "behind";
@@ -63,6 +67,7 @@ export class Sliders {
     if (packed) {
       const basis = unpack(packed); // it has another name if the settings changed meanwhile
       this.bases.set(basis.name, basis);
+      if (this.bases.size <= 2) preview(basis, REHEARSAL, null); // so that the first move finds the code compiled
       const most = MOST_BYTES / packed.byteLength;
       for (const old of [...this.bases.keys()].slice(0, -Math.ceil(most))) this.bases.delete(old);
     }

@@ -2,7 +2,7 @@
 // previewed, is shown at once, and the server is asked only when the input rests.
 
 import { StepsAhead } from "./ahead.js";
-import { bind } from "./bindings.js";
+import { bind, bindControls } from "./bindings.js";
 import { Focus } from "./focus.js";
 import { Panels } from "./panels.js";
 import { OFFLINE, problems, showProblems } from "./problems.js";
@@ -10,6 +10,7 @@ import { Sliders } from "./sliders.js";
 import { cursor, facts, same, snapshot, state, ui } from "./state.js";
 
 const REST_MS = 300;
+const GLIDE_MS = 120; // as in assets/css/drawings.css
 const RETRY_MS = 3000;
 const NEIGHBOURS = [1, -1, 2, -2]; // whose logits are fetched, once a slider has moved
 
@@ -53,6 +54,7 @@ export class Views {
   /** Whether the run on show is still being written, so that no step is drawn ahead. */
   growing = true;
   hasDragged = false;
+  movedAt = -Infinity;
   /** It counts the jobs that have ended, since each may change what the server can draw. */
   epoch = 0;
   restTimer = 0;
@@ -111,7 +113,15 @@ export class Views {
     const chain = this.sliders.chain();
     const inTheChain = chain !== null && path.startsWith(`${chain.path}.`);
     this.hasDragged ||= inTheChain;
-    if (inTheChain ? this.sliders.draw() !== "behind" : dragged) this.defer();
+    const midDrag = dragged && performance.now() - this.movedAt < GLIDE_MS;
+    // Bars that glided after each move of a drag would only lag behind the pointer.
+    this.sliders.onShow()?.[0].classList.toggle("dragged", midDrag);
+    this.movedAt = performance.now();
+    const canWait = inTheChain ? this.sliders.draw() !== "behind" : dragged;
+    if (canWait && midDrag && this.deferred) {
+      bindControls(this.root, path); // nothing else has changed since the move before
+      this.waitForRest();
+    } else if (canWait) this.defer();
     else this.refresh();
   }
 
@@ -135,6 +145,7 @@ export class Views {
     showProblems(this.root);
     bind(this.root);
     this.panels.scrollStrips();
+    this.panels.scrollDrawings();
     this.focus.keep();
     this.markBusy();
     for (const listener of this.onSync) listener();
@@ -154,6 +165,7 @@ export class Views {
     clearTimeout(this.restTimer);
     this.restTimer = setTimeout(() => {
       this.restTimer = 0;
+      this.root.querySelector(".dragged")?.classList.remove("dragged");
       if (this.deferred) this.quick.ask();
       this.deferred = false;
       this.slow.ask();
@@ -203,7 +215,7 @@ export class Views {
     if (!isNewest && !this.quick.again) this.deferred = true;
     if (isNewest) this.root.classList.remove("behind");
     if (!isNewest && !this.restTimer) this.waitForRest();
-    this.sliders.draw();
+    this.sliders.draw(true);
     this.prefetch();
   }
 

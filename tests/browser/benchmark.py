@@ -3,6 +3,7 @@
 The parts are sliders, steps, memory and large. Chromium adds 150 ms to every request.
 """
 
+import re
 import statistics
 import sys
 import tempfile
@@ -31,7 +32,10 @@ TIMED = """
     await new Promise((done) => setTimeout(done, pause + 17 * Math.random()));
     const start = performance.now();
     act();
-    do await new Promise(requestAnimationFrame); while (!isShown());
+    do {
+      await new Promise(requestAnimationFrame);
+      if (performance.now() > start + 20000) throw new Error("It was never shown.");
+    } while (!isShown());
     await new Promise((done) => setTimeout(done));
     return performance.now() - start;
   };
@@ -50,7 +54,9 @@ DRAG = f"""async ([slider, title, values, pause]) => {{ {TIMED}
   return times;
 }}"""
 WALK = f"""async ([keys, pause]) => {{ {TIMED}
-  const place = () => tab.querySelector('[data-panel="place"]').textContent;
+  // The steps of a speculative round have the same place, and differ in their tree.
+  const slots = [...tab.querySelectorAll('[data-panel="place"], [data-panel="tree"]')];
+  const place = () => slots.map((slot) => slot.dataset.digest).join();
   for (const key of keys) {{
     const before = place();
     const press = () => tab.dispatchEvent(new KeyboardEvent("keydown", {{ key, bubbles: true }}));
@@ -120,6 +126,7 @@ def sliders(url, _):
             open_lesson(screen, *([1] if title == "Temperature" else [3, f"Flat: {title.lower()}"]))
             report(f"{title}, a lesson", drag(screen, title, field))
         screen = fresh()
+        report("Temperature, five moves a second", drag(screen, "Temperature", "value", pause=180))
         screen.add("Typical")
         report("Temperature before Typical", drag(screen, "Temperature", "value"))
 
@@ -137,7 +144,7 @@ def steps(url, _):
                 screen.generate("Write a story about the sea.", 64)
             screen.page.keyboard.press("Home")
             screen.settle()
-            last = int(screen.panel("place").text_content().split(" of ")[1].split()[0].strip(":,"))
+            last = int(re.findall(r" of (\d+)", screen.panel("place").inner_text())[0])
             short = (["ArrowRight"] * (last - 1) + ["ArrowLeft"] * (last - 1)) * len(keys)
             report(f"A step, {tab}", walk(screen, keys if last > 20 else short[: len(keys)]))
         screen = fresh()

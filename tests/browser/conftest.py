@@ -9,8 +9,9 @@ from playground.server.page import Page
 from tests.browser import driver
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright holds this thread's event loop, which tests in other files need."""
     with sync_playwright() as playwright:
         try:
             chromium = driver.launch(playwright)
@@ -21,7 +22,7 @@ def browser():
         chromium.close()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def site(tiny_model, tiny_heads):
     """The page on a tiny model, and a second model that cannot load."""
     models = [tiny_model, f"{tiny_model}/missing/model"]

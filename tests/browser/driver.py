@@ -64,7 +64,13 @@ class Screen:
         expect(self.find(".plot > *, [data-panel=question] h2").first).to_be_attached()
 
     def reload(self):
-        self.page.reload()
+        earlier = len(self.errors)
+        self.page.reload(wait_until="commit")
+        # Gradio logs these when a page is left while a job's stream is open.
+        cut_off = ("AbortError", "Connection errored out")
+        self.errors[earlier:] = [
+            e for e in self.errors[earlier:] if not any(c in e for c in cut_off)
+        ]
         self.wait_for_picture()
         self.settle()
 

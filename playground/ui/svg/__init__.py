@@ -21,8 +21,8 @@ def drawing(width: float, height: float, *children: Child, **attributes: Any) ->
 
 
 def at(x: float, y: float) -> str:
-    """The style that places an element."""
-    return f"transform:translate({x:.1f}px,{y:.1f}px)"
+    """The style that places an element. A `transform` would get a layer of its own to glide."""
+    return f"translate:{x:.1f}px {y:.1f}px"
 
 
 def text(x: float, y: float, words: Child, cls: str = "") -> Markup:
