@@ -8,7 +8,10 @@ import { get, same, snapshot } from "./state.js";
 
 const MOST_BYTES = 48e6; // of logits
 const MOST_AT_ONCE = 4;
-const REHEARSAL = previewable([{ type: "top_p", p: 0.99 }]) ?? [];
+const REHEARSAL = [
+  { type: "temperature", value: 0.9 },
+  { type: "top_p", p: 0.99 },
+];
 
 export class Sliders {
   /** The newest answer for each slot. @type {Map<HTMLElement, Distribution>} */
@@ -67,7 +70,8 @@ export class Sliders {
     if (packed) {
       const basis = unpack(packed); // it has another name if the settings changed meanwhile
       this.bases.set(basis.name, basis);
-      if (this.bases.size <= 2) preview(basis, REHEARSAL, null); // so that the first move finds the code compiled
+      // So that the first move finds the code compiled.
+      if (this.bases.size <= 2) preview(basis, previewable(REHEARSAL) ?? [], null);
       const most = MOST_BYTES / packed.byteLength;
       for (const old of [...this.bases.keys()].slice(0, -Math.ceil(most))) this.bases.delete(old);
     }

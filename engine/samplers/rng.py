@@ -5,10 +5,11 @@ from typing import cast
 
 import numpy as np
 
-from engine.samplers.maths import Array, Ids, weights
+from engine.samplers.maths import Array, Ids, best, weights
 
 MAX_SEED = 2**53 - 1  # the largest integer that survives JSON in a browser
 _FEW = 32
+_LEADERS = 128
 
 
 class RngStream(IntEnum):
@@ -58,11 +59,12 @@ def contenders(logits: Array, seed: int, position: int) -> dict[int, float]:
     that of every token ranked before it, which is true of about ln N of N tokens.
     """
     uniform = generator(seed, position, RngStream.DRAW).random(len(logits))
-    ids, found = np.flatnonzero(logits > -np.inf), []
-    while len(ids):
-        found.append(luckiest := int(ids[uniform[ids].argmax()]))
-        own, score = logits[ids], logits[luckiest]
-        ids = ids[(own > score) | ((own == score) & (ids < luckiest))]
+    # A token behind the leaders must beat all of them, and few do. Only those few are sorted.
+    leaders = best(logits, _LEADERS)
+    lucky = np.flatnonzero(uniform > uniform[leaders].max(initial=0))
+    ids = np.union1d(leaders, lucky[logits[lucky] > -np.inf])
+    ids = ids[np.argsort(-logits[ids], kind="stable")]
+    found = ids[np.diff(np.maximum.accumulate(uniform[ids]), prepend=-1) > 0].tolist()
     return dict(zip(found, _as_gumbel(uniform[found]).tolist(), strict=True))
 
 

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from playground.server.page import Page
+from playground.server.turns import Turns
 from playground.ui.markup import to_json
 
 PREFIX = "playground/"
+_URGENT = ("basis", "running", "stop")  # they are quick, and a slider or a job waits for them
 
 
 def routes(page: Page) -> list[Route]:
@@ -24,13 +25,16 @@ def routes(page: Page) -> list[Route]:
         "running": lambda id: str(id) in page.jobs.tasks,
         "stop": lambda id: page.jobs.stop(str(id)),
     }
+    turns = Turns()
     return [
-        *(_route(name, call, Request.json) for name, call in calls.items()),
-        _route("file", page.open_file, Request.body),
+        *(_route(name, call, Request.json, turns) for name, call in calls.items()),
+        _route("file", page.open_file, Request.body, turns),
     ]
 
 
-def _route(name: str, call: Callable[[Any], Any], read: Callable[[Request], Any]) -> Route:
+def _route(
+    name: str, call: Callable[[Any], Any], read: Callable[[Request], Any], turns: Turns
+) -> Route:
     def answer(given: Any) -> Response:
         found = call(given)
         if found is None:
@@ -44,6 +48,6 @@ def _route(name: str, call: Callable[[Any], Any], read: Callable[[Request], Any]
             given = await read(request)
         except (ValueError, RecursionError):
             return Response("The request is not JSON.", status_code=400)
-        return await run_in_threadpool(answer, given)
+        return await turns.run(lambda: answer(given), name in _URGENT)
 
     return Route(f"/{PREFIX}{name}", endpoint, methods=["POST"])

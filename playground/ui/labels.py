@@ -17,6 +17,8 @@ def columns_of(text: str) -> int:
 
 def fitted(text: str, columns: int) -> str:
     """`text` cut to this many monospace columns."""
+    if text.isascii() and len(text) <= columns:
+        return text
     widths = [columns_of(char) for char in text[: max(0, columns) + 1]]
     if sum(widths) <= columns:
         return text

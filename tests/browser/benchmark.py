@@ -41,7 +41,8 @@ TIMED = """
   };
   const times = [];
 """
-DRAG = f"""async ([slider, title, values, pause]) => {{ {TIMED}
+DRAG = f"""async ([title, field, values, pause]) => {{ {TIMED}
+  const slider = tab.querySelector(`[type="range"][aria-label="${{title}} ${{field}}"]`);
   const titles = () => [...tab.querySelectorAll('[data-panel="stages"] .title')];
   for (const value of values) {{
     const move = () => {{
@@ -89,8 +90,7 @@ def visiting(url):
 
 
 def drag(screen, title, field, values=None, pause=30):
-    slider = screen.labelled(f"{title} {field}").element_handle()
-    return screen.page.evaluate(DRAG, [slider, title, values or SLIDERS[title, field], pause])
+    return screen.page.evaluate(DRAG, [title, field, values or SLIDERS[title, field], pause])
 
 
 def walk(screen, keys, pause=180):

@@ -100,7 +100,9 @@ class Screen:
 
     def settle(self):
         """Wait until no job runs and every answer is drawn."""
-        self.page.wait_for_selector('.playground[aria-busy="false"]', timeout=120_000)
+        # It looks at every frame, where waiting for a selector looks twice a second.
+        idle = "document.querySelector('.playground')?.ariaBusy === 'false'"
+        self.page.wait_for_function(idle, timeout=120_000)
 
     def press(self, name):
         self.button(name).click()

@@ -86,7 +86,9 @@ async def crowd(url, count, visit):
     """What `visit(visitor, number)` returns, for `count` visitors at once."""
     config = httpx.get(f"{url}/config").json()
     async with AsyncExitStack() as stack:
-        clients = [httpx.AsyncClient(base_url=url, timeout=300, verify=False) for _ in range(count)]
+        limits = httpx.Limits(keepalive_expiry=2)  # before the server closes an idle connection
+        options = {"base_url": url, "timeout": 300, "verify": False, "limits": limits}
+        clients = [httpx.AsyncClient(**options) for _ in range(count)]
         visitors = [Visitor(await stack.enter_async_context(each), config) for each in clients]
         return await asyncio.gather(*(visit(each, n) for n, each in enumerate(visitors)))
 
@@ -118,7 +120,7 @@ def recorded_calls(screen, pause):
 
 
 def dragging(url, _):
-    """Each of 100 visitors repeats a real browser's calls on time, answered or not."""
+    """Each of 100 visitors repeats a real browser's calls, at the times that it made them."""
     for own_runs, pause in [(False, 0), (False, 0.5), (True, 0), (True, 0.5)]:
         with benchmark.visiting(url) as fresh:
             screen = fresh()
@@ -140,12 +142,17 @@ def replayed(url, calls, own_runs):
     async def visit(visitor, number):
         async def call(due, route, request):
             await asyncio.sleep(due - time.monotonic())
+            kind = f"{route} at rest" if request.get("at_rest") else route
+            if route == "view" and kind in waiting:  # the page has one of each kind under way
+                return
+            waiting.add(kind)
             reply = await visitor.client.post(f"playground/{route}", json=request)
-            times.setdefault(route, []).append(1000 * (time.monotonic() - due))
+            waiting.discard(kind)
+            times.setdefault(kind, []).append(1000 * (time.monotonic() - due))
             assert reply.status_code == 200, (route, reply)
             assert route == "basis" or not any(map(reply.json().get, ("problems", "missing")))
 
-        own = copy.deepcopy(calls)
+        own, waiting = copy.deepcopy(calls), set()
         if own_runs:
             async with writing:
                 await visitor.generate(number, OWN_TOKENS)

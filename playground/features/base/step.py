@@ -1,9 +1,11 @@
 """One step of a run under the settings on the page: its columns, and what the sliders need."""
 
+import threading
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from cachetools import LRUCache, cached
 from pydantic import Field
 
 from engine import Choice, DecodingError, MissingLogits, Recipe, Replay
@@ -26,6 +28,7 @@ from playground.ui.distribution import (
 from playground.ui.state import Facts
 
 ROWS = (11, 25, 50, 100)
+REPLAYS_KEPT = 256  # of whole runs; what is kept of each is small
 _AROUND_THE_CUT = 4
 _REPLAYED_AHEAD = 2  # steps on each side, where each one takes a replay of the chain
 
@@ -264,7 +267,13 @@ class StepScene(BranchingScene):
             changes["reach"] = _REPLAYED_AHEAD
         return super().facts().model_copy(update=changes)
 
-    @cached_property
+    def run_key(self) -> object:
+        """All that a replay of the whole run depends on. A step leaves it as it is."""
+        run = self.run
+        return run.edition, tuple(run.trace.tokens), run.forced, repr(self.settings)
+
+    @property
+    @cached(LRUCache(REPLAYS_KEPT), key=run_key, lock=threading.Lock())
     def first_change(self) -> tuple[int, int | None] | None:
         """Where the page's settings part from the text. It raises `MissingLogits`."""
         return self.replay(self.settings).first_change(self.run.forced)

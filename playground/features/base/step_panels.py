@@ -1,14 +1,16 @@
 """The panels around one step's columns: its note, "Why not…", the criterion and the readings."""
 
 import math
+import threading
 
 import numpy as np
+from cachetools import LRUCache, cached
 from markupsafe import Markup
 
 from engine import MissingLogits, why_not
 from engine.samplers import tabulate
 from playground.features.base.criterion import criterion_chart, readings_chart
-from playground.features.base.step import StepScene
+from playground.features.base.step import REPLAYS_KEPT, StepScene
 from playground.ui import controls, strip
 from playground.ui.actions import Job
 from playground.ui.cards import heading, note, token
@@ -96,8 +98,13 @@ def change(scene: StepScene, legend: Markup) -> Markup | None:
     )
 
 
+def _readings_key(scene: StepScene) -> object:
+    return scene.run_key(), scene.ui.stage
+
+
+@cached(LRUCache(REPLAYS_KEPT), key=_readings_key, lock=threading.Lock())
 def _readings(scene: StepScene) -> dict[str, list[float | None]]:
-    """What the selected stage measured at each position."""
+    """What the selected stage measured at each position. It raises `MissingLogits`."""
     if scene.selected is None or scene.run.trace.finish is None:
         return {}
     # From the end, since the samplers' columns are always the last of a table.
@@ -105,13 +112,11 @@ def _readings(scene: StepScene) -> dict[str, list[float | None]]:
     choices = scene.run.choices
     tables = [choice.table for choice in choices]
     if scene.changed:
-        if not scene.outcome or not tabulate(scene.outcome, rows=1).columns[column].readings:
+        replay = scene.replay(scene.settings)
+        if not tabulate(scene.outcome or replay.at(0), rows=1).columns[column].readings:
             return {}
-        outcomes = zip(scene.replay(scene.settings), choices, strict=True)
-        try:
-            tables = [tabulate(outcome, [choice.token], 1) for outcome, choice in outcomes]
-        except MissingLogits:
-            return {}
+        outcomes = zip(replay, choices, strict=True)
+        tables = [tabulate(outcome, [choice.token], 1) for outcome, choice in outcomes]
     series = {
         name: [table.columns[column].readings.get(name) for table in tables]
         for name in (tables[0].columns[column].readings if tables else ())
@@ -135,5 +140,8 @@ def readings_heading(scene: StepScene) -> Markup | None:
 
 
 def readings(scene: StepScene) -> Chart | None:
-    series = _readings(scene)
+    try:
+        series = _readings(scene)
+    except MissingLogits:
+        return None
     return readings_chart(scene.canvas("readings"), series, scene.cursor) if series else None

@@ -85,3 +85,14 @@ def test_the_winner_at_any_temperature_and_cut_is_a_contender(seed):
     for value, k in zip(chance.uniform(0.05, 9, 30), chance.integers(1, 2000, 30), strict=True):
         chain = [{"type": "temperature", "value": value}, {"type": "top_k", "k": int(k)}]
         assert apply_chain(chain, logits, seed=seed).token in found
+
+
+@pytest.mark.parametrize("left", [0, 1, 100, 5000])
+def test_the_contenders_are_those_luckier_than_every_likelier_token(left):
+    logits = np.random.default_rng(left).normal(0, 2, 5000).round(1)
+    logits[left:] = -np.inf
+    noise, expected = gumbel(9, 4, np.arange(5000)), []
+    for id in sorted(range(left), key=lambda id: (-logits[id], id)):
+        if not expected or noise[id] > noise[expected[-1]]:
+            expected.append(id)
+    assert list(contenders(logits, 9, 4)) == expected
