@@ -4,6 +4,7 @@ import csv
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from engine import Trace
@@ -66,6 +67,7 @@ def test_an_engineer_finds_what_removed_the_end_token_and_why_a_text_fails(scree
     assert (trace.tokens, trace.recipe.constraint.type) == (screen.ids(), "json_schema")
 
 
+@pytest.mark.slow
 def test_a_researcher_plugs_in_a_sampler_and_sweeps_it_against_min_p(visit, tiny_model, tmp_path):
     manual = (driver.ROOT / "docs" / "samplers.md").read_text("utf-8")
     (code,) = re.findall(r"```python\n(.*?class PLess.*?)```", manual, re.S)

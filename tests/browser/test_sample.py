@@ -145,6 +145,7 @@ def test_text_stays_text_at_phone_width(visit, site):
 
 
 @pytest.mark.hub
+@pytest.mark.slow
 def test_the_real_model_streams_and_stops(visit):
     with driver.app_process("--device", "cpu") as (url, _):
         screen = visit(url)

@@ -47,6 +47,7 @@ def test_back_and_forward_move_between_tabs(screen):
     expect(screen.panel("place")).to_have_text("Step 5 of 64")
 
 
+@pytest.mark.slow
 def test_the_work_outlives_the_server(visit, tiny_model):
     port, options = driver.free_port(), ("--model", tiny_model)
     with driver.app_process(*options, port=port) as (url, _):
