@@ -60,5 +60,9 @@ def _no_heads_of_this_machine(tmp_path_factory):
 @pytest.fixture
 def own_registries(monkeypatch):
     """Types that the test defines are forgotten after it."""
-    for family in (Stage, Strategy, Drafter, Detail):
+    from playground.features.base import registry  # here, so that the GPU tests need only `engine`
+    from playground.features.base.feature import Feature
+
+    registry.features()  # the built-in ones must outlast the test
+    for family in (Stage, Strategy, Drafter, Detail, Feature):
         monkeypatch.setattr(family, "registry", dict(family.registry))

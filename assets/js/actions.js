@@ -1,10 +1,11 @@
 // Carries out actions: the small objects that playground/ui/actions.py writes into the page.
 
-import { record, travel } from "./history.js";
+import { record, travel, valuesOf } from "./history.js";
 import { saveImage } from "./images.js";
-import { problems, report } from "./problems.js";
+import { OFFLINE, problems, report } from "./problems.js";
 import { downloadText } from "./sharing.js";
-import { copy, cursor, facts, get, set, state } from "./state.js";
+import { copy, cursor, facts, get, has, set, state } from "./state.js";
+import { othersWork } from "./storage.js";
 
 const PLAY_MS = 700;
 
@@ -25,15 +26,20 @@ export class Actions {
     this.opening = opening;
   }
 
-  /** Whether `path` lies in a list whose controls have yet to be redrawn. @param {string} path */
-  isOutOfDate(path) {
-    return [...this.editedLists].some((list) => `${path}.`.startsWith(`${list}.`));
+  /** Refuses a change to a list whose controls have yet to be redrawn. @param {string} path */
+  refuses(path) {
+    const isOutOfDate = [...this.editedLists].some((list) => `${path}.`.startsWith(`${list}.`));
+    if (isOutOfDate && problems.view.includes(OFFLINE)) {
+      report([["", "That change was not made, because its list could not be redrawn."]]);
+      this.views.sync();
+    }
+    return isOutOfDate;
   }
 
   /** @param {Action[]} given @param {string} [label] names it for Undo */
   act(given, label = "") {
     const edits = given.filter((action) => action.do === "Move" || action.do === "Remove");
-    if (edits.some((action) => this.isOutOfDate(action.path))) return;
+    if (edits.some((action) => this.refuses(action.path))) return;
     // A tab that runs nothing itself says where a job is to be done.
     const leaves =
       this.jobs && given.some((action) => action.do === "Job" && action.name !== "load");
@@ -85,22 +91,18 @@ export class Actions {
         return setAll({ [action.path]: list, ...(action.select && { [action.select]: index }) });
       }
       case "Command":
-        return action.name === "reset" ? setAll(this.afresh()) : [];
+        return setAll(this.workFor(action.name));
       default:
         return [];
     }
   }
 
-  afresh() {
-    const { recipe, tabs } = this.opening;
-    /** @type {[string, Fields][]} */
-    const holders = Object.entries(tabs).map(([tab, fields]) => [`tabs.${tab}`, fields]);
-    holders.push(["recipe", recipe]);
-    return Object.fromEntries(
-      holders.flatMap(([path, fields]) =>
-        Object.keys(fields).map((n) => [`${path}.${n}`, fields[n]]),
-      ),
-    );
+  /** The work that a command puts in the place of the present one. @param {string} command */
+  workFor(command) {
+    const other = command === "recover" ? othersWork() : null;
+    Object.assign(state.kept, other?.kept);
+    const work = command === "reset" ? this.opening : other?.work;
+    return Object.fromEntries(work ? valuesOf(work).filter(([path]) => has(path)) : []);
   }
 
   /** The rest of an action. Returns whether every panel may have changed.
@@ -159,9 +161,13 @@ export class Actions {
         return true;
       case "undo":
       case "redo":
+        if (name === "redo" || !this.jobs?.isNewestChange) travel(name);
         this.jobs?.abandon();
-        travel(name);
         report([]);
+        return true;
+      case "recover":
+        if (othersWork()) this.jobs?.abandon();
+        else report([["", "No other window of this browser has saved different work."]]);
         return true;
       case "reset":
         this.jobs?.abandon();

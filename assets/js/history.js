@@ -12,15 +12,22 @@ export const history = { undo: [], redo: [] };
 /** What made the newest entry. More changes from it join that entry. @type {unknown} */
 let newestCause;
 
-/** Every field of the work, as JSON text by its path. */
-export function fields() {
-  const holders = [["recipe", state.recipe], ...Object.entries(state.tabs).map(tabEntry)];
-  return new Map(
-    holders.flatMap(([path, values]) =>
-      Object.entries(values).map(([name, value]) => [`${path}.${name}`, JSON.stringify(value)]),
+/** Every field of some work, by its path. @param {Work} work @returns {[string, unknown][]} */
+export function valuesOf({ recipe, tabs }) {
+  const holders = [["recipe", recipe], ...Object.entries(tabs).map(tabEntry)];
+  return holders.flatMap(([path, values]) =>
+    Object.entries(values).map(
+      ([name, value]) => /** @type {[string, unknown]} */ ([`${path}.${name}`, value]),
     ),
   );
 }
+
+/** Every field of the work, as JSON text by its path. */
+export const fields = () =>
+  new Map(valuesOf(state).map(([path, value]) => [path, JSON.stringify(value)]));
+
+/** The work as text, without the fields that only say where the visitor is looking. */
+export const substance = () => JSON.stringify(valuesOf(state).filter(([at]) => !onlyLooks(at)));
 
 /** @param {[string, Fields]} entry */
 const tabEntry = ([tab, values]) => [`tabs.${tab}`, values];
@@ -47,6 +54,9 @@ export function record(label, cause, change, stays = () => false) {
   [newestCause, history.redo] = [cause, []];
   announce();
 }
+
+/** The newest entry, unless `cause` made it. @param {unknown} cause */
+export const newestBesides = (cause) => (cause === newestCause ? null : history.undo.at(-1));
 
 /** @param {"undo" | "redo"} way */
 export function travel(way) {

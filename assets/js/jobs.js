@@ -1,8 +1,8 @@
 // Work on the model goes through Gradio's queue, one job at a time. A new job stops the one before.
 
-import { record } from "./history.js";
+import { newestBesides, record } from "./history.js";
 import { problems, report } from "./problems.js";
-import { copy, cursor, facts, idle, keptFor, set, snapshot, state, ui } from "./state.js";
+import { copy, cursor, facts, get, idle, keptFor, set, snapshot, state, ui } from "./state.js";
 
 const BACKGROUND = ["load", "logits"]; // they show no Stop
 const SILENCE_MS = 1500; // without a report, after which the server is asked about the job
@@ -11,9 +11,10 @@ const MOST_DENIALS = 6; // a job that was just sent may take a while to be known
 const LOST = ["", "The connection to the server was lost. Your work is still here; try again."];
 
 /** `label` and `cause` are those of the click, under which the job's changes are undone.
+ * `from` is the tab's state when it began, and `after` the change that came before the click.
  * @typedef {{name: string, position?: number, token?: number, label?: string, cause?: object}} Order
  * @typedef {Order & {id: string, tab: string, made: Map<string, string>, steps: number,
- *   stopping: boolean, abandoned?: boolean}} Running */
+ *   from: Fields, after: unknown, stopping: boolean, abandoned?: boolean}} Running */
 
 export class Jobs {
   /** @type {Running | null} */
@@ -54,6 +55,8 @@ export class Jobs {
       tab: state.tab,
       made: new Map(),
       steps: 0,
+      from: copy(ui()),
+      after: newestBesides(cause),
       stopping: false,
     };
     if (order.label) report([]);
@@ -84,6 +87,13 @@ export class Jobs {
     this.server.call("stop", this.current.id);
   }
 
+  /** Whether the last thing that the visitor did was to start a job that has changed nothing yet. */
+  get isNewestChange() {
+    const job = this.current;
+    const isOwn = job?.label && !job.abandoned && !BACKGROUND.includes(job.name);
+    return Boolean(isOwn && job.after && job.after === newestBesides(job.cause));
+  }
+
   /** Stops the job, and lets it change nothing more. */
   abandon() {
     if (!this.current?.label || BACKGROUND.includes(this.current.name)) return;
@@ -101,7 +111,7 @@ export class Jobs {
       .join("\n\n");
     if (!state.missing) this.tried.restore = "";
     const name = state.missing ? "restore" : "logits";
-    const what = state.missing ? String(missing) : `${ui().run} ${cursor()}`;
+    const what = state.missing ? String(missing) : `${facts().runs} ${cursor()}`;
     const needed = state.missing || facts().needs_logits;
     if (!needed || this.current || this.tried[name] === what) return this.views.sync();
     this.tried[name] = what;
@@ -123,8 +133,11 @@ export class Jobs {
     );
     const change = () => {
       for (const [path, value] of fresh) {
+        const place = path.replace(/^ui\./, `tabs.${job.tab}.`);
+        const made = job.made.get(path);
+        const was = made ? JSON.parse(made) : job.from[path.replace(/^ui\./, "")];
         job.made.set(path, JSON.stringify(value));
-        set(path.replace(/^ui\./, `tabs.${job.tab}.`), value);
+        set(place, withAdded(value, was, get(place)));
       }
     };
     // An undo goes back to the earlier run, and leaves the new one among the branches.
@@ -152,4 +165,13 @@ export class Jobs {
     if (next) this.start(next);
     this.views.refresh();
   }
+}
+
+/** A job's `value` for a field. If that is a list of branches, it gains those that the visitor has
+ * added since the job saw it as `was`. @param {unknown} value @param {unknown} was
+ * @param {unknown} now */
+function withAdded(value, was, now) {
+  if (!Array.isArray(value) || !Array.isArray(was) || !Array.isArray(now)) return value;
+  const known = new Set([...value, ...was].map((item) => item?.run));
+  return [...value, ...now.filter((item) => item?.run && !known.has(item.run))];
 }

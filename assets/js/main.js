@@ -12,8 +12,8 @@ const SAVE_MS = 250;
 /** @type {Problem} */
 const UNSAVED = [
   "",
-  "This browser has no room for your work, or does not allow keeping it, so a reload would " +
-    "lose your changes. Copy a link or save the trace.",
+  "This browser has no room for your work, or does not allow keeping it, so a reload or " +
+    "closing this window may lose your changes. Copy a link or save the trace.",
 ];
 
 /** @param {import("./views.js").Views} views */

@@ -101,7 +101,7 @@ export class Page {
   input(element) {
     const control = /** @type {import("./bindings.js").Control | null} */ (element);
     const path = control?.dataset.bind ?? "";
-    if (!control || !has(path) || this.actions.isOutOfDate(path)) return;
+    if (!control || !has(path) || this.actions.refuses(path)) return;
     // After a pick with the mouse the arrow keys should walk the text, not the list.
     if (this.pointing && control.matches("select")) control.blur();
     let changed = false;

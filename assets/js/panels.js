@@ -65,8 +65,7 @@ export class Panels {
   /** Scrolls the strip, and never the page, to the newest token or to a mark that has moved. */
   scrollStrips() {
     const was = this.scrolledFor;
-    const { run, runs } = state.tabs[state.tab];
-    const now = { step: `${state.tab} ${run ?? runs} ${cursor()}`, change: facts().change };
+    const now = { step: `${state.tab} ${facts().runs} ${cursor()}`, change: facts().change };
     this.scrolledFor = now;
     for (const strip of findAll(this.root, ".strip")) {
       let target = state.job.stoppable ? strip.lastElementChild : null;
@@ -84,9 +83,9 @@ export class Panels {
    * @param {string} name */
   reveal(name) {
     const slot = this.slots()[name];
-    const [pressed] = findAll(this.root, '.contents [aria-pressed="true"]');
+    const [pressed] = findAll(this.root, '[data-centres] [aria-pressed="true"]');
     pressed?.scrollIntoView({ block: "nearest", inline: "center" });
-    closest(slot, ".card, .lanes")?.scrollIntoView({ block: "nearest" });
+    closest(slot, ".card")?.scrollIntoView({ block: "nearest" });
     slot?.scrollIntoView({ block: "nearest" }); // the card may be taller than the window
   }
 }

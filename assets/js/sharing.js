@@ -2,9 +2,9 @@
 
 import { download } from "./dom.js";
 import { fields } from "./history.js";
-import { OFFLINE, report } from "./problems.js";
+import { OFFLINE, problems, report } from "./problems.js";
 import { snapshot, state } from "./state.js";
-import { isOpenedAgain } from "./storage.js";
+import { openedLink } from "./storage.js";
 
 const COPIED_MS = 2000;
 
@@ -66,11 +66,12 @@ export class Sharing {
     if (link === null) return;
     const embedded = fragment().has("embed");
     // The Hub gives a Space's frame its link again at every reload.
-    const again = !embedded && isOpenedAgain(link) && atStart && window.top !== window;
+    const again = !embedded && openedLink.get() === link && atStart && window.top !== window;
     if (!again) await this.take("link", link, "Open the link");
+    if (embedded || problems.job.includes(OFFLINE)) return; // a reload tries again
     // The link is part of the work now, and a reload must not open it over later changes.
-    if (!embedded)
-      history.replaceState({ tab: state.tab }, "", location.pathname + location.search);
+    openedLink.set(link);
+    history.replaceState({ tab: state.tab }, "", location.pathname + location.search);
   }
 
   async openFile() {

@@ -87,14 +87,10 @@ export function snapshot(at = ui().cursor) {
 
 /** What is kept under the ids that occur in `value`, with the runs that those are drawn against.
  * @param {unknown} value */
-export function keptFor(value) {
+export function keptFor(value, kept = state.kept) {
   const text = JSON.stringify(value);
-  const ids = Object.keys(state.kept).filter((id) => text.includes(id));
-  const companions = ids.map(
-    (id) => /** @type {{companion?: string}} */ (state.kept[id]).companion,
-  );
-  const all = [...ids, ...companions]
-    .filter((id) => id !== undefined)
-    .filter((id) => state.kept[id]);
-  return Object.fromEntries(all.map((id) => [id, state.kept[id]]));
+  const ids = Object.keys(kept).filter((id) => text.includes(id));
+  const companions = ids.map((id) => /** @type {{companion?: string}} */ (kept[id]).companion);
+  const all = [...ids, ...companions].filter((id) => id !== undefined).filter((id) => kept[id]);
+  return Object.fromEntries(all.map((id) => [id, kept[id]]));
 }

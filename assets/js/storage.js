@@ -1,32 +1,40 @@
-// Keeps the work in the browser. Each window has its own copy, with its undo history, and a new
-// window starts from the work that was saved last.
+// Keeps the work in the browser. Each window has its own copy, and a new window starts from the
+// work that was changed last. Both come with their undo history.
 
-import { announce, history } from "./history.js";
+import { announce, history, substance } from "./history.js";
 import { keptFor, state } from "./state.js";
 
 const KEY = "decoding-playground";
+const DISPLACED = `${KEY}-displaced`; // another window's work, which a later change replaced
 const VERSION = 1;
 
-/** @typedef {{version: number, work: Work, kept: Fields, history?: typeof history}} Stored */
+/** @typedef {{version: number, stamp: number, work: Work, kept: Fields,
+ *   history?: typeof history}} Stored */
+
+/** `stamp` names the latest change that this window made or started from. */
+const saved = { stamp: 0, substance: "", text: "" };
 
 /** Storage may be refused, in a frame or a private window.
  * @param {() => Storage} storage @returns {Stored | null} */
-function read(storage) {
+function read(storage, key = KEY) {
   try {
-    const stored = JSON.parse(storage().getItem(KEY) ?? "null");
+    const stored = JSON.parse(storage().getItem(key) ?? "null");
     return stored?.version === VERSION && stored.work?.tabs && stored.kept ? stored : null;
   } catch {
     return null;
   }
 }
 
-/** @param {() => Storage} storage @param {Stored} stored */
-function write(storage, stored) {
+/** Without the history, where there is no room for it.
+ * @param {() => Storage} storage @param {Stored} stored @returns {boolean} */
+function write(storage, stored, key = KEY) {
   try {
-    storage().setItem(KEY, JSON.stringify(stored));
+    storage().setItem(key, JSON.stringify(stored));
     return true;
   } catch {
-    return false;
+    const { history, ...rest } = stored;
+    if (!history) return false;
+    return write(storage, { ...rest, kept: keptFor(rest.work, rest.kept) }, key);
   }
 }
 
@@ -38,38 +46,55 @@ function overlay(fields, stored = {}) {
 
 export function recall() {
   const stored = read(() => sessionStorage) ?? read(() => localStorage);
-  if (!stored) return;
-  overlay(state.recipe, stored.work.recipe);
-  for (const [tab, fields] of Object.entries(state.tabs)) overlay(fields, stored.work.tabs[tab]);
-  if (stored.work.tab in state.tabs) state.tab = stored.work.tab;
-  state.kept = stored.kept;
-  Object.assign(history, stored.history);
-  announce();
+  if (stored) {
+    overlay(state.recipe, stored.work.recipe);
+    for (const [tab, fields] of Object.entries(state.tabs)) overlay(fields, stored.work.tabs[tab]);
+    if (stored.work.tab in state.tabs) state.tab = stored.work.tab;
+    state.kept = stored.kept;
+    Object.assign(history, stored.history);
+    announce();
+  }
+  Object.assign(saved, { stamp: stored?.stamp ?? 0, substance: substance() });
 }
 
-let lastSaved = "";
-
-/** Returns whether the work will outlast a reload. */
+/** Returns whether the work will outlast a reload, and the closing of this window. */
 export function remember() {
   const work = { tab: state.tab, recipe: state.recipe, tabs: state.tabs };
-  const whole = { version: VERSION, work, kept: keptFor([work, history]), history };
-  // A window that is only being closed must not overwrite newer work from another.
-  const text = JSON.stringify(whole);
-  if (text === lastSaved) return true;
-  const small = { version: VERSION, work, kept: keptFor(work) };
-  write(() => localStorage, small);
-  const saved = write(() => sessionStorage, whole) || write(() => sessionStorage, small);
-  lastSaved = saved ? text : "";
-  return saved;
+  state.kept = keptFor([work, history]);
+  const whole = JSON.stringify([work, history, state.kept]);
+  if (whole === saved.text) return true;
+  const [last, now] = [read(() => localStorage), substance()];
+  const [isAnothers, changed] = [last && last.stamp !== saved.stamp, now !== saved.substance];
+  if (changed && last && isAnothers) write(() => localStorage, last, DISPLACED);
+  const stamp = changed ? Math.random() : saved.stamp;
+  const stored = { version: VERSION, stamp, work, kept: state.kept, history };
+  // A window that only looks around must not replace newer work from another.
+  const shared = (isAnothers && !changed) || write(() => localStorage, stored);
+  const own = write(() => sessionStorage, stored);
+  if (shared) Object.assign(saved, { stamp, substance: now });
+  saved.text = shared && own ? whole : "";
+  return shared && own;
 }
 
-/** Whether this window has opened the link before. @param {string} link */
-export function isOpenedAgain(link) {
-  try {
-    const again = sessionStorage.getItem(`${KEY}-link`) === link;
-    sessionStorage.setItem(`${KEY}-link`, link);
-    return again;
-  } catch {
-    return false;
-  }
-}
+/** The newest work that another window has saved, and that this one did not start from. */
+export const othersWork = () =>
+  [KEY, DISPLACED]
+    .map((key) => read(() => localStorage, key))
+    .find((stored) => stored && stored.stamp !== saved.stamp);
+
+/** The link that this window opened last. */
+export const openedLink = {
+  get() {
+    try {
+      return sessionStorage.getItem(`${KEY}-link`);
+    } catch {
+      return null;
+    }
+  },
+  /** @param {string} link */
+  set(link) {
+    try {
+      sessionStorage.setItem(`${KEY}-link`, link);
+    } catch {} // it is then opened again at a reload, which Undo reverses
+  },
+};

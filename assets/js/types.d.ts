@@ -15,7 +15,10 @@ type Action =
   | { do: "Export"; kind: string }
   | { do: "SaveImage"; panel: string; format: string }
   | { do: "Download"; id: string; name: string }
-  | { do: "Command"; name: "play" | "stop" | "undo" | "redo" | "reset" | "theme" | "open" };
+  | {
+      do: "Command";
+      name: "play" | "stop" | "undo" | "redo" | "reset" | "recover" | "theme" | "open";
+    };
 
 type Fields = Record<string, unknown>;
 type Problem = [field: string, message: string];
@@ -37,6 +40,7 @@ interface Boot {
 
 /** playground/ui/state.py */
 interface Facts {
+  runs?: string[];
   count?: number;
   group?: number | null;
   change?: number | null;

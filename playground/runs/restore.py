@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine import LIMITS, DecodingError
+from engine.errors import quoted
 from playground.runs.run import SavedRun, StoredRun
 from playground.runs.task import Stopped, Task
 
@@ -20,6 +21,13 @@ def restore(task: Task, ids: Sequence[str]) -> None:
     wanted += [task.saved[id] for id in [*companions] if id in task.saved]
     if not (wanted := [run for run in wanted if task.store.get(run.id) is None]):
         return
+    offered = task.engine.registry.offered
+    for saved in wanted:
+        if saved.tokens is not None and offered is not None and saved.recipe.model not in offered:
+            raise DecodingError(
+                f"This server does not offer {quoted(saved.recipe.model)}, so it cannot rebuild "
+                "this run. If the run came from a trace, open that file again."
+            )
     for saved, run in zip(wanted, _finished(task, wanted), strict=True):
         if saved.tokens is None:  # it came from a link, and the browser has yet to get its text
             task.show(runs=[run])

@@ -108,6 +108,11 @@ def marked_forced(trace: Trace) -> frozenset[int]:
     return frozenset(position for position, choice in enumerate(trace.choices) if choice.forced)
 
 
+def looks_stepped(recipe: Recipe) -> bool:
+    """Whether it adds one token to a given text, as Step does. A trace has no field to say so."""
+    return bool(recipe.prefix) and recipe.max_tokens == len(recipe.prefix) + 1
+
+
 def seeded(recipe: Recipe) -> Recipe:
     """`recipe` with a seed, so that runs which belong together can share it."""
     return recipe.replace(seed=secrets.randbelow(100_000)) if recipe.seed is None else recipe

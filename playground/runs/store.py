@@ -2,11 +2,11 @@
 
 import threading
 from collections import ChainMap
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping, Sequence
 
 from cachetools import LRUCache
 
-from engine import LIMITS
+from engine import LIMITS, DecodingError
 from engine.extend import Row
 from playground.runs.recordings import Recording
 from playground.runs.run import StoredRun
@@ -58,6 +58,16 @@ class RunStore:
     def put(self, run: StoredRun) -> None:
         with self._lock:
             self._runs[run.id] = run
+
+    def put_together(self, runs: Sequence[StoredRun]) -> None:
+        """Runs that are of use only if none evicts another."""
+        if (size := sum(map(_trace_bytes, runs))) > self._runs.maxsize:
+            raise DecodingError(
+                f"These traces would take {size:,} bytes in memory, over the limit of "
+                f"{self._runs.maxsize:,}. Open fewer at a time."
+            )
+        for run in runs:
+            self.put(run)
 
     def get(self, id: str | None) -> StoredRun | None:
         with self._lock:

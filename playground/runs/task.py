@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, TypeVar
 
-from engine import LIMITS, Engine, Recipe, Step, Stream
+from engine import LIMITS, Engine, Recipe, Step, Stream, Trace
 from engine.errors import Problem
 from engine.studies import Study
 from playground.runs.run import SavedRun, StoredRun
@@ -114,10 +114,10 @@ class Task:
         for order in orders:
             self.prepare(order.recipe)
         length, due = sum(order.steps or order.recipe.max_tokens for order in orders), 0.0
+        streams: list[Stream] = []
 
-        def so_far() -> Iterator[list[StoredRun]]:
-            traces = [stream.trace for stream in streams]
-            if all(trace.steps for trace in traces):
+        def so_far(traces: Sequence[Trace]) -> Iterator[list[StoredRun]]:
+            if len(traces) == len(orders) and all(trace.steps for trace in traces):
                 self.steps = sum(len(trace.steps) for trace in traces)
                 self.progress(message, min(1, sum(len(trace.tokens) for trace in traces) / length))
                 yield [
@@ -132,18 +132,22 @@ class Task:
                     for order, trace in zip(orders, traces, strict=True)
                 ]
 
-        with ExitStack() as running:
-            streams = [
-                running.enter_context(self.start(order.recipe, self.store.logits_of(order.id)))
-                for order in orders
-            ]
-            for _ in zip_longest(*map(_at_most, streams, (order.steps for order in orders))):
-                if self.stopped:
-                    break
-                if time.monotonic() > due:
-                    yield from so_far()
-                    due = time.monotonic() + self.pace() * min(2, len(orders))
-        yield from so_far()
+        try:
+            with ExitStack() as running:
+                for order in orders:
+                    stream = self.start(order.recipe, self.store.logits_of(order.id))
+                    streams.append(running.enter_context(stream))
+                for _ in zip_longest(*map(_at_most, streams, (order.steps for order in orders))):
+                    if self.stopped:
+                        break
+                    if time.monotonic() > due:
+                        yield from so_far([stream.trace for stream in streams])
+                        due = time.monotonic() + self.pace() * min(2, len(orders))
+        except Exception:
+            self.stopped = True  # what has been written so far is kept, as after Stop
+            yield from so_far([_ended_by_an_error(stream.trace) for stream in streams])
+            raise
+        yield from so_far([stream.trace for stream in streams])
 
     def rebuild_logits(self, run: StoredRun, cursor: int) -> None:
         """Bring back a run's logits with one pass over its tokens."""
@@ -181,6 +185,11 @@ class Task:
             "problems": [list(problem) for problem in self.problems],
             "done": done,
         }
+
+
+def _ended_by_an_error(trace: Trace) -> Trace:
+    ending = {"finish": "cancelled", "finish_detail": "An error ended it here."}
+    return trace if trace.finish else trace.model_copy(update=ending)
 
 
 def _at_most(stream: Stream, steps: int | None) -> Iterator[Step]:

@@ -181,7 +181,7 @@ class Page:
         # "rerun" is Generate under another name, so that its progress shows by its own button.
         name = "generate" if request.name == "rerun" else request.name
         if (work := scene.feature.jobs.get(name)) is None:
-            raise DecodingError("There is no such job.")
+            raise DecodingError("This tab has no such job.")
         try:
             work(task, scene)
         except RunMissing:

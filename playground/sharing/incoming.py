@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from engine import Choice, Trace
+from engine.samplers import Table
 from playground.features.base import registry
 from playground.features.base.feature import shared_settings
 from playground.features.base.scene import Host
-from playground.runs.run import SavedRun, StoredRun, marked_forced, new_id, seeded
+from playground.runs.run import SavedRun, StoredRun, looks_stepped, marked_forced, new_id, seeded
 from playground.sharing import exports
 from playground.sharing.links import Link
 from playground.ui.actions import Action
@@ -21,14 +23,15 @@ def _reply(actions: Sequence[Action], runs: Sequence[SavedRun] = ()) -> dict[str
 
 def open_file(host: Host, packed: bytes) -> dict[str, Any]:
     """`packed` is the file, compressed with gzip."""
-    saved = []
+    runs = []
     for trace in exports.read_traces(exports.unpacked(packed)):
-        id = new_id()
-        run = StoredRun(
-            id, trace, host.store.logits_of(id), marked_forced(trace), origin="opened file"
+        id, forced, stepped = new_id(), marked_forced(trace), looks_stepped(trace.recipe)
+        logits = host.store.logits_of(id)
+        runs.append(
+            StoredRun(id, _sharing_tables(trace), logits, forced, stepped, origin="opened file")
         )
-        host.store.put(run)
-        saved.append(run.saved())
+    host.store.put_together(runs)
+    saved = [run.saved() for run in runs]
     home, actions = registry.home_of([run.recipe for run in saved]), []
     # The tabs that keep branches get a run too, since it costs them nothing.
     for other in registry.features():
@@ -36,6 +39,18 @@ def open_file(host: Host, packed: bytes) -> dict[str, Any]:
         if fitting and other is not home and other.keeps_branches:
             actions += other.from_elsewhere(*other.show(fitting[:1]))
     return _reply([*actions, *home.open(host, saved)], saved)
+
+
+def _sharing_tables(trace: Trace) -> Trace:
+    """The steps of a search repeat many tables. In memory they are one object, as when it ran."""
+    seen: dict[str, Table] = {}
+
+    def shared(choice: Choice) -> Choice:
+        table = seen.setdefault(choice.table.model_dump_json(), choice.table)
+        return choice.model_copy(update={"table": table})
+
+    steps = [s.model_copy(update={"choices": tuple(map(shared, s.choices))}) for s in trace.steps]
+    return trace.model_copy(update={"steps": steps})
 
 
 def open_link(host: Host, text: str) -> dict[str, Any]:
@@ -52,7 +67,10 @@ def open_link(host: Host, text: str) -> dict[str, Any]:
     orders = [
         feature.orders(
             SavedRun(
-                recipe=seeded(recipe), steps=link.steps, forced=link.forced, stepped=link.stepped
+                recipe=seeded(recipe),
+                steps=link.steps,
+                forced=link.forced,
+                stepped=link.stepped or looks_stepped(recipe),
             )
         )
         for recipe in link.recipes

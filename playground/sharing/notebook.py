@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine import DecodingError, Engine, Trace
+import numpy as np
+
+from engine import LIMITS, DecodingError, Engine, Trace
 from engine.errors import quoted
 from engine.samplers import Column, percent
 from playground.features.base import registry
@@ -51,6 +53,9 @@ def _checked(trace: Any) -> Trace:
 def show(trace: Trace | Sequence[Trace]) -> WebPage:
     """The picture of the tab that suits `trace`, to step through. Several traces become lanes."""
     traces = [*map(_checked, trace if isinstance(trace, list | tuple) and trace else [trace])]
+    if len(traces) > LIMITS.lanes:
+        message = f"At most {LIMITS.lanes} traces can be shown as lanes; got {len(traces):,}."
+        raise DecodingError(message, "trace")
     runs = [StoredRun(new_id(), each, {}, marked_forced(each)) for each in traces]
     store = RunStore()
     for run in runs:
@@ -66,7 +71,7 @@ def figure(trace: Trace, step: int = 0) -> "Figure":
     from plotly.subplots import make_subplots
 
     choices = _checked(trace).choices
-    if not (hasattr(step, "__index__") and -len(choices) <= step < len(choices)):
+    if not (isinstance(step, int | np.integer) and -len(choices) <= step < len(choices)):
         message = f"step must be a whole number from 0 to {len(choices) - 1}; got {quoted(step)}."
         raise DecodingError(message, "step")
     choice = choices[step]

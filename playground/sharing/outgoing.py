@@ -29,7 +29,8 @@ def export(scene: Scene, kind: Kind) -> dict[str, Any]:
     feature, as_link = scene.feature, kind in ("link", "embed")
     if as_link and feature.portable(scene.ui):
         return {"link": Link(tab=feature.name, state=scene.ui.model_dump(mode="json")).encoded()}
-    runs = scene.runs
+    if not (runs := scene.runs):
+        raise DecodingError("There is no run to export. Generate makes one.")
     if not all(run.trace.finish for run in runs):
         raise DecodingError("The run is still going. Wait for it, or press Stop.")
     if as_link:

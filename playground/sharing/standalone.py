@@ -17,11 +17,10 @@ from engine import DecodingError, __version__
 from engine.assets import ASSETS
 from playground.features.base.drawing import Drawing
 from playground.features.base.feature import Feature
-from playground.features.base.panel import Content, Panel
+from playground.features.base.panel import Panel
 from playground.features.base.scene import Host, Scene
-from playground.runs.run import StoredRun
+from playground.runs.run import SavedRun, StoredRun
 from playground.ui import labels
-from playground.ui.distribution import Distribution
 from playground.ui.markup import join, tag, to_json
 from playground.ui.state import applied
 from playground.ui.styles import style_sheet
@@ -44,19 +43,20 @@ def web_page(
 ) -> str:
     """`runs` are in `host`'s store, and `feature` can show them."""
     recipe = runs[0].trace.recipe
-    shown = [*feature.show([run.saved() for run in runs], names), feature.state.put(cursor=cursor)]
+    # A saved page has no sampler cards, and a stage that is a Python object could not fill one.
+    saved = [SavedRun(id=run.id, recipe=run.trace.recipe.replace(chain=())) for run in runs]
+    shown = [*feature.show(saved, names), feature.state.put(cursor=cursor)]
     ui = applied(feature.opening(host), shown)
-    scene = feature.scene(host, feature, recipe.model_dump(mode="json"), ui)
+    scene = feature.scene(host, feature, dict(recipe), ui, offline=True)
     picture = feature.picture(live=False)
     panels = {name: feature.panels[name] for name in re.findall(r'data-panel="(.*?)"', picture)}
-    moving = {name: _still(panel) for name, panel in panels.items() if panel.when == "step"}
+    moving = {name: panel for name, panel in panels.items() if panel.when == "step"}
     steps = [
         _drawn(replace(scene, ui=ui.model_copy(update={"cursor": at})), moving)
         for at in range(max(1, scene.count))
     ]
-    recipes = [run.trace.recipe for run in runs]
-    settings = [f"Settings: {labels.settings(each)}" for each in recipes]
-    about = [tag("p", tag("bdi", line)) for line in labels.caption(recipe, *settings)]
+    lines = labels.caption_of_lanes([run.trace.recipe for run in runs])
+    about = [tag("p", tag("bdi", line)) for line in lines]
     warnings = dict.fromkeys(warning for run in runs for warning in run.trace.warnings)
     made = f"Recorded with Decoding Playground {__version__}."
     layout = join(
@@ -84,18 +84,6 @@ def web_page(
             data=base64.b64encode(gzip.compress(data.encode(), 6, mtime=0)).decode(),
         )
     )
-
-
-def _still(panel: Panel) -> Panel:
-    """With no server, a click on a bar can force nothing."""
-
-    def draw(scene: Scene) -> Content:
-        content = panel.draw(scene)
-        if isinstance(content, Distribution):
-            return content.model_copy(update={"position": None, "hint": "", "live": None})
-        return content
-
-    return replace(panel, draw=draw)
 
 
 def _drawn(scene: Scene, panels: dict[str, Panel]) -> dict[str, Any]:

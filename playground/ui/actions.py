@@ -112,7 +112,7 @@ class Download(_Action):
 
 @dataclass(frozen=True)
 class Command(_Action):
-    name: Literal["play", "stop", "undo", "redo", "reset", "theme", "open"]
+    name: Literal["play", "stop", "undo", "redo", "reset", "recover", "theme", "open"]
 
 
 Action = (

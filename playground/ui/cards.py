@@ -30,7 +30,7 @@ def table(titles: Sequence[str], rows: Sequence[Sequence[Child]]) -> Markup:
 
 def bar(share: float, cls: str = "verify") -> Markup:
     """A track, filled to `share` in the colour of `cls`."""
-    return tag("i", tag("i", cls=cls, style=f"width:{share:.1%}"), cls="track")
+    return tag("i", tag("i", cls=cls, style=f"width:{min(1, max(0, share)):.1%}"), cls="track")
 
 
 def note(*children: Child) -> Markup:

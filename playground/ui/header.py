@@ -66,6 +66,7 @@ def _sharing() -> Markup:
         "The recipe, as Python": [Export("python")],
         "Copy an embed link": [Export("embed")],
         "Open a trace…": [Command("open")],
+        "Open another window's work": [Command("recover")],
     }
     copied = [PAGE / "copied"]
     copy = [tag("span", "Copy link", data_hide=copied), tag("span", "Copied", data_show=copied)]

@@ -65,6 +65,19 @@ def caption(recipe: Recipe, *instead: str) -> tuple[str, ...]:
     )
 
 
+def caption_of_lanes(recipes: Sequence[Recipe]) -> tuple[str, ...]:
+    """A prompt or a model that all the lanes share is named once."""
+    if len(recipes) == 1:
+        return caption(recipes[0])
+    contexts = [caption(recipe)[:2] for recipe in recipes]
+    shared = [line for line in contexts[0] if all(line in other for other in contexts)]
+    lanes = [
+        " · ".join([settings(recipe), *(line for line in context if line not in shared)])
+        for recipe, context in zip(recipes, contexts, strict=True)
+    ]
+    return *shared, *(f"Lane {number}: {lane}" for number, lane in enumerate(lanes, 1))
+
+
 def digest(value: object) -> str:
     """A short name for a value whose `repr` says all about it."""
     text = value if isinstance(value, str) else repr(value)

@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 from playground.ui.actions import SaveImage
 
-Child: TypeAlias = "str | Iterable[Child] | None"
+Child: TypeAlias = "str | float | Iterable[Child] | None"
 
 _VOID = {"input", "br", "link", "wbr"}
 to_json = json.JSONEncoder(
@@ -26,7 +26,7 @@ def tag(element: str, *children: Child, **attributes: Any) -> Markup:
         if value is True:
             written.append(f" {name}")
         elif isinstance(value, float):
-            written.append(f' {name}="{round(value, 1):g}"')
+            written.append(f' {name}="{value:g}"')
         else:
             text = to_json(value) if isinstance(value, dict | list | tuple) else value
             written.append(f' {name}="{escape(text)}"')
@@ -35,8 +35,15 @@ def tag(element: str, *children: Child, **attributes: Any) -> Markup:
 
 
 def join(*children: Child) -> Markup:
-    parts = (escape(c) if isinstance(c, str) else join(*c) for c in children if c is not None)
-    return Markup("".join(parts))
+    return Markup("".join(map(_written, children)))
+
+
+def _written(child: Child) -> str:
+    if child is None:
+        return ""
+    if isinstance(child, str) or not isinstance(child, Iterable):
+        return escape(f"{child:g}" if isinstance(child, float) else child)
+    return "".join(map(_written, child))
 
 
 def slot(name: str, cls: str = "", **attributes: Any) -> Markup:

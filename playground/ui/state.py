@@ -66,6 +66,7 @@ def _checked(kind: Any, value: Any) -> Any:
 class Facts(Frozen):
     """What the server tells the bindings, beside the panels."""
 
+    runs: tuple[str, ...] = ()  # the ids of those on show
     count: int = 1  # of the cursor's positions
     group: int | None = None  # the group of tokens that the cursor is in, such as a round
     change: int | None = None  # the first token that the page's settings would write differently

@@ -150,5 +150,86 @@ def test_a_browser_that_keeps_nothing_says_so(browser, site):
     page = browser.new_page()
     page.add_init_script("Storage.prototype.setItem = () => { throw new Error('No room') }")
     screen = driver.Screen(page, site.url)
-    expect(screen.problems).to_contain_text("a reload would lose your changes")
+    expect(screen.problems).to_contain_text("may lose your changes")
     page.close()
+
+
+def test_one_window_does_not_destroy_anothers_work(browser, site):
+    context = browser.new_context()
+
+    def window():
+        screen = driver.Screen(context.new_page(), site.url)
+        screen.settle()
+        return screen
+
+    def leave(screen):
+        screen.page.goto("about:blank")
+
+    first, second = window(), window()
+    second.generate("Important", 3)
+    written = second.ids()
+    leave(second)
+    first.page.keyboard.press("ArrowRight")  # it only looks
+    first.settle()
+    third = window()
+    expect(third.labelled("Prompt")).to_have_value("Important")
+    expect(third.button("Undo")).to_have_attribute("title", "Undo: Generate")
+    leave(third)
+
+    first.labelled("Prompt").fill("Later")
+    first.settle()
+    first.find(".export summary").click()
+    first.press("Open another window's work")
+    expect(first.labelled("Prompt")).to_have_value("Important")
+    assert first.ids() == written
+    first.press("Undo")
+    expect(first.labelled("Prompt")).to_have_value("Later")
+    context.close()
+
+
+def held_job(screen):
+    """Presses Generate. The job is sent when the result is called."""
+    held = []
+    screen.page.route("**/queue/join*", lambda route: held.append(route), times=1)
+    with screen.page.expect_request("**/queue/join*"):
+        screen.button("Generate").click()
+    return lambda: (held[0].continue_(), screen.settle())
+
+
+def test_a_job_keeps_a_branch_that_was_opened_meanwhile(screen, tmp_path):
+    screen.generate("The cat", 3)
+    (tmp_path / "cat.json").write_text(screen.export("Save the trace"), "utf-8")
+    screen.labelled("Prompt").fill("The dog")
+    release, branches = held_job(screen), screen.panel("branches").locator("[aria-pressed]")
+    screen.find('[type="file"]').set_input_files(tmp_path / "cat.json")
+    expect(branches).to_have_count(3)
+    release()
+    expect(branches).to_have_count(4)
+
+
+def test_undo_of_a_waiting_job_leaves_the_prompt(screen):
+    shown = screen.ids()
+    screen.labelled("Prompt").fill("The dog")
+    release = held_job(screen)
+    screen.button("Undo").click()
+    release()
+    expect(screen.labelled("Prompt")).to_have_value("The dog")
+    assert screen.ids() == shown
+
+
+def test_a_link_that_could_not_be_opened_is_tried_again_at_a_reload(screen, visit, site):
+    screen.generate("The cat", 3)
+    other = visit(site.url)
+    other.page.route("**/playground/link", lambda route: route.fulfill(status=204), times=1)
+    other.page.goto(screen.copied())
+    expect(other.problems).to_contain_text("cannot be reached")
+    other.reload()
+    expect(other.labelled("Prompt")).to_have_value("The cat")
+
+
+def test_a_change_that_cannot_be_made_without_the_server_says_so(screen):
+    screen.page.route("**/playground/view", lambda route: route.fulfill(status=204))
+    screen.button("Remove Top-p").click()
+    expect(screen.problems).to_contain_text("cannot be reached")
+    screen.labelled("Temperature value, typed").fill("0.33")
+    expect(screen.problems).to_contain_text("That change was not made")

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from engine import LIMITS, DecodingError
 from playground import deploy
+from playground.runs import store
 from playground.sharing.links import Link
 from tests.playground.visitor import Visitor, open_file, with_file, with_link
 
@@ -161,3 +162,33 @@ def test_a_trace_over_the_limit_on_files_opens_again_or_is_not_saved(visit, host
     assert len(with_file(host(), data).runs) == 4
     monkeypatch.setattr(LIMITS, "file_bytes", size // 50)
     assert "too large to open again" in guest.export("trace")["problems"][0][1]
+
+
+def test_lanes_that_fit_the_cache_fit_it_again_when_opened(visit, host, monkeypatch):
+    guest = visit("compare", max_tokens=40)
+    guest.ui["lanes"] = [{**guest.ui["lanes"][1], "strategy": {"type": "beam", "beams": 8}}] * 3
+    assert guest.job("generate") == []
+    data, size = guest.export("trace")["text"].encode(), sum(map(store._trace_bytes, guest.runs))
+    monkeypatch.setattr(LIMITS, "trace_bytes", size)
+    reader = with_file(host(), data)
+    assert [run.trace for run in reader.runs] == [run.trace for run in guest.runs]
+    monkeypatch.setattr(LIMITS, "trace_bytes", size - 1)
+    assert "Open fewer at a time" in open_file(host(), data)["problems"][0][1]
+
+
+def test_an_opened_stepped_text_leaves_the_length_alone(visit, host):
+    guest = visit()
+    guest.job("step")
+    guest.job("step")
+    reader = with_file(host(), guest.export("trace")["text"].encode())
+    assert reader.recipe["max_tokens"] == 64
+    assert "length limit" not in reader.panel("ending")
+
+
+def test_a_lost_trace_of_a_model_that_is_not_offered_asks_for_its_file(visit, host):
+    guest = visit()
+    guest.job("generate")
+    trace = guest.trace.model_copy(update={"recipe": guest.trace.recipe.replace(model="a/b")})
+    reader = with_file(host(), trace.model_dump_json().encode())
+    reader.page = host()
+    assert "open that file again" in reader.job("restore")[0][1]

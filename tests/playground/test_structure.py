@@ -8,13 +8,14 @@ import sys
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pytest
 from pydantic import ValidationError
 
 import playground
 from engine.assets import ASSETS
 from engine.extend import Detail, Strategy
-from playground.extend import detail_panel, table
+from playground.extend import bar, detail_panel, table, tag
 from playground.features.base import details, registry
 from playground.features.compare.state import CompareState
 from playground.server.page import HEADER_PANELS
@@ -22,7 +23,7 @@ from playground.ui import strategy
 from playground.ui.actions import Action
 from playground.ui.distribution import PREVIEWED
 from playground.ui.state import RECIPE
-from tests.playground.visitor import Elements, text_of
+from tests.playground.visitor import Elements, Visitor, text_of
 
 PACKAGE = Path(playground.__file__).parent
 FEATURES = registry.features()
@@ -59,12 +60,12 @@ def test_every_slot_has_a_panel_and_every_panel_a_slot(page, feature):
 def test_every_path_and_job_on_the_page_exists(visit, page, feature):
     guest = visit(feature.name)
     panels = [each for each in guest.drawn().values() if isinstance(each, str)]
-    elements = Elements("".join([feature.layout(page.host), *panels])).found
+    elements = Elements(html := "".join([feature.layout(page.host), *panels])).found
     actions = [a for each in elements for a in json.loads(each.get("data-action", "[]"))]
     paths = [each["data-bind"] for each in elements if "data-bind" in each]
     paths += [path for each in actions for path in each.get("values", ())]
     paths += [each[key] for each in actions for key in ("path", "select") if key in each]
-    assert len(paths) > 20
+    assert len(paths) >= html.count(' data-bind="') + html.count("&#34;Set&#34;")
     for path in paths:
         guest.locate(path)
     jobs = {each["name"] for each in actions if each["do"] == "Job"}
@@ -121,8 +122,28 @@ def test_a_plugins_strategy_shows_with_its_own_panel(visit, own_registries, monk
 
     detail_panel(Margin, "The lead")(lambda detail, _: table(["<i>"], [[f"{detail.lead:.3f}"]]))
     assert text_of(guest.panel("details")) == f"The lead<i>{lead:.3f}"
+    detail_panel(Margin, "The lead")(lambda *_: table(["n"], [[0, 0.25], [np.float32(0.5), 12]]))
+    assert text_of(guest.panel("details")) == "The leadn00.250.512"
     detail_panel(Margin, "The lead")(lambda detail, _: 1 / 0)
     assert "failed with ZeroDivisionError" in guest.drawn()["details"]
+
+
+def test_a_plugins_drawing_keeps_its_small_numbers():
+    assert tag("rect", x=0.04, width=0.96) == '<rect x="0.04" width="0.96"></rect>'
+    assert ["width:0.0%" in bar(-3), "width:100.0%" in bar(2)] == [True, True]
+
+
+def test_the_manuals_tab_works_with_no_other_edit(host, own_registries):
+    manual = (PACKAGE.parent / "docs" / "extending.md").read_text("utf-8")
+    exec(next(code for code in manual.split("```") if "class Backwards" in code)[6:], {})
+    guest = Visitor(host(), "backwards")
+    assert text_of(guest.drawn()["text"]) == "Press Generate."
+    assert "no run to export" in guest.export("link")["problems"][0][1]
+    guest.recipe.update(prompt="The cat", max_tokens=4)
+    assert guest.job("generate") == []
+    guest.page = host()  # a restart
+    assert guest.job("restore") == []
+    assert text_of(guest.drawn()["text"]) == guest.trace.text[::-1]
 
 
 def test_a_notebook_or_a_plugin_imports_neither_gradio_nor_torch():

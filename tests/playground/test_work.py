@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from engine import LIMITS
+from engine import LIMITS, DecodingError
+from engine.extend import Stage
 from tests.playground.visitor import text_of, with_file
 
 TABS = ["sample", "compare", "beam", "constrain", "speculate"]
@@ -156,3 +157,28 @@ def test_a_run_that_was_not_kept_is_explained_and_generate_goes_on(visit):
     assert "Generate a new one" in guest.job("restore")[0][1]
     assert guest.job("generate") == guest.job("step") == []
     assert len(json.loads(guest.export("trace")["text"])["tokens"]) == 7
+
+
+def test_stopping_lanes_that_have_no_seed_keeps_the_finished_ones(visit, stop_after):
+    guest = visit("compare", max_tokens=24, seed=None)
+    guest.ui["lanes"] = guest.ui["lanes"][:1] * 2
+    guest.job("generate")
+    finished = guest.ui["runs"]
+    stop_after(guest, "generate", 4)
+    assert guest.ui["runs"] == finished
+
+
+def test_a_run_that_fails_midway_is_kept_as_far_as_it_got(visit, own_registries):
+    class Fragile(Stage):
+        type: str = "fragile"
+
+        def apply(self, logits, at):
+            if at.position == 3:
+                raise DecodingError("It broke.")
+            return logits
+
+    guest = visit(chain=[{"type": "fragile"}])
+    assert "It broke." in guest.job("generate")[0][1]
+    assert (len(guest.trace.tokens), guest.view()["growing"]) == (3, False)
+    assert "An error ended it here." in guest.panel("ending")
+    assert "link" in guest.export("link")

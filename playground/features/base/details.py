@@ -8,7 +8,6 @@ from markupsafe import Markup
 
 from engine import Choice, DecodingError, Trace
 from engine.extend import Detail
-from engine.samplers import percent
 from playground.features.base.step import StepScene
 from playground.runs.run import StoredRun
 from playground.ui.cards import bar, heading, note, table, token
@@ -67,7 +66,7 @@ def _terms(run: StoredRun, choice: Choice) -> Markup | None:
     rows = [
         [
             join(token(run.piece(id)), tag("b", " ◀ taken") if id == choice.token else None),
-            *(_cell(name, values[row]) for name, values in terms.values.items()),
+            *(_cell(n, name, values[row]) for n, (name, values) in enumerate(terms.values.items())),
         ]
         for row, id in enumerate(terms.tokens)
     ]
@@ -78,12 +77,10 @@ def _terms(run: StoredRun, choice: Choice) -> Markup | None:
     )
 
 
-def _cell(name: str, value: float | None) -> Markup:
+def _cell(column: int, name: str, value: float | None) -> Markup:
     if value is None:
-        return tag("span", "✕ implausible", cls="bad")
+        return tag("span", "✕ ruled out", cls="bad")
     if name == "score" or not -1 <= value <= 1:
         return join(f"{value:.3f}")
-    is_probability = name in ("confidence", "expert", "amateur")
-    filled = bar(max(0, value), "verify" if name in ("confidence", "expert") else "rest")
-    shown = percent(value) if is_probability else f"{value:.3f}"
-    return tag("div", filled, tag("span", shown), cls="meter")
+    filled = bar(value, "rest" if column else "verify")
+    return tag("div", filled, tag("span", f"{value:#.3g}"), cls="meter")

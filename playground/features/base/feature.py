@@ -130,7 +130,10 @@ class Feature(ABC):
 
     def open(self, host: Host, runs: Sequence[SavedRun], names: Sequence[str] = ()) -> list[Action]:
         """Go to this tab, and show `runs` with their prompt and settings."""
-        return self.switch_to(shared_settings(host, runs[0].recipe), *self.show(runs, names))
+        first = runs[0]
+        by_step = first.stepped and not first.steps  # then Step set its length, not the visitor
+        settings = shared_settings(host, first.recipe, *(["max_tokens"] if by_step else []))
+        return self.switch_to(settings, *self.show(runs, names))
 
 
 def shared_settings(host: Host, recipe: Recipe, *but: str) -> Set:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from engine import Engine, Recipe
+from engine import DecodingError, Engine, Recipe
 from engine.errors import Problem
 from playground.runs.run import StoredRun
 from playground.runs.store import RunStore
@@ -44,6 +44,7 @@ class Scene:
     dark: bool = False
     ahead: bool = False  # whether it is a step that the visitor has not reached yet
     chain_path: Path = CHAIN  # where the browser holds `recipe["chain"]`
+    offline: bool = False  # in a saved page, where a click can only move the cursor
 
     @cached_property
     def runs(self) -> list[StoredRun]:
@@ -52,6 +53,8 @@ class Scene:
 
     @property
     def run(self) -> StoredRun:
+        if not self.runs:
+            raise DecodingError("Nothing has been generated here yet.")
         return self.runs[0]
 
     @property
@@ -98,10 +101,10 @@ class Scene:
         return []
 
     def caption(self) -> tuple[str, ...]:
-        return labels.caption(self.run.trace.recipe)
+        return labels.caption(self.run.trace.recipe) if self.runs else ()
 
     def facts(self) -> Facts:
-        return Facts(count=self.count, caption=self.caption(), reach=_REACH)
+        return Facts(runs=self.ui.run_ids, count=self.count, caption=self.caption(), reach=_REACH)
 
     def parts_at(self) -> int | None:
         """The first token that the page's settings would write differently. It may be slow."""

@@ -218,18 +218,20 @@ class StepScene(BranchingScene):
         strategy = settings.strategy
         verb = "drawn" if strategy.draws else "taken"
         target = "an allowed token" if settings.constraint else "a bar"
-        return Distribution(
+        drawn = Distribution(
             rows=self._rows(table),
             columns=table.columns,
             written=choice.token,
             picked=picked,
             verb="best" if strategy.is_plain and strategy.takes_best else verb,
             cards=tuple(index for index, stage in enumerate(settings.chain) if stage.enabled),
-            position=self.cursor,
             as_logits=self.ui.scale == "logits",
-            hint=f"Click {target} to force it and go on from there.",
-            live=Live(path=str(self.chain_path), chain=typed, basis=self.basis_name),
         )
+        if self.offline:
+            return drawn
+        hint = f"Click {target} to force it and go on from there."
+        live = Live(path=str(self.chain_path), chain=typed, basis=self.basis_name)
+        return drawn.model_copy(update={"position": self.cursor, "hint": hint, "live": live})
 
     def step_key(self) -> object:
         """All that the panels of this step depend on. While a run grows, they stay as they are."""

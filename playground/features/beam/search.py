@@ -78,7 +78,7 @@ def _box(scene: BeamScene, each: Hypothesis, parent: int) -> Box:
         f"{each.running:.1f}",
         _LOOKS[each.status],
         f"{label}\nrunning {each.running:.3f}, normalised {each.score:.3f}\n{scene.fate(each)}",
-        [BeamState.put(node=each.id)],
+        [] if scene.offline else [BeamState.put(node=each.id)],
     )
 
 
@@ -187,8 +187,10 @@ def ranking(scene: BeamScene) -> Markup:
             "Each group keeps its own best texts, so one that is listed may score under one that "
             "another group dropped. A later group's scores include its diversity penalty."
         )
+    if rows and rows[-1][0] == "◆":
+        reasons.append("◆ is greedy.")
     reasons.append(
-        "◆ is greedy. The last columns rank these same texts under other length penalties; a new "
-        "search could find others."
+        "The last columns rank these same texts under other length penalties; a new search could "
+        "find others."
     )
     return join(table([*titles, *(f"rank at {p}" for p in others)], rows), note(" ".join(reasons)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from engine import LIMITS, DecodingError, Recipe
 from playground.features.base.branches import contains
 from playground.features.compare.state import CompareScene, in_lane, parting
-from playground.runs.run import SavedRun, seeded
+from playground.runs.run import SavedRun, StoredRun, seeded
 from playground.runs.task import Task
 
 
@@ -55,7 +55,7 @@ def _write(
     ]
     for runs in task.write(orders):
         ended = all(run.trace.finish for run in runs)
-        if ended and task.stopped and (stepped or _adds_nothing([r.saved() for r in runs], before)):
+        if ended and task.stopped and (stepped or _repeats(recipes, runs, before)):
             task.show(ui.put(runs=ui.runs, names=ui.names))
         elif ended or not stepped:
             changes = ui.put(runs=[run.id for run in runs], names=[lane.name for lane in ui.lanes])
@@ -65,5 +65,13 @@ def _write(
             task.show(changes, runs)
 
 
-def _adds_nothing(new: Sequence[SavedRun], old: Sequence[SavedRun]) -> bool:
-    return len(new) == len(old) and all(map(contains, old, new))
+def _repeats(recipes: Sequence[Recipe], new: Sequence[StoredRun], old: Sequence[SavedRun]) -> bool:
+    """Whether the lanes ran as before, and got no further. A seed left empty counts as the same."""
+
+    def repeats(recipe: Recipe, now: SavedRun, was: SavedRun) -> bool:
+        if recipe.seed is not None:
+            return contains(was, now)
+        alike = now.recipe.replace(seed=was.recipe.seed, max_tokens=was.recipe.max_tokens)
+        return alike == was.recipe and len(now.tokens or ()) <= len(was.tokens or ())
+
+    return len(new) == len(old) and all(map(repeats, recipes, (run.saved() for run in new), old))

@@ -53,10 +53,6 @@ def _text(scene: CompareScene, number: int) -> Markup:
         )
         for position, id in enumerate(trace.tokens)
     ]
-    home = registry.home_of([trace.recipe])
-    opener = home.switch_to(*home.show([run.saved()]))
-    if trace.recipe.seed != scene.run.trace.recipe.seed:
-        opener.append(set_recipe(seed=trace.recipe.seed))
     validity = trace.constraint and trace.constraint.validity
     unended = run.stepped and trace.finish == "length"  # Step set that length, not the visitor
     ending = [trace.finish_detail, f" It is {validity.status}." if validity else ""]
@@ -65,7 +61,7 @@ def _text(scene: CompareScene, number: int) -> Markup:
         tag(
             "div",
             tag("h2", f"{number + 1} {scene.names[number]}", title=title(trace.recipe)),
-            controls.button("Open", *opener, cls="link", aria_label=f"Open {name.lower()}"),
+            None if scene.offline else _opener(scene, number),
             cls="spread",
         ),
         tag("div", tokens, cls="strip", dir="auto", tabindex=0, role="group", aria_label=name),
@@ -73,6 +69,16 @@ def _text(scene: CompareScene, number: int) -> Markup:
         None if unended else note(ending),
         cls="lane",
     )
+
+
+def _opener(scene: CompareScene, number: int) -> Markup:
+    run = scene.runs[number]
+    recipe = run.trace.recipe
+    home = registry.home_of([recipe])
+    actions = home.switch_to(*home.show([run.saved()]))
+    if recipe.seed != scene.run.trace.recipe.seed:
+        actions.append(set_recipe(seed=recipe.seed))
+    return controls.button("Open", *actions, cls="link", aria_label=f"Open lane {number + 1}")
 
 
 def figures(scene: CompareScene) -> Markup:

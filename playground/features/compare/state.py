@@ -143,10 +143,18 @@ class CompareScene(Scene):
     @cached_property
     def names(self) -> list[str]:
         """Of the runs on show: the one that was given, or else the run's settings."""
-        given, shared, names = dict(enumerate(self.ui.names)), self.run.trace.recipe.seed, []
-        for number, recipe in enumerate(run.trace.recipe for run in self.runs):
-            seed = "" if recipe.seed == shared else f", seed {recipe.seed}"
-            names.append(given.get(number) or title(recipe) + seed)
+        given, names = dict(enumerate(self.ui.names)), []
+        recipes = [run.trace.recipe for run in self.runs]
+        for number, recipe in enumerate(recipes):
+            parts = [title(recipe)]
+            if recipe.seed != recipes[0].seed:
+                parts.append(f"seed {recipe.seed}")
+            # Traces from a notebook or a file need not share these.
+            if any(other.prompt != recipe.prompt for other in recipes):
+                parts.insert(0, f"“{labels.fitted(' '.join(recipe.prompt.split()), 40)}”")
+            if any(other.model != recipe.model for other in recipes):
+                parts.insert(0, labels.short_name(recipe.model))
+            names.append(given.get(number) or ", ".join(parts))
         return names
 
     @cached_property
@@ -155,8 +163,7 @@ class CompareScene(Scene):
 
     def caption(self) -> tuple[str, ...]:
         recipes = [run.trace.recipe for run in self.runs]
-        lanes = [f"Lane {n}: {labels.settings(recipe)}" for n, recipe in enumerate(recipes, 1)]
-        return labels.caption(recipes[0], *lanes, f"Token {self.cursor + 1:,}")
+        return *labels.caption_of_lanes(recipes), f"Token {self.cursor + 1:,}"
 
 
 def parting(outputs: list[list[int]]) -> int | None:

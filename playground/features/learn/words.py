@@ -26,7 +26,9 @@ def contents() -> Markup:
         )
         for id, (mark, title) in {**titles, BLACKBOARD: ("✎", "Blackboard")}.items()
     ]
-    return card(tag("div", rows, cls="contents", role="group", aria_label="Lessons"))
+    return card(
+        tag("div", rows, cls="contents", data_centres=True, role="group", aria_label="Lessons")
+    )
 
 
 def question(scene: LearnScene) -> Markup:

@@ -120,7 +120,7 @@ def _boxes(scene: SpeculateScene) -> list[Box]:
         id, said, numbers = _explained(scene, index)
         label, key = scene.run.piece(id).label, f"{scene.number} {index}"
         tip = "\n".join(filter(None, [f"{label}{said}", numbers]))
-        actions = _select(scene, index), Reveal("node")
+        actions = () if scene.offline else (_select(scene, index), Reveal("node"))
         return Box(key, parent, label, detail, brief, look, tip, actions, leads)
 
     boxes: list[Box] = []
@@ -162,7 +162,7 @@ def explanation(scene: SpeculateScene) -> Markup:
         for sign, by, name in (("▲", -1, "Previous node"), ("▼", 1, "Next node"))
     ]
     words = tag("p", token(scene.run.piece(id)), said, " ", tag("span", numbers, cls="legend"))
-    return join(arrows, words)
+    return join(None if scene.offline else arrows, words)
 
 
 def _explained(scene: SpeculateScene, box: int) -> tuple[int, str, str]:
