@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 _NOT_NUMBERS = {
     "int_parsing": "a whole number",
+    "int_parsing_size": "a smaller whole number",
     "int_from_float": "a whole number",
     "float_parsing": "a number",
 }

@@ -43,14 +43,15 @@ def visible(data: bytes) -> str:
 
 @lru_cache(maxsize=8192)
 def _visible(data: bytes) -> str:
-    shown = []
+    shown: list[str] = []
     for char in data.decode(errors="surrogateescape"):
         category = unicodedata.category(char)
+        selects_nothing = not shown and "\ufe00" <= char <= "\ufe0f"  # a variation selector
         if char in _VISIBLE:
             shown.append(_VISIBLE[char])
         elif category == "Cs":
             shown.append(f"‹{ord(char) - 0xDC00:02X}›")
-        elif category[0] == "Z" or category in ("Cc", "Cf"):
+        elif category[0] == "Z" or category in ("Cc", "Cf") or selects_nothing:
             shown.append(f"‹U+{ord(char):04X}›")
         else:
             shown.append(char)

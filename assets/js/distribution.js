@@ -71,13 +71,29 @@ function measure(data, room) {
   const span = Math.max(NARROWEST, (room - left - margin) / count);
   const length = scale(data, span - (roomy ? 62 : 56));
   const width = left + span * count + margin;
-  return { letters, ranks, left, roomy, span, width, length, partial: data.columns[0].approximate };
+  return {
+    letters,
+    ranks,
+    left,
+    roomy,
+    span,
+    width,
+    room,
+    length,
+    partial: data.columns[0].approximate,
+  };
 }
 
 /** @param {number} value @param {boolean} asLogits */
 function figure(value, asLogits) {
   if (asLogits) return Math.abs(value) < 1e4 ? fixed(value, 2) : exponential(value, 1);
   return value >= 1e-4 || value === 0 ? percent(value) : "<.01%";
+}
+
+/** A stage's value stays, and its name is cut. @param {string} label @param {number} room */
+function fittedTitle(label, room) {
+  const [, name, value] = label.match(/^(\D+)( \S{1,6})$/) ?? ["", label, ""];
+  return fitted(name, room - value.length) + value;
 }
 
 /** @param {Distribution} data @param {Grid} grid @param {number} index */
@@ -89,11 +105,11 @@ function heading(data, { left, span, roomy }, index) {
   const bits = `${about}${fixed(column.entropy, 1)} bits`;
   const words = roomy
     ? [
-        text(0, -10, (index ? "→ " : "") + fitted(column.label, room - 2), "bold title"),
+        text(0, -10, (index ? "→ " : "") + fittedTitle(column.label, room - 2), "bold title"),
         text(0, 7, `${kept} · ${bits}`, "muted"),
       ]
     : [
-        text(0, -14, fitted(column.label, room - 1), "bold title"),
+        text(0, -14, fittedTitle(column.label, room - 1), "bold title"),
         text(0, 0, kept, "muted"),
         text(0, 14, bits, "muted"),
       ];
@@ -139,7 +155,7 @@ function mark(data, row, roomy) {
 /** One row's bar in each column, with the dashed outline of what it was before.
  * @param {Distribution} data @param {Grid} grid @param {number} index
  * @param {string[]} about the row's name, then its standing in each column */
-function cells(data, { left, span, roomy, width, length }, index, [name, ...standings]) {
+function cells(data, { left, span, roomy, room, length }, index, [name, ...standings]) {
   /** @type {Row | undefined} */
   const row = data.rows[index];
   const values = data.columns.map((column) => valueAt(column, index, data.as_logits));
@@ -154,7 +170,8 @@ function cells(data, { left, span, roomy, width, length }, index, [name, ...stan
     const removed = was !== null && now === null;
     let words = "";
     if (removed) {
-      const reason = row?.reason && fitted(row.reason, Math.floor((width - x - old) / 6.6) - 3);
+      const reason =
+        row?.reason && fitted(row.reason, Math.max(12, Math.floor((room - x - old) / 6.6) - 3));
       words = `✕ ${reason || (old < span - 80 ? "removed" : "cut")}`;
     } else if (now !== null) {
       words = (n && column.approximate && !data.as_logits ? "≈" : "") + figure(now, data.as_logits);

@@ -3,7 +3,8 @@
 
 import { findAll } from "./dom.js";
 
-const CONTROLS = 'button, summary, [tabindex="0"]';
+// Not the buttons with which a second press of Enter would lead somewhere else.
+const CONTROLS = 'button:not([aria-selected="false"], .steps > *), summary, [tabindex="0"]';
 
 export class Focus {
   /** The key of an element that is to get the focus once it is drawn. */

@@ -1,14 +1,12 @@
 // Work on the model goes through Gradio's queue, one job at a time. A new job stops the one before.
 
 import { newestBesides, record } from "./history.js";
-import { problems, report } from "./problems.js";
+import { OFFLINE, problems, report } from "./problems.js";
 import { copy, cursor, facts, get, idle, keptFor, set, snapshot, state, ui } from "./state.js";
 
 const BACKGROUND = ["load", "logits"]; // they show no Stop
 const SILENCE_MS = 1500; // without a report, after which the server is asked about the job
 const MOST_DENIALS = 6; // a job that was just sent may take a while to be known there
-/** @type {Problem} */
-const LOST = ["", "The connection to the server was lost. Your work is still here; try again."];
 
 /** `label` and `cause` are those of the click, under which the job's changes are undone.
  * `from` is the tab's state when it began, and `after` the change that came before the click.
@@ -31,7 +29,7 @@ export class Jobs {
     this.server = server;
     this.submit = submit;
     this.views = views;
-    window.addEventListener("playground-failed", () => this.current && this.end([LOST]));
+    window.addEventListener("playground-failed", () => this.current && this.end([OFFLINE]));
   }
 
   /** @param {Order} order */
@@ -74,7 +72,7 @@ export class Jobs {
       const job = this.current;
       const isKnown = job && (await this.server.call("running", job.id));
       if (!job || job !== this.current || timer !== this.watchdog) return;
-      if (isKnown === null || (!isKnown && denials + 1 === MOST_DENIALS)) this.end([LOST]);
+      if (isKnown === null || (!isKnown && denials + 1 === MOST_DENIALS)) this.end([OFFLINE]);
       else this.watch(isKnown ? 0 : denials + 1);
     }, SILENCE_MS);
     this.watchdog = timer;
@@ -157,7 +155,7 @@ export class Jobs {
     // A model that fails to load must not hide why a run could not be rebuilt.
     if (faults.length && !(name === "load" && problems.job.length)) report(faults, name);
     if (!faults.length && name !== "logits") this.tried.logits = "";
-    if (faults[0] === LOST) this.tried.restore = "";
+    if (faults[0] === OFFLINE) this.tried.restore = "";
     this.views.jobEnded();
     // A job reads the tab on show, so one that was ordered in another tab is dropped.
     this.waiting = this.waiting.filter((order) => order.tab === state.tab || order.name === "load");

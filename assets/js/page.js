@@ -121,7 +121,8 @@ export class Page {
     this.pointing = false;
     if (key === "Escape") {
       this.closeMenus();
-      this.views.focus.keep();
+      state.options = false;
+      this.views.sync();
     }
     const entered = key === "Enter" && !shiftKey && !event.isComposing;
     const taken =

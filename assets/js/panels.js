@@ -100,7 +100,9 @@ function scrollToItsFocus(slot) {
   if (x === undefined) return;
   const margin = 40;
   const [left, top] = [x - frame.scrollLeft, y - frame.scrollTop];
-  if (left < margin || left > frame.clientWidth - margin)
+  if (x < frame.clientWidth - margin)
+    frame.scrollLeft = 0; // so that a tree's root shows too
+  else if (left < margin || left > frame.clientWidth - margin)
     frame.scrollLeft = x - frame.clientWidth / 2;
   if (top < 10 || top > frame.clientHeight - 10) frame.scrollTop = y - frame.clientHeight / 2;
 }

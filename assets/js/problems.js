@@ -5,7 +5,10 @@ import { closest, findAll } from "./dom.js";
 import { set } from "./state.js";
 
 /** @type {Problem} */
-export const OFFLINE = ["", "The server cannot be reached. Your work is still here; try again."];
+export const OFFLINE = [
+  "",
+  "The connection to the server was lost. Your work is still here; try again.",
+];
 
 /** By their source. `failedJob` is the name of the job whose problems `job` holds. */
 export const problems = {

@@ -205,7 +205,7 @@ export class Views {
     }
     if (!atRest) this.afterQuickView(reply, isNewest);
     this.sync();
-    if (isNewest && !atRest) this.arrive(reply);
+    if (isNewest && (!atRest || facts.needs_logits)) this.arrive(reply);
     if (!same(this.widths, this.panels.widths())) this.refresh(); // a card came or went
   }
 

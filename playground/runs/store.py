@@ -27,6 +27,11 @@ def _trace_bytes(run: StoredRun) -> int:
     return min(LIMITS.trace_bytes, 2_000 * columns + 500 * len(run.trace.pieces) + 10_000)
 
 
+def all_logits_fit(width: int, positions: int) -> bool:
+    """Whether a run's logits, in float32, leave room for other runs'."""
+    return 4 * width * positions < LIMITS.logit_bytes / 2
+
+
 class RunStore:
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any, TypeVar
 
-from engine import LIMITS, Engine, Recipe, Step, Stream, Trace
+from engine import Engine, Recipe, Step, Stream, Trace
 from engine.errors import Problem
 from engine.studies import Study
 from playground.runs.run import SavedRun, StoredRun
-from playground.runs.store import RunStore
+from playground.runs.store import RunStore, all_logits_fit
 from playground.ui.actions import Set
 
 REPORT_SECONDS = 0.2
@@ -153,7 +153,7 @@ class Task:
         """Bring back a run's logits with one pass over its tokens."""
         tokens, recipe = run.trace.tokens, run.trace.recipe
         # Where they cannot all be kept, end at the one on show, so that it is the last to go.
-        fits = 4 * self.engine.spec(recipe.model).width * len(tokens) < LIMITS.logit_bytes / 2
+        fits = all_logits_fit(self.engine.spec(recipe.model).width, len(tokens))
         count = len(run.choices) if fits else cursor + 1
         plain = Recipe.model_fields["strategy"].default
         reading = recipe.replace(

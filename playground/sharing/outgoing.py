@@ -15,7 +15,7 @@ from playground.sharing.links import Link
 from playground.sharing.standalone import web_page
 from playground.ui import header
 from playground.ui.markup import join, problem, tag
-from playground.ui.state import FACTS
+from playground.ui.state import FACTS, TAB
 
 Kind = Literal["link", "embed", "trace", "csv", "python", "page"]
 _FILES = {
@@ -76,6 +76,9 @@ def embedded_layout(features: Sequence[Feature]) -> Markup:
         for each in features
     ]
     whole = tag("a", "Open in Decoding Playground ↗", target="_blank", rel="noopener", cls="whole")
-    asked = tag("span", cls="asked", dir="auto", data_text=FACTS / "caption" / 0)
+    prompted = [each.name for each in features if each.has_prompt]  # the others show their own
+    asked = tag(
+        "span", cls="asked", dir="auto", data_text=FACTS / "caption" / 0, data_show=[TAB, *prompted]
+    )
     top = tag("header", asked, header.job_progress(), whole)
     return join(top, problem(""), header.missing_run(), pictures)

@@ -1,6 +1,8 @@
 """Words for tokens, models, times and recipes."""
 
 import hashlib
+import itertools
+import json
 import unicodedata
 from collections.abc import Sequence
 
@@ -27,6 +29,12 @@ def fitted(text: str, columns: int) -> str:
     return text[: len(widths)] + "…"
 
 
+def left_to_right(sentence: str) -> str:
+    """A sentence that quotes a token, whose right-to-left letters must not reorder what follows."""
+    runs = itertools.groupby(sentence, lambda char: unicodedata.bidirectional(char) in ("R", "AL"))
+    return "".join("".join(chars) + ("\u200e" if backwards else "") for backwards, chars in runs)
+
+
 def describe(token: int, piece: Piece) -> str:
     data = piece.data[:24].hex(" ").upper() + (" …" if len(piece.data) > 24 else "")
     return f"id {token} · {'special token' if piece.special else f'bytes {data}'}"
@@ -48,6 +56,16 @@ def model_names(models: Sequence[str]) -> dict[str, str]:
     return {m: s if shorts.count(s) == 1 else m for m, s in zip(models, shorts, strict=True)}
 
 
+def constraint(recipe: Recipe, columns: int) -> list[str]:
+    """The recipe's constraint, if it has one, with the start of what it says."""
+    if (rule := recipe.constraint) is None:
+        return []
+    given = rule.model_dump(mode="json", exclude={"type"}, exclude_defaults=True)
+    said = next(iter(given.values())) if len(given) == 1 else given or ""
+    text = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
+    return [f"{rule.title} {fitted(' '.join(text.split()), columns)}".strip()]
+
+
 def settings(recipe: Recipe) -> str:
     """The constraint, the samplers and the strategy, in the order in which they act."""
     stages = [stage.label for stage in recipe.chain if stage.enabled]
@@ -58,10 +76,11 @@ def settings(recipe: Recipe) -> str:
 
 def caption(recipe: Recipe, *instead: str) -> tuple[str, ...]:
     """The lines under an exported figure. `instead` takes the place of the recipe's settings."""
+    rule = [f"Constraint: {each}" for each in constraint(recipe, 300)]
     return (
         f"Prompt: {fitted(' '.join(recipe.prompt.split()), 300)}",
         f"Model: {recipe.model}",
-        *(instead or [f"Settings: {settings(recipe)}"]),
+        *(instead or [f"Settings: {settings(recipe)}", *rule]),
     )
 
 

@@ -48,3 +48,16 @@ def test_a_bad_constraint_is_explained_and_a_grammar_shows_what_comes_next(scree
     expect(screen.panel("next")).to_contain_text("Forced text let·")
     screen.labelled("Kind of constraint").select_option(label="Regex")
     expect(screen.labelled("Pattern")).to_have_value("a(?=b)")
+
+
+def test_every_edge_of_the_automaton_ends_in_an_arrowhead(screen):
+    screen.tab("Constrain")
+    gaps = screen.panel("automaton").evaluate("""(slot) =>
+      [...slot.querySelectorAll(".edge:not(.head)")].map((edge) => {
+        const last = edge.getPointAtLength(edge.getTotalLength());
+        const end = last.matrixTransform(edge.getScreenCTM());
+        const head = edge.nextSibling.getBoundingClientRect();
+        return Math.hypot(head.x + head.width / 2 - end.x, head.y + head.height / 2 - end.y);
+      })""")
+    assert len(gaps) > 3
+    assert max(gaps) < 5

@@ -162,3 +162,19 @@ def test_the_real_model_streams_and_stops(visit):
         expect(screen.panel("ending")).to_contain_text("It was stopped")
         assert 20 < screen.tokens.count() < 2000
         screen.page.goto("about:blank")
+
+
+def test_a_moved_slider_fetches_the_logits_of_the_earlier_steps_too(screen, site):
+    screen.generate("The cat", 6)
+    screen.page.keyboard.press("End")
+    screen.settle()
+    run = screen.page.evaluate(
+        "JSON.parse(sessionStorage['decoding-playground']).work.tabs.sample.run"
+    )
+    del site.store.logits_of(run)[0]
+    screen.type("Temperature value", 3)
+    expect(screen.button("Regenerate from there")).to_be_visible()
+
+
+def test_a_heading_that_is_cut_keeps_its_value(visit, site):
+    assert visit(site.url, 390, 844).headings()[1] == "Temp… 0.8"

@@ -222,7 +222,7 @@ def test_a_link_that_could_not_be_opened_is_tried_again_at_a_reload(screen, visi
     other = visit(site.url)
     other.page.route("**/playground/link", lambda route: route.fulfill(status=204), times=1)
     other.page.goto(screen.copied())
-    expect(other.problems).to_contain_text("cannot be reached")
+    expect(other.problems).to_contain_text("Your work is still here")
     other.reload()
     expect(other.labelled("Prompt")).to_have_value("The cat")
 
@@ -230,6 +230,6 @@ def test_a_link_that_could_not_be_opened_is_tried_again_at_a_reload(screen, visi
 def test_a_change_that_cannot_be_made_without_the_server_says_so(screen):
     screen.page.route("**/playground/view", lambda route: route.fulfill(status=204))
     screen.button("Remove Top-p").click()
-    expect(screen.problems).to_contain_text("cannot be reached")
+    expect(screen.problems).to_contain_text("Your work is still here")
     screen.labelled("Temperature value, typed").fill("0.33")
     expect(screen.problems).to_contain_text("That change was not made")

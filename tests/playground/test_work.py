@@ -4,8 +4,12 @@ import json
 
 import pytest
 
-from engine import LIMITS, DecodingError
+from engine import LIMITS, DecodingError, Recipe
 from engine.extend import Stage
+from engine.vocabulary import visible
+from playground.features.base.branches import Branch
+from playground.runs.run import SavedRun
+from playground.ui import labels
 from tests.playground.visitor import text_of, with_file
 
 TABS = ["sample", "compare", "beam", "constrain", "speculate"]
@@ -182,3 +186,28 @@ def test_a_run_that_fails_midway_is_kept_as_far_as_it_got(visit, own_registries)
     assert (len(guest.trace.tokens), guest.view()["growing"]) == (3, False)
     assert "An error ended it here." in guest.panel("ending")
     assert "link" in guest.export("link")
+
+
+def test_a_branch_is_named_by_what_tells_it_apart():
+    def run(prompt, text, **more):
+        return SavedRun(recipe=Recipe(prompt=prompt, **more), tokens=(1,), text=text)
+
+    owls = run("Owls?", "I think that owls have sharp talons. They hunt.")
+    assert Branch.of(run("Cats?", "I think cats purr"), [owls]).words == "I think cats purr"
+    assert Branch.of(run("Owls?", "I think they hoot"), [owls]).words == "…they hoot"
+    assert Branch.of(run("Owls?", owls.text[:35]), [owls]).words == "…sharp talons"
+    ruled = run("Owls?", "12", constraint={"type": "regex", "pattern": "[0-9]+"})
+    assert Branch.of(ruled).method == "draw, Regex [0-9]+"
+    assert labels.caption(ruled.recipe)[-1] == "Constraint: Regex [0-9]+"
+
+
+def test_stepped_lanes_say_that_a_search_may_change_its_text(visit):
+    guest = visit("compare")
+    guest.job("step")
+    assert guest.panel("remarks").count("decoded afresh") == 1
+    assert "Lane 2 is decoded afresh" in guest.panel("remarks")
+
+
+def test_labels_leave_no_token_blank_or_out_of_order():
+    assert [visible(text.encode()) for text in ("\ufe0f", "1\ufe0f")] == ["‹U+FE0F›", "1\ufe0f"]
+    assert labels.left_to_right("drew \u062d (100%)") == "drew \u062d\u200e (100%)"

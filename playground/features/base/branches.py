@@ -8,6 +8,7 @@ from playground.runs.run import SavedRun
 from playground.ui import labels
 
 MOST_BRANCHES = 200
+_LETTERS = 24  # on a button
 
 
 class Branch(Frozen):
@@ -21,15 +22,18 @@ class Branch(Frozen):
 
     @classmethod
     def of(cls, run: SavedRun, others: Sequence[SavedRun] = (), cursor: int = 0) -> "Branch":
-        """Named by its words from where it parts from the nearest of `others`."""
+        """Named by its words from where it parts from the nearest of `others` with its prompt."""
         recipe, text = run.recipe, run.text
-        codes = [list(map(ord, each.text)) for each in (run, *others)]
+        related = [each for each in others if each.recipe.prompt == recipe.prompt]
+        codes = [list(map(ord, each.text)) for each in (run, *related)]
         shared = max((common_length(codes[0], other) for other in codes[1:]), default=0)
-        start = text.rfind(" ", 0, min(shared + 1, len(text))) + 1 if shared else 0
-        words = " ".join(text[start:].split()[:4])[:24] or "no text"
-        if run.tokens is None:
-            words = "from a link"
-        rule = [recipe.constraint.title] if recipe.constraint else []
+        # Where it is only a shorter copy of another, its last words tell it apart.
+        parts_at = shared + 1 if shared < len(text) else max(0, len(text) - _LETTERS // 2)
+        start = text.rfind(" ", 0, parts_at) + 1
+        words = " ".join(text[start:].split()[:4])[:_LETTERS] or "no text"
+        if run.tokens is None:  # it comes from a link, and has yet to run
+            words = f"“{labels.fitted(' '.join(recipe.prompt.split()), _LETTERS)}”"
+        rule = labels.constraint(recipe, _LETTERS)
         return cls(
             run=run.id,
             words=f"…{words}" if start else words,

@@ -78,4 +78,4 @@ class Drawing:
             self.facts = facts.model_dump(mode="json", exclude={"change"})
 
     def add_slow_facts(self) -> None:
-        self.facts = {"change": self.attempt(self.scene.parts_at)}
+        self.facts = self.attempt(self.scene.slow_facts) or {"change": None}

@@ -106,9 +106,9 @@ class Scene:
     def facts(self) -> Facts:
         return Facts(runs=self.ui.run_ids, count=self.count, caption=self.caption(), reach=_REACH)
 
-    def parts_at(self) -> int | None:
-        """The first token that the page's settings would write differently. It may be slow."""
-        return None
+    def slow_facts(self) -> dict[str, Any]:
+        """The fields of `Facts` that wait until the input rests."""
+        return {"change": None}
 
     def basis(self) -> bytes | None:
         """The step's `packed_basis`, where the browser can preview the sliders on it."""

@@ -15,6 +15,7 @@ from engine.vocabulary import Piece, Vocabulary
 from playground.features.base import why
 from playground.features.base.branching import BranchingScene, BranchingState
 from playground.runs.run import same_settings
+from playground.runs.store import all_logits_fit
 from playground.ui import labels
 from playground.ui.distribution import (
     PREVIEWED,
@@ -292,9 +293,12 @@ class StepScene(BranchingScene):
         replayable = self.settings.strategy.replayable
         return bool(run.trace.finish) and replayable and (self.changed or inherited)
 
-    def parts_at(self) -> int | None:
+    def slow_facts(self) -> dict[str, Any]:
         try:
             change = self.first_change if self.may_part else None
         except MissingLogits:
-            change = None
-        return change[0] if change else None
+            row = self.run.logits.get(self.cursor)
+            fits = row is not None and all_logits_fit(len(row), len(self.run.choices))
+            free = self.can_fetch_logits and not self.fetching_costs_quota
+            return {"change": None, "needs_logits": self.changed and fits and free}
+        return {"change": change[0] if change else None}

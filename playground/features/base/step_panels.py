@@ -11,7 +11,7 @@ from engine import MissingLogits, why_not
 from engine.samplers import tabulate
 from playground.features.base.criterion import criterion_chart, readings_chart
 from playground.features.base.step import REPLAYS_KEPT, StepScene
-from playground.ui import controls, strip
+from playground.ui import controls, labels, strip
 from playground.ui.actions import Job
 from playground.ui.cards import heading, note, token
 from playground.ui.charts import Chart
@@ -51,7 +51,7 @@ def why_not_answer(scene: StepScene) -> Markup | None:
     def line(id: int) -> Markup:
         allowed = not outcome.chain.masked or outcome.columns[1][id] > -math.inf
         force = controls.button("Force it", Job("force", scene.cursor, id), cls="link")
-        reason = f" {why_not(outcome, id, scene.picked)} "
+        reason = labels.left_to_right(f" {why_not(outcome, id, scene.picked)} ")
         return tag("p", token(scene.piece(id)), reason, force if allowed else None)
 
     likeliest_first = sorted(found, key=lambda id: -outcome.columns[0][id])
@@ -72,7 +72,10 @@ def criterion(scene: StepScene) -> Chart | None:
     if scene.outcome is None or scene.selected is None or (found := scene.criterion) is None:
         return None
     kept = scene.outcome.columns[scene.selected + 1][found.tokens] > -np.inf
-    return criterion_chart(scene.canvas("criterion"), found, kept, scene.piece)
+    chart = criterion_chart(scene.canvas("criterion"), found, kept, scene.piece)
+    title = scene.outcome.chain.stages[scene.selected].title()
+    about = f"{title}: {found.quantity}. {found.caption}"
+    return chart.captioned((about, *scene.caption())) if chart else None
 
 
 def change(scene: StepScene, legend: Markup) -> Markup | None:
@@ -86,7 +89,7 @@ def change(scene: StepScene, legend: Markup) -> Markup | None:
     try:
         found = scene.first_change
     except MissingLogits:
-        wait = "Where the new settings part shows once the model has loaded."
+        wait = "The model must read this text again to find what the new settings change."
         return tag("span", wait, cls="legend") if scene.changed else legend
     if found is None:
         return tag("span", "The new settings would write the same text.", cls="legend")
@@ -144,4 +147,8 @@ def readings(scene: StepScene) -> Chart | None:
         series = _readings(scene)
     except MissingLogits:
         return None
-    return readings_chart(scene.canvas("readings"), series, scene.cursor) if series else None
+    if not series:
+        return None
+    about = f"{scene.settings.chain[scene.ui.stage].title()} over time"
+    chart = readings_chart(scene.canvas("readings"), series, scene.cursor)
+    return chart.captioned((about, *labels.caption(scene.settings)))

@@ -30,7 +30,7 @@ def text(scene: BeamScene) -> Markup:
         token_span(
             each.token,
             scene.run.piece(each.token),
-            "own",
+            "own current" if step == len(path) - 1 else "own",
             f"Running score {each.running:.3f}",
             data_action=[BeamState.put(cursor=step, node=each.id)],
         )

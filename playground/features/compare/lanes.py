@@ -106,7 +106,12 @@ def change(scene: CompareScene) -> Markup:
 
 def remarks(scene: CompareScene) -> Markup:
     warnings = dict.fromkeys(warning for run in scene.runs for warning in run.trace.warnings)
-    return join(outdated_note(scene), map(note, warnings))
+    afresh = [
+        f"Lane {number} is decoded afresh for each length, so Step can change its earlier tokens."
+        for number, run in enumerate(scene.runs, 1)
+        if run.stepped and not run.trace.recipe.strategy.resumable
+    ]
+    return join(outdated_note(scene), map(note, [*warnings, *afresh]))
 
 
 def place(scene: CompareScene) -> Markup:

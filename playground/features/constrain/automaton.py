@@ -14,6 +14,7 @@ from playground.ui.labels import CHARACTER, columns_of
 from playground.ui.markup import Child, tag
 
 MOST_NODES = 60  # that are ever drawn at once
+_ARROWHEAD = ((2, 0), (-7, 4.5), (-7, -4.5))  # pointing right
 _NEAR_NODES, _NEAR_EDGES, _LABEL = 20, 30, 26
 _MARGIN, _RADIUS = 34, 14
 
@@ -190,10 +191,10 @@ def _edge_look(number: int, edge: Edge, progress: Progress) -> tuple[str, Child,
 
 def _arrowhead(number: int, points: list[Point], style: str) -> Markup:
     (x0, y0), (x1, y1) = points[max(0, len(points) - 3)], points[-1]
-    turned = f"{svg.at(x1, y1)} rotate({math.atan2(y1 - y0, x1 - x0):.2f}rad)"
-    return tag(
-        "path", d="M2 0l-9 4.5v-9z", cls=f"head {style}", style=turned, data_key=f"> {number}"
-    )
+    angle = math.atan2(y1 - y0, x1 - x0)
+    cos, sin = math.cos(angle), math.sin(angle)
+    corners = [(x1 + x * cos - y * sin, y1 + x * sin + y * cos) for x, y in _ARROWHEAD]
+    return svg.line(corners, f"head {style}", f"> {number}")
 
 
 def _state(diagram: Diagram, progress: Progress, shown: set[int], node: int, at: Point) -> Markup:

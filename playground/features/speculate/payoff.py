@@ -51,13 +51,14 @@ def text(scene: SpeculateScene) -> Markup:
 def tiles(scene: SpeculateScene) -> Markup:
     trace, raced = scene.run.trace, scene.ui.race
     written = max(1, len(scene.run.choices) - len(trace.recipe.prefix))
+    part = f", for the last {count(written, 'token')}" if trace.recipe.prefix else ""
     first = [
         tile(
             f"{written / max(1, trace.passes):.2f}",
             "tokens a pass of the model",
             "The prompt's pass counts as one.",
         ),
-        tile(f"{trace.passes:,} of {written:,}", "passes, against plain decoding"),
+        tile(f"{trace.passes:,} of {written:,}", f"passes, against plain decoding{part}"),
     ]
     again = controls.button(
         "⟳", Job("race"), cls="icon", aria_label="Race again", title="Race again"
