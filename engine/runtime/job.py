@@ -196,8 +196,8 @@ def _ending_warnings(path: Path, forced: int) -> list[str]:
         warnings.append(path.why)
     if path.finish == "stop" and len(path.tokens) < forced:
         warnings.append(
-            f"The run stopped at token {len(path.tokens):,} of the text that it was to go on from, "
-            "so the rest of that text is unused."
+            f"The run stopped at token {len(path.tokens):,} of the text that it was to go on from; "
+            "the rest is unused."
         )
     if path.finish and path.partial:
         left = path.partial.hex(" ").upper()

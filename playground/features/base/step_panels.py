@@ -89,7 +89,7 @@ def change(scene: StepScene, legend: Markup) -> Markup | None:
     try:
         found = scene.first_change
     except MissingLogits:
-        wait = "The model must read this text again to find what the new settings change."
+        wait = "Finding the first change needs the model."
         return tag("span", wait, cls="legend") if scene.changed else legend
     if found is None:
         return tag("span", "The new settings would write the same text.", cls="legend")
