@@ -2,12 +2,16 @@
 
 import codecs
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from engine.decoding.history import History
 from engine.records.choice import Choice, Finish
 from engine.samplers.chain import Chain
 from engine.vocabulary import Vocabulary
+
+# A special token writes no text. Each is noted with its place in the text, and its name.
+Specials = tuple[tuple[int, bytes], ...]
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Path:
     finish: Finish | None = None
     why: str = ""
     history: History | None = field(default=None, compare=False, repr=False)
+    specials: Specials = ()
 
     @property
     def tokens(self) -> tuple[int, ...]:
@@ -41,21 +46,21 @@ class Path:
     def extend(self, chain: Chain, choice: Choice | None = None) -> "Path":
         """This path plus one token, given as the chain after it. `choice` is its record."""
         rules, token = self.rules, chain.context.output[-1]
+        piece = rules.vocabulary.bytes_of(token)
+        data, specials = self.data + piece, self.specials
+        if token in rules.end_tokens or token in rules.vocabulary.special:
+            data, specials = self.data, (*specials, (len(self.data), piece))
         longer = functools.partial(
-            Path, rules, chain, history=History(len(self.tokens), choice, self.history)
+            Path,
+            rules,
+            chain,
+            history=History(len(self.tokens), choice, self.history),
+            specials=specials,
         )
-        if token in rules.end_tokens:
-            return longer(self.data, "stop", "The model wrote an end token.")
-        piece, special = rules.vocabulary.bytes_of(token), token in rules.vocabulary.special
-        data = self.data if special else self.data + piece
-        # A special token writes no text, but a stop string can be its name.
-        stops = [
-            (data.find(stop), stop) if stop in data else (len(data), stop)
-            for stop in rules.strings
-            if stop in data or (special and stop == piece)
-        ]
-        if stops:
-            start, stop = min(stops)
+        start, stop = _first_stop(rules.strings, data, specials) or (len(data), None)
+        if token in rules.end_tokens and start == len(data):
+            return longer(data, "stop", "The model wrote an end token.")
+        if stop is not None:
             return longer(data[:start], "stop", f"It reached {stop.decode()!r}.")
         if self.room == 1:
             return longer(data, "length", "It reached the length limit.")
@@ -72,13 +77,53 @@ class Path:
     @property
     def text(self) -> str:
         """Whole characters only and, while the path goes on, nothing that may become a stop."""
-        held = 0
-        for stop in () if self.finish else self.rules.strings:
-            lengths = range(min(len(stop) - 1, len(self.data)), held, -1)
-            held = next((n for n in lengths if self.data.endswith(stop[:n])), held)
-        return codecs.utf_8_decode(self.data[: len(self.data) - held], "replace", False)[0]
+        end = len(self.data)
+        if self.rules.strings and not self.finish:
+            for spelled, specials in _spellings(self.data, self.specials):
+                held = max(_begun(stop, spelled) for stop in self.rules.strings)
+                end = min(end, _place_in_text(len(spelled) - held, specials))
+        return codecs.utf_8_decode(self.data[:end], "replace", False)[0]
 
     @property
     def partial(self) -> bytes:
         """The bytes of an unfinished last character."""
         return self.data[codecs.utf_8_decode(self.data, "replace", False)[1] :]
+
+
+def _spellings(data: bytes, specials: Specials) -> Iterator[tuple[bytes, Specials]]:
+    """The texts that a stop string may match: without the special tokens' names, and with them."""
+    yield data, ()
+    if specials:
+        spelled = bytearray(data)
+        for place, name in reversed(specials):
+            spelled[place:place] = name
+        yield bytes(spelled), specials
+
+
+def _place_in_text(offset: int, specials: Specials) -> int:
+    """Where an offset lies once the names of `specials` are taken out of its text."""
+    for place, name in specials:
+        if offset > place:
+            offset = max(place, offset - len(name))
+    return offset
+
+
+def _first_stop(
+    stops: tuple[bytes, ...], data: bytes, specials: Specials
+) -> tuple[int, bytes] | None:
+    """The stop string that begins first, with its place in `data`."""
+    if not stops:
+        return None
+    matches = [
+        (_place_in_text(spelled.find(stop), named), stop)
+        for spelled, named in _spellings(data, specials)
+        for stop in stops
+        if stop in spelled
+    ]
+    return min(matches, default=None)
+
+
+def _begun(stop: bytes, text: bytes) -> int:
+    """How many bytes at the end of `text` are the beginning of `stop`."""
+    lengths = range(min(len(stop) - 1, len(text)), 0, -1)
+    return next((length for length in lengths if text.endswith(stop[:length])), 0)

@@ -14,6 +14,7 @@ from engine.decoding.sequence import SequenceGroup, TokenSequence
 from engine.drafters.base import Drafting
 from engine.errors import DecodingError, quoted, validated
 from engine.models.prefix_cache import PrefixCache
+from engine.models.spec import ModelSpec
 from engine.models.tree import Model, Node, Prefill, Request, Scores, Tree
 from engine.records.choice import Choice
 from engine.records.detail import Detail
@@ -50,8 +51,7 @@ class RunInputs:
 
     start: Path
     forced: tuple[int, ...]
-    chat: bool
-    system: str | None
+    encode: Callable[[ModelSpec, str], list[int]]  # a text, put in the place of its question
     replaces_logits: bool
 
 
@@ -184,12 +184,13 @@ class Run:
     ) -> Rounds[TokenSequence]:
         """Start a second context, on the run's model or on one of the strategy's `helpers`.
 
-        Text gets the chat template that the recipe's prompt got. Token ids are read as they are.
+        Text takes the place of the recipe's prompt, or of its last message from the user, and gets
+        the same chat template. Token ids are read as they are.
         """
         reader = self.model if model is None else self._helper(model)
         reader.check_layers(layers := tuple(layers))
         if isinstance(prompt, str):
-            prompt = reader.spec.encode_prompt(prompt, self._inputs.chat, self._inputs.system)
+            prompt = self._inputs.encode(reader.spec, prompt)
         if not (tokens := token_ids(prompt, reader.spec.width, "tokens")):
             raise DecodingError("A second context needs at least one token.")
         rows = max(1, min(logits_to_keep, len(tokens)))

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from engine.errors import DecodingError
 from engine.models import gguf_files, hub
+from engine.models.chat import Chat, ChatTemplate, one_turn
 from engine.options import Frozen
 from engine.vocabulary import Vocabulary
 
@@ -91,21 +92,14 @@ class ModelSpec:
     def has_template(self) -> bool:
         return bool(self.vocabulary.tokenizer.chat_template)
 
-    def encode_prompt(self, prompt: str, chat: bool, system: str | None) -> list[int]:
-        from jinja2 import TemplateError
+    @property
+    def template(self) -> ChatTemplate:
+        return ChatTemplate(self.name, self.vocabulary)
 
+    def encode_prompt(self, prompt: str, chat: bool, system: str | None) -> list[int]:
         if not (chat and self.has_template):
             return self.vocabulary.encode(prompt, add_special_tokens=True)
-        messages = [{"role": "system", "content": system}] if system else []
-        messages.append({"role": "user", "content": prompt})
-        try:
-            text = self.vocabulary.tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, tokenize=False
-            )
-        except TemplateError as error:
-            message = f"The chat template of {self.name} refuses this: {error}"
-            raise DecodingError(message, "system" if system else "chat") from None
-        return self.vocabulary.encode(text)
+        return self.template.encode(Chat(one_turn(prompt, system)), "system" if system else "chat")
 
 
 def _require_causal(name: str, config: Any) -> None:

@@ -1,15 +1,18 @@
 """A recipe: all that determines a run."""
 
+import datetime
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, field_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator
 
 from engine.constraints.base import Constraint
 from engine.decoding.strategy import Strategy
 from engine.errors import DecodingError
 from engine.limits import LIMITS, ModelName, Text, at_most
+from engine.models.chat import one_turn
 from engine.models.spec import DEFAULT_MODEL
 from engine.options import Frozen
+from engine.records.messages import Messages, Tools
 from engine.records.version import VERSION, known_version
 from engine.samplers.chain import Stages
 from engine.samplers.rng import MAX_SEED
@@ -21,9 +24,13 @@ class Recipe(Frozen):
 
     version: int = VERSION
     model: ModelName = Field(DEFAULT_MODEL, min_length=1)
-    prompt: Text
+    messages: Messages = ()  # in place of `prompt` and `system`
+    prompt: Text = Field("", validate_default=True)
     chat: bool = True
     system: Text | None = None
+    tools: Tools = ()
+    thinking: bool | None = None  # None leaves the chat template's default
+    date: datetime.date | None = None  # that a chat template prints; None takes today's
     prefix: tuple[Annotated[int, Field(ge=0)], ...] = ()
     max_tokens: int = Field(default_factory=lambda: min(64, LIMITS.output_tokens or 64), ge=1)
     stop: tuple[Text, ...] = ()
@@ -41,10 +48,18 @@ class Recipe(Frozen):
 
     @field_validator("prompt")
     @classmethod
-    def _not_empty(cls, prompt: str) -> str:
-        if not prompt.strip():
+    def _not_empty(cls, prompt: str, info: ValidationInfo) -> str:
+        # Messages that are not valid are absent here, and have an error of their own.
+        if not prompt.strip() and info.data.get("messages") == ():
             raise DecodingError("The prompt is empty. Type some text to start from.")
         return prompt
+
+    @field_validator("prompt", "system")
+    @classmethod
+    def _not_beside_messages(cls, text: str | None, info: ValidationInfo) -> str | None:
+        if text and info.data.get("messages"):
+            raise DecodingError(f"Give either messages or {info.field_name}, not both.")
+        return text
 
     @field_validator("max_tokens")
     @classmethod
@@ -65,6 +80,41 @@ class Recipe(Frozen):
         """Every model that it runs."""
         return (self.model, *self.strategy.helpers)
 
+    @property
+    def conversation(self) -> list[dict[str, Any]]:
+        """The messages as plain data. A prompt and a system prompt count as messages too."""
+        return [each.model_dump() for each in self.messages] or one_turn(self.prompt, self.system)
+
+    @property
+    def question(self) -> str:
+        """The prompt, or the user's last message."""
+        asked = [each["content"] for each in self.conversation if each["role"] == "user"]
+        return asked[-1] if asked else ""
+
+    def conversation_with(self, question: str) -> list[dict[str, Any]]:
+        """`conversation`, with another last message from the user."""
+        messages = self.conversation
+        asked = [message for message in messages if message["role"] == "user"]
+        if not asked:
+            raise DecodingError("The conversation has no message from the user.", "messages")
+        asked[-1]["content"] = question
+        return messages
+
+    def with_question(self, question: str) -> "Recipe":
+        """A copy with another `question`. The other messages and the prefill stay."""
+        if self.messages:
+            return self.replace(messages=self.conversation_with(question))
+        return self.replace(prompt=question)
+
     def replace(self, **changes: Any) -> "Recipe":
-        """A copy with `changes`, which are validated."""
-        return Recipe.model_validate({**dict(self), **changes})
+        """A copy with `changes`, which are validated.
+
+        New messages take the place of a prompt and a system prompt, and a new prompt takes the
+        place of messages.
+        """
+        displaced: dict[str, Any] = {}
+        if changes.get("messages"):
+            displaced = {"prompt": "", "system": None}
+        elif changes.get("prompt"):
+            displaced = {"messages": ()}
+        return Recipe.model_validate({**dict(self), **displaced, **changes})

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 from typing import Annotated, Any
 
@@ -26,6 +27,7 @@ from engine.records.recipe import Recipe
 from engine.records.trace import Trace
 from engine.runtime.job import Job
 from engine.runtime.plan import Plan, refuse_for_servers
+from engine.runtime.prompt import other_question
 from engine.runtime.scheduler import Scheduler
 from engine.runtime.stream import Stream
 from engine.samplers.chain import token_ids
@@ -176,9 +178,8 @@ class Engine:
     def _job(self, plan: Plan, logits: LogitRows | None) -> Job:
         recipe, helpers = plan.recipe, dict[str, Model]()
         strategy = recipe.strategy
-        inputs = RunInputs(
-            plan.start, recipe.prefix, recipe.chat, recipe.system, strategy.replaces_logits
-        )
+        encode = partial(other_question, recipe)
+        inputs = RunInputs(plan.start, recipe.prefix, encode, strategy.replaces_logits)
         run = SinglePathRun(
             self._model(recipe.model), helpers, self.registry.prefix_cache, inputs, logits
         )

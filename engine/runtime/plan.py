@@ -9,9 +9,9 @@ from engine.constraints.language import Language
 from engine.constraints.mask import Mask
 from engine.decoding.path import Path, StopRules
 from engine.errors import DecodingError
-from engine.limits import LIMITS, at_most
 from engine.models.spec import ModelSpec
 from engine.records.recipe import Recipe
+from engine.runtime.prompt import dated, prompt_tokens, unused_parts
 from engine.samplers.chain import Chain, token_ids
 from engine.samplers.stage import Context
 from engine.samplers.top_logprobs import TopLogprobs
@@ -19,7 +19,7 @@ from engine.samplers.top_logprobs import TopLogprobs
 
 @dataclass(frozen=True)
 class Plan:
-    """A recipe that can run: its seed filled in, its prompt tokenised and its length cut to fit."""
+    """A recipe that can run: seed and date filled in, prompt tokenised, and length cut to fit."""
 
     recipe: Recipe
     start: Path
@@ -30,7 +30,8 @@ class Plan:
     def of(cls, recipe: Recipe, spec: ModelSpec, prompt: tuple[int, ...] = ()) -> "Plan":
         """`prompt`, where given, stands in for the recipe's text."""
         seed = secrets.randbelow(2**31) if recipe.seed is None else recipe.seed
-        prompt = prompt or _prompt(recipe, spec)
+        recipe = dated(recipe, spec)
+        prompt = prompt or prompt_tokens(recipe, spec)
         forced = token_ids(recipe.prefix, spec.width, "prefix")
         for index, stage in enumerate(recipe.chain):
             if stage.enabled and stage.needs_draw and not recipe.strategy.draws:
@@ -38,11 +39,7 @@ class Plan:
                 message = f"{stage.title()} needs a random draw, and {strategy} makes none."
                 raise DecodingError(message, f"chain.{index}")
         warnings = [*recipe.strategy.warnings_for(spec, recipe.chain)]
-        if recipe.system and not (recipe.chat and spec.has_template):
-            why = (
-                "the prompt is raw text" if spec.has_template else "the model has no chat template"
-            )
-            warnings.append(f"The system prompt is not used, because {why}.")
+        warnings += unused_parts(recipe, spec, prompt)
         length = recipe.max_tokens
         if spec.context is not None and len(prompt) + length > spec.context:
             length = spec.context - len(prompt)
@@ -113,17 +110,3 @@ def _check_forced(forced: tuple[int, ...], language: Language, spec: ModelSpec) 
                 f"Forced token {position + 1:,}, {piece.label}, breaks the constraint: {why}",
                 "prefix",
             )
-
-
-def _prompt(recipe: Recipe, spec: ModelSpec) -> tuple[int, ...]:
-    tokens = spec.encode_prompt(recipe.prompt, recipe.chat, recipe.system)
-    if not tokens:
-        raise DecodingError("The prompt holds nothing that this model has a token for.", "prompt")
-    at_most(len(tokens), LIMITS.prompt_tokens, "prompt tokens", "prompt")
-    if spec.context is not None and len(tokens) >= spec.context:
-        raise DecodingError(
-            f"The prompt has {len(tokens):,} tokens, and the context of {spec.name} holds "
-            f"{spec.context:,} with the output. Shorten the prompt.",
-            "prompt",
-        )
-    return token_ids(tokens, spec.width, "prompt")

@@ -32,9 +32,13 @@ def reliability(engine: Engine, recipe: Recipe, seeds: PositiveInt = SEEDS) -> S
     """Every way has the same seeds, and a prompt that states the rule."""
     if (rule := recipe.constraint) is None:
         raise DecodingError("This needs a recipe with a constraint.", "constraint")
-    first, prompt = engine.plan(recipe).recipe.seed or 0, f"{recipe.prompt}\n\n{rule.instruction()}"
+    first, prompt = (
+        engine.plan(recipe).recipe.seed or 0,
+        f"{recipe.question}\n\n{rule.instruction()}",
+    )
     told = [
-        recipe.replace(prompt=prompt, prefix=(), seed=(first + n) % 2**53) for n in range(seeds)
+        recipe.with_question(prompt).replace(prefix=(), seed=(first + n) % 2**53)
+        for n in range(seeds)
     ]
     free = [each.replace(constraint=None) for each in told]
 
@@ -59,11 +63,9 @@ def reliability(engine: Engine, recipe: Recipe, seeds: PositiveInt = SEEDS) -> S
 
     asked = judged((yield from together(engine, free, 0, 0.3)))
     retries = [
-        each.replace(
-            prompt=(
-                f"{prompt}\n\nYou answered:\n{one.text[:_QUOTED]}\n\nThat failed: {one.detail}. "
-                "Try again."
-            )
+        each.with_question(
+            f"{prompt}\n\nYou answered:\n{one.text[:_QUOTED]}\n\nThat failed: {one.detail}. "
+            "Try again."
         )
         for each, one in zip(free, asked, strict=True)
         if not one.valid

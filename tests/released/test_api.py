@@ -25,6 +25,9 @@ def assert_takes(function, released):
         renamed = getattr(function.__init__, "renamed_keywords", {})
     then = [[renamed.get(name, name), kind, default] for name, kind, default in released]
     now = surface.parameters(function)
+    # A parameter that was required may gain a default, since every released call still gives it.
+    required = {name for name, _, default in then if default == "required"}
+    now = [[name, kind, "required" if name in required else default] for name, kind, default in now]
     positional = [each for each in then if each[1] != "KEYWORD_ONLY" and "VAR" not in each[1]]
     assert now[: len(positional)] == positional
     assert [each for each in then if each not in now] == []

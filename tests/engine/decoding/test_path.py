@@ -87,3 +87,33 @@ def test_any_end_token_ends_the_run_and_writes_nothing(tiny_model, tmp_path, rec
     for end in (0, tiny.END, q):
         trace = engine.run(recipe(model=str(folder), prefix=[z, end], max_tokens=2))
         assert (trace.finish, trace.tokens, trace.text) == ("stop", [z, end], "z")
+
+
+@given(
+    parts=st.lists(st.sampled_from(["z", "q", "<|im_start|>"]), min_size=1, max_size=6),
+    stop=st.sampled_from(["z<|im_start|>", "<|im_start|>q", "im_start", "q<|im", "|>z", "zq"]),
+)
+def test_a_stop_string_matches_the_text_of_special_tokens(
+    engine, tiny_model, vocabulary, parts, stop
+):
+    ids = [vocabulary.find(part) for part in parts]
+    given = {"model": tiny_model, "prompt": "a", "stop": [stop], "max_tokens": len(ids)}
+    trace = engine.run({**given, "prefix": ids})
+    # Each character, and whether it is part of the text.
+    marked = [(char, len(part) == 1) for part in parts for char in part]
+    expected = "".join(char for char, shown in marked if shown), "length"
+    for end in reversed(range(1, len(parts) + 1)):
+        spelled = "".join(parts[:end])
+        if stop in spelled:
+            before = marked[: spelled.find(stop)]
+            expected = "".join(char for char, shown in before if shown), "stop"
+        elif stop in (text := spelled.replace("<|im_start|>", "")):
+            expected = text[: text.find(stop)], "stop"
+    assert (trace.text, trace.finish) == expected
+    assert "".join(texts(trace)) == trace.text
+
+
+def test_a_stop_string_may_end_in_the_end_token(write):
+    assert write("zq<|im_end|>", stop=["q<|im_end|>"]).text == "z"
+    whole = write("zq<|im_end|>", stop=["<|im_end|>"])
+    assert (whole.text, whole.finish_detail) == ("zq", "The model wrote an end token.")
