@@ -16,9 +16,10 @@ from engine.models.backends.server import Server
 from engine.models.spec import DEFAULT_MODEL
 from engine.plugins import load_plugin
 from engine.records.choice import Choice
-from engine.records.recipe import Recipe
+from engine.records.recipe import Recipe, scoring
 from engine.records.steps import Step
 from engine.records.trace import Trace
+from engine.records.verdict import Verdict
 from engine.remote.replicas import on_ray
 from engine.runtime.engine import Engine
 from engine.runtime.replay import MissingLogits, Replay, why_not
@@ -49,6 +50,7 @@ __all__ = [
     "Stream",
     "Sweep",
     "Trace",
+    "Verdict",
     "apply_chain",
     "budget_curve",
     "complete",
@@ -63,6 +65,7 @@ __all__ = [
     "read_settings",
     "reliability",
     "samples",
+    "scoring",
     "tally",
     "varied",
     "vote",

@@ -9,17 +9,18 @@ import typer
 from engine.bench.command import bench
 from engine.constraints.base import Constraint
 from engine.constraints.pasted import unwrapped
-from engine.errors import DecodingError
 from engine.files import parse_json, read_text
 from engine.plugins import load_plugin
 from engine.runtime.engine import Engine
 from engine.samplers import reference
+from engine.score_command import score
 from engine.terminal import (
     Device,
     Dtype,
     Heads,
     Plugins,
     Version,
+    given_text,
     plain_errors,
     progress_bar,
     write_utf8,
@@ -83,8 +84,7 @@ def check(
 ) -> None:
     """Say whether a constraint admits a text. The status is 1 if it does not."""
     with plain_errors():
-        if (text is None) == (file is None):
-            raise DecodingError("Give either the text or --file.")
+        text = given_text(text, file)
         given = parse_json(unwrapped(read_text(constraint)), str(constraint))
         if isinstance(given, dict) and "type" not in given and "constraint" in given:
             given = given["constraint"]
@@ -93,8 +93,6 @@ def check(
         ):
             given = _bare_schema(given)
         rule = Constraint.parse(given)
-        # An editor ends a file with a line break that is no part of the text.
-        text = read_text(file).removesuffix("\n") if file else text or ""
         result, (second,) = Engine().check(rule, text), rule.validity([text])
     print(result.model_dump_json() if as_json else result.message)
     warnings = list(rule.compiled().warnings)
@@ -122,6 +120,7 @@ def _bare_schema(given: dict[str, Any]) -> dict[str, Any]:
     )
 
 
+app.command()(score)
 app.command()(bench)
 app.add_typer(train, name="train")
 

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ from rich.console import Console
 from rich.progress import Progress as Bars
 
 from engine.errors import DecodingError, problems
+from engine.files import read_text
 from engine.models.hub import Progress
 from engine.version import __version__
 
@@ -57,6 +59,14 @@ def write_utf8() -> None:
     # A model may write any character, and a pipe on Windows has a legacy code page by default.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+
+
+def given_text(text: str | None, file: Path | None) -> str:
+    """A command's text, which is its argument or else a file."""
+    if (text is None) == (file is None):
+        raise DecodingError("Give either the text or --file.")
+    # An editor ends a file with a line break that is no part of the text.
+    return read_text(file).removesuffix("\n") if file else text or ""
 
 
 @contextmanager

@@ -74,7 +74,9 @@ class Vocabulary:
         self.data = [b""] * (max(ids.values()) + 1)
         to_bytes = _byte_reader(tokenizer)
         for name, id in ids.items():
-            self.data[id] = added[id].content.encode() if id in added else to_bytes(name)
+            # Gemma's runs of spaces are added tokens, in SentencePiece's spelling.
+            is_literal = id in added and set(name) != {"▁"}
+            self.data[id] = added[id].content.encode() if is_literal else to_bytes(name)
 
     @classmethod
     def of(cls, tokenizer: Any) -> "Vocabulary":
@@ -110,6 +112,21 @@ class Vocabulary:
             ids = self.tokenizer.encode(text, add_special_tokens=add_special_tokens, verbose=False)
         return list(ids)
 
+    def continuation(self, text: str) -> list[int]:
+        """The tokens of `text` where it follows other text.
+
+        SentencePiece puts a space before a text of its own, so there it is encoded after a line.
+        """
+        alone = self.encode(text)
+        if self.spelled(alone) == text.encode():
+            return alone
+        after_a_line = self.encode(f"\n{text}")[len(self.encode("\n")) :]
+        return after_a_line if self.spelled(after_a_line) == text.encode() else alone
+
+    def spelled(self, tokens: Iterable[int]) -> bytes:
+        """The bytes of `tokens`, with the names of the special ones."""
+        return b"".join(map(self.bytes_of, tokens))
+
     def find(self, text: str) -> int | None:
         """The token that is exactly `text`, if there is one."""
         return self._by_bytes.get(text.encode())
@@ -135,6 +152,16 @@ class Vocabulary:
 
 
 _BUILT: WeakKeyDictionary[Any, Vocabulary] = WeakKeyDictionary()
+
+
+def parse_ids(text: str) -> tuple[int, ...]:
+    """Token ids as people copy them: with commas or spaces between, and perhaps in brackets."""
+    listed = text.strip().removeprefix("tensor").removeprefix("array").strip("[]()")
+    words = listed.replace(",", " ").split()
+    for word in words:
+        if not (word.isascii() and word.isdecimal() and len(word) < 10):
+            raise DecodingError(f"Token ids are whole numbers; got {quoted(word)}.", "text")
+    return tuple(map(int, words))
 
 
 def require_tokenizer(tokenizer: Any) -> None:

@@ -89,6 +89,8 @@ class Language(ABC):
 
     def why_not(self, data: bytes, piece: Piece, ends: bool) -> str:
         """What keeps a masked token from following `data`."""
+        if self.read(data) < len(data):
+            return "the text has already left the constraint"
         if ends:
             return f"the text may not stop here; expected {self.expected(data)}"
         if piece.special or not piece.data:

@@ -202,6 +202,8 @@ class Branch:
     ) -> None:
         forced, logits = self.forced_token, self.logits
         choice = Choice.of(table, picked if forced is None else forced, picked, forced is not None)
+        if forced is not None and (index := outcome.remover(forced)) is not None:
+            choice = choice.model_copy(update={"removed_by": outcome.chain.stages[index].type})
         if altered := self._altered:
             choice = choice.instead_of(altered.label, logits, without=altered.excluded)
         if terms:

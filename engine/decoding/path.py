@@ -57,7 +57,7 @@ class Path:
             history=History(len(self.tokens), choice, self.history),
             specials=specials,
         )
-        start, stop = _first_stop(rules.strings, data, specials) or (len(data), None)
+        start, stop = first_stop(rules.strings, data, specials) or (len(data), None)
         if token in rules.end_tokens and start == len(data):
             return longer(data, "stop", "The model wrote an end token.")
         if stop is not None:
@@ -108,7 +108,7 @@ def _place_in_text(offset: int, specials: Specials) -> int:
     return offset
 
 
-def _first_stop(
+def first_stop(
     stops: tuple[bytes, ...], data: bytes, specials: Specials
 ) -> tuple[int, bytes] | None:
     """The stop string that begins first, with its place in `data`."""

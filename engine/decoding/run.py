@@ -43,6 +43,7 @@ T = TypeVar("T")
 # A strategy yields requests and is sent their scores, or yields a move and is sent nothing.
 Rounds = Generator[Request | tuple[Request, ...] | Move, Any, T]
 Pick = Callable[[Outcome], int | None]
+Append = Callable[[Branch], Detail | None]  # it writes a forced token, and may describe that step
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Run:
         pick: Pick,
         layers: Iterable[int] = (),
         whole_prompt: bool = False,
-        append: Callable[[Branch], None] | None = None,
+        append: Append | None = None,
     ) -> Rounds[Branch]:
         """Read the prompt and write the forced tokens, each as a step; return the branch.
 
@@ -114,7 +115,7 @@ class Run:
 
     def _prefill(
         self,
-        append: Callable[[Branch], None],
+        append: Append,
         layers: tuple[int, ...],
         whole_prompt: bool,
         use_stored: bool,
@@ -124,8 +125,8 @@ class Run:
 
         def write_forced(logits: Row) -> Move:
             branch.given_logits = logits
-            append(branch)
-            return self.step(branch)
+            detail = append(branch)
+            return self.step(branch, detail)
 
         for row in self._stored_rows() if use_stored else ():
             yield write_forced(row)

@@ -61,6 +61,11 @@ class Strategy(Option):
         return False
 
     @property
+    def given_text(self) -> str | tuple[int, ...] | None:
+        """The text or the token ids that it only reads, as forced tokens; None if it writes."""
+        return None
+
+    @property
     def parallel_texts(self) -> int:
         """How many texts it carries on at once. A host estimates a run's time from this."""
         return 1

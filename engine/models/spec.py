@@ -93,6 +93,17 @@ class ModelSpec:
         return bool(self.vocabulary.tokenizer.chat_template)
 
     @property
+    def document_start(self) -> list[int]:
+        """What stands before a text that has no prompt, so that its first token is scored too."""
+        vocabulary = self.vocabulary
+        # Some chat models name the start of a turn as their first token, and keep this one too.
+        separator = vocabulary.find("<|endoftext|>")
+        usual = (separator, vocabulary.tokenizer.bos_token_id, *self.end_tokens)
+        fallback = [token for token in usual if token is not None][:1]
+        added = vocabulary.encode("", add_special_tokens=True)
+        return added[:1] or fallback
+
+    @property
     def template(self) -> ChatTemplate:
         return ChatTemplate(self.name, self.vocabulary)
 

@@ -5,6 +5,8 @@ strategies, and are imported from their modules or from `engine`.
 """
 
 from engine.records.choice import Choice, Terms
+from engine.records.messages import Role
+from engine.records.obstacle import Obstacle
 from engine.records.search import Finalist, Hypothesis, Rewind, Search
 from engine.records.speculation import DraftNode, Round
 from engine.records.steps import Pass, Split, Step
@@ -17,8 +19,10 @@ __all__ = [
     "DraftNode",
     "Finalist",
     "Hypothesis",
+    "Obstacle",
     "Pass",
     "Rewind",
+    "Role",
     "Round",
     "Search",
     "Split",

@@ -35,6 +35,7 @@ class Choice(Frozen):
     forced: bool = False
     logprob: float | None = None  # of `token` under the model alone, in nats
     prob: float = 0.0  # of `token` after the chain
+    removed_by: str | None = None  # for a forced token with no `prob`: a stage's type, or "mask"
     table: Table = Field(repr=False)
     terms: Terms | None = None
     without: tuple[int, ...] = ()  # tokens that were tried here and taken back

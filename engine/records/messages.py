@@ -12,7 +12,9 @@ from pydantic import (
     field_validator,
 )
 
+from engine.constraints.pasted import unwrapped
 from engine.errors import DecodingError, quoted
+from engine.files import parse_json
 from engine.limits import Text, bounded_text
 from engine.options import Frozen
 
@@ -62,8 +64,22 @@ def _complete(messages: tuple[Message, ...]) -> tuple[Message, ...]:
     return messages
 
 
-_NULL_IS_EMPTY = BeforeValidator(lambda given: () if given is None else given)
+def _listed_tools(given: Any) -> Any:
+    """They may be given as JSON text, as a schema may."""
+    if isinstance(given, str):
+        text = unwrapped(bounded_text(given))
+        given = parse_json(text, "The list of tools") if text.strip() else None
+    if isinstance(given, dict):
+        raise DecodingError("Tools are a list. Put this object in square brackets.")
+    return () if given is None else given
+
+
 Messages = Annotated[
-    tuple[Message, ...], _NULL_IS_EMPTY, AfterValidator(_small_enough), AfterValidator(_complete)
+    tuple[Message, ...],
+    BeforeValidator(lambda given: () if given is None else given),
+    AfterValidator(_small_enough),
+    AfterValidator(_complete),
 ]
-Tools = Annotated[tuple[dict[str, JsonValue], ...], _NULL_IS_EMPTY, AfterValidator(_small_enough)]
+Tools = Annotated[
+    tuple[dict[str, JsonValue], ...], BeforeValidator(_listed_tools), AfterValidator(_small_enough)
+]

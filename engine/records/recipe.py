@@ -1,13 +1,21 @@
 """A recipe: all that determines a run."""
 
 import datetime
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from engine.constraints.base import Constraint
 from engine.decoding.strategy import Strategy
-from engine.errors import DecodingError
+from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS, ModelName, Text, at_most
 from engine.models.chat import one_turn
 from engine.models.spec import DEFAULT_MODEL
@@ -17,6 +25,17 @@ from engine.records.version import VERSION, known_version
 from engine.samplers.chain import Stages
 from engine.samplers.rng import MAX_SEED
 from engine.strategies.sample import Sample
+from engine.strategies.score import Score
+
+_MISSING = object()
+
+
+def _only_reads(strategy: Any) -> bool:
+    """Whether it scores a text, and so needs no prompt."""
+    try:
+        return Strategy.parse(strategy).given_text is not None
+    except ValueError:
+        return False
 
 
 class Recipe(Frozen):
@@ -25,7 +44,7 @@ class Recipe(Frozen):
     version: int = VERSION
     model: ModelName = Field(DEFAULT_MODEL, min_length=1)
     messages: Messages = ()  # in place of `prompt` and `system`
-    prompt: Text = Field("", validate_default=True)
+    prompt: Text = ""
     chat: bool = True
     system: Text | None = None
     tools: Tools = ()
@@ -46,11 +65,21 @@ class Recipe(Frozen):
     def _known(cls, version: Any) -> Any:
         return known_version(version, "recipe")
 
-    @field_validator("prompt")
+    @model_validator(mode="before")
     @classmethod
-    def _not_empty(cls, prompt: str, info: ValidationInfo) -> str:
-        # Messages that are not valid are absent here, and have an error of their own.
-        if not prompt.strip() and info.data.get("messages") == ():
+    def _mark_a_missing_prompt(cls, given: Any) -> Any:
+        """It depends on later fields, but is reported as the prompt's fault, with any others."""
+        if not isinstance(given, Mapping) or given.get("messages"):
+            return given
+        prompt = given.get("prompt", "")
+        if not isinstance(prompt, str) or prompt.strip() or _only_reads(given.get("strategy")):
+            return given
+        return {**given, "prompt": _MISSING}
+
+    @field_validator("prompt", mode="before")
+    @classmethod
+    def _not_missing(cls, prompt: Any) -> Any:
+        if prompt is _MISSING:
             raise DecodingError("The prompt is empty. Type some text to start from.")
         return prompt
 
@@ -79,6 +108,10 @@ class Recipe(Frozen):
     def models(self) -> tuple[str, ...]:
         """Every model that it runs."""
         return (self.model, *self.strategy.helpers)
+
+    @property
+    def has_prompt(self) -> bool:
+        return bool(self.prompt.strip() or self.messages)
 
     @property
     def conversation(self) -> list[dict[str, Any]]:
@@ -118,3 +151,14 @@ class Recipe(Frozen):
         elif changes.get("prompt"):
             displaced = {"messages": ()}
         return Recipe.model_validate({**dict(self), **displaced, **changes})
+
+
+def scoring(text: str | Sequence[int], recipe: Recipe | Mapping[str, Any] | None = None) -> Recipe:
+    """The recipe that scores `text` under the settings of `recipe`, in place of its output."""
+    if not isinstance(recipe, Recipe | Mapping | None):
+        raise DecodingError(f"Expected a recipe; got {quoted(recipe)}.", "recipe")
+    fields = dict(recipe or {})
+    # Checked as a recipe's, so that a fault in it is reported under the name that the caller used.
+    under = Recipe.model_validate({"prompt": "-", "strategy": fields.get("strategy", Sample())})
+    strategy = Score(text=text, under=under.strategy)
+    return Recipe.model_validate({**fields, "prefix": (), "strategy": strategy})

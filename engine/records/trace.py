@@ -1,6 +1,6 @@
 """A trace: what happened in a run, as plain data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import field_validator
@@ -10,9 +10,11 @@ from engine.errors import DecodingError
 from engine.models.spec import ModelInfo
 from engine.options import Frozen
 from engine.records.choice import Choice, Finish
+from engine.records.obstacle import Obstacle
 from engine.records.recipe import Recipe
 from engine.records.search import Finalist
 from engine.records.steps import Pass, Step
+from engine.records.verdict import Verdict
 from engine.records.version import VERSION, known_version
 from engine.records.views import TOKEN_COLUMNS, token_rows, token_strip
 from engine.vocabulary import Piece
@@ -63,6 +65,24 @@ class Trace(Frozen):
     def beams(self) -> tuple[Finalist, ...]:
         """A finished beam search's texts and scores, best first."""
         return self.steps[-1].search.ranking if self.steps and self.steps[-1].search else ()
+
+    @property
+    def obstacles(self) -> dict[int, Obstacle]:
+        """For a scored text, by position: what keeps its recipe from writing that token."""
+        found = ((step.position, step.detail) for step in self.steps)
+        return {position: detail for position, detail in found if isinstance(detail, Obstacle)}
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """Whether the recipe could have written the text. None unless the text was scored."""
+        if self.recipe.strategy.given_text is None:
+            return None
+        return self.verdict_from(self.obstacles, self.recipe.stop)
+
+    def verdict_from(self, obstacles: Mapping[int, Obstacle], stop: Sequence[str]) -> Verdict:
+        """The verdict under other settings, which meet these obstacles and have these stops."""
+        pieces = [self.pieces[token] for token in self.tokens]
+        return Verdict.of(obstacles, pieces, [t in self.end_tokens for t in self.tokens], stop)
 
     @property
     def first_token_seconds(self) -> float | None:
@@ -127,4 +147,5 @@ class Trace(Frozen):
             f"{self.model.name}, {self.recipe.strategy.label}, seed {self.recipe.seed}. "
             f"{self.finish_detail}"
         )
-        return token_strip(self.choices, self.pieces, [caption, *self.warnings])
+        verdict = [found.message] if (found := self.verdict) else []
+        return token_strip(self.choices, self.pieces, [caption, *verdict, *self.warnings])

@@ -24,6 +24,7 @@ TOKEN_COLUMNS = {
     "kept": "int64",
     "entropy_bits": "float64",
     "approximate": "bool",
+    "removed_by": "string",
 }
 _DARKEST_BITS = 8
 _TOKEN = Markup(
@@ -47,7 +48,7 @@ def token_rows(choices: Sequence[Choice], pieces: Mapping[int, Piece]) -> list[d
         piece, last = pieces[choice.token], choice.table.columns[-1]
         text = "" if piece.special else decoder.decode(piece.data)
         model = (choice.forced, choice.logprob, choice.rank)
-        chain = (choice.prob, last.kept, last.entropy, last.approximate)
+        chain = (choice.prob, last.kept, last.entropy, last.approximate, choice.removed_by)
         values = (position, choice.token, piece.label, text, *model, *chain)
         rows.append(dict(zip(TOKEN_COLUMNS, values, strict=True)))
     return rows

@@ -23,7 +23,7 @@ from engine.models.hub import Progress, silent
 from engine.models.registry import ModelRegistry
 from engine.models.spec import DEFAULT_MODEL, ModelInfo, ModelSpec
 from engine.models.tree import Model
-from engine.records.recipe import Recipe
+from engine.records.recipe import Recipe, scoring
 from engine.records.trace import Trace
 from engine.runtime.job import Job
 from engine.runtime.plan import Plan, refuse_for_servers
@@ -153,6 +153,18 @@ class Engine:
                 lanes.enter_context(stream)
             return [stream.finish() for stream in streams]
 
+    def score(
+        self,
+        text: str | Sequence[int],
+        recipe: RecipeLike | None = None,
+        logits: LogitRows | None = None,
+    ) -> Trace:
+        """How likely each token of `text` is, and whether `recipe` could have written it.
+
+        `text` is text or token ids. The recipe needs no prompt. `logits` is as in `stream`.
+        """
+        return self.run(scoring(text, recipe), logits)
+
     def check(self, constraint: Constraint | Mapping[str, Any], text: str) -> Check:
         """Whether the mask would let a model write `text` and stop. It needs no model."""
         try:
@@ -179,7 +191,7 @@ class Engine:
         recipe, helpers = plan.recipe, dict[str, Model]()
         strategy = recipe.strategy
         encode = partial(other_question, recipe)
-        inputs = RunInputs(plan.start, recipe.prefix, encode, strategy.replaces_logits)
+        inputs = RunInputs(plan.start, plan.forced, encode, strategy.replaces_logits)
         run = SinglePathRun(
             self._model(recipe.model), helpers, self.registry.prefix_cache, inputs, logits
         )

@@ -9,6 +9,7 @@ from engine.constraints.language import Language
 from engine.constraints.mask import Mask
 from engine.decoding.path import Path, StopRules
 from engine.errors import DecodingError
+from engine.limits import LIMITS, at_most
 from engine.models.spec import ModelSpec
 from engine.records.recipe import Recipe
 from engine.runtime.prompt import dated, prompt_tokens, unused_parts
@@ -25,6 +26,7 @@ class Plan:
     start: Path
     warnings: tuple[str, ...]
     enforcement: Enforcement | None = None
+    forced: tuple[int, ...] = ()  # the recipe's prefix, or the text that it scores
 
     @classmethod
     def of(cls, recipe: Recipe, spec: ModelSpec, prompt: tuple[int, ...] = ()) -> "Plan":
@@ -32,7 +34,6 @@ class Plan:
         seed = secrets.randbelow(2**31) if recipe.seed is None else recipe.seed
         recipe = dated(recipe, spec)
         prompt = prompt or prompt_tokens(recipe, spec)
-        forced = token_ids(recipe.prefix, spec.width, "prefix")
         for index, stage in enumerate(recipe.chain):
             if stage.enabled and stage.needs_draw and not recipe.strategy.draws:
                 strategy = (recipe.strategy.title or recipe.strategy.type).lower()
@@ -40,31 +41,74 @@ class Plan:
                 raise DecodingError(message, f"chain.{index}")
         warnings = [*recipe.strategy.warnings_for(spec, recipe.chain)]
         warnings += unused_parts(recipe, spec, prompt)
-        length = recipe.max_tokens
-        if spec.context is not None and len(prompt) + length > spec.context:
-            length = spec.context - len(prompt)
-            warnings.append(
-                f"The context of {spec.context:,} tokens leaves room for {length:,} of the "
-                f"{recipe.max_tokens:,} asked for."
-            )
-        if len(forced) > length:
-            message = f"prefix has {len(forced):,} tokens, but the output may have only {length:,}."
-            raise DecodingError(message, "prefix")
+        if (given := recipe.strategy.given_text) is None:
+            forced = token_ids(recipe.prefix, spec.width, "prefix")
+            stops = tuple(stop.encode() for stop in recipe.stop)
+            length = _length(recipe, spec, len(prompt), warnings)
+            rules = StopRules(spec.vocabulary, spec.end_tokens, stops, length)
+        else:  # it is read to its end, whatever it holds
+            forced = _given_tokens(given, recipe, spec, len(prompt), warnings)
+            rules = StopRules(spec.vocabulary, (), (), len(forced))
         context = Context(prompt, (), seed, spec.end_tokens, spec.vocabulary)
-        stops = tuple(stop.encode() for stop in recipe.stop)
-        rules = StopRules(spec.vocabulary, spec.end_tokens, stops, length)
         mask, enforcement = Mask.of(recipe.constraint), None
         start = Path(
             rules, Chain.start(recipe.chain, context, spec.width, mask, TopLogprobs.of(spec.top))
         )
         if mask is not None and recipe.constraint is not None:
-            _check_forced(forced, mask.language, spec)
+            if given is None:
+                _check_forced(forced, mask.language, spec)
             compiled = recipe.constraint.compiled()
             enforcement = Enforcement(backend=compiled.backend, why=compiled.why)
             warnings += compiled.warnings
             # The first mask indexes the vocabulary, which must not hold up the scheduler.
             mask.allowed(context, spec.width)
-        return cls(recipe.model_copy(update={"seed": seed}), start, tuple(warnings), enforcement)
+        seeded = recipe.model_copy(update={"seed": seed})
+        return cls(seeded, start, tuple(warnings), enforcement, forced)
+
+
+def _length(recipe: Recipe, spec: ModelSpec, prompt_length: int, warnings: list[str]) -> int:
+    """How many tokens may be written."""
+    length = recipe.max_tokens
+    if spec.context is not None and prompt_length + length > spec.context:
+        length = spec.context - prompt_length
+        warnings.append(
+            f"The context of {spec.context:,} tokens leaves room for {length:,} of the "
+            f"{recipe.max_tokens:,} asked for."
+        )
+    if (forced := len(recipe.prefix)) > length:
+        message = f"prefix has {forced:,} tokens, but the output may have only {length:,}."
+        raise DecodingError(message, "prefix")
+    return length
+
+
+def _given_tokens(
+    given: str | tuple[int, ...],
+    recipe: Recipe,
+    spec: ModelSpec,
+    prompt_length: int,
+    warnings: list[str],
+) -> tuple[int, ...]:
+    """The tokens of a text that is to be scored."""
+    if recipe.prefix:
+        raise DecodingError("A scored text takes no prefix. Put those ids in the text.", "prefix")
+    vocabulary = spec.vocabulary
+    if isinstance(given, str):
+        encode = vocabulary.continuation if recipe.has_prompt else vocabulary.encode
+        ids = tuple(encode(given))
+        if vocabulary.spelled(ids).lstrip(b" ") != given.encode().lstrip(b" "):
+            warnings.append("The tokenizer changes this text, so its tokens spell another one.")
+    else:
+        ids = given
+    if not (tokens := token_ids(ids, spec.width, "text")):
+        raise DecodingError("There is no text to score.", "text")
+    at_most(len(tokens), LIMITS.prompt_tokens, "tokens of text", "text")
+    if spec.context is not None and prompt_length + len(tokens) > spec.context:
+        raise DecodingError(
+            f"The text has {len(tokens):,} tokens, and the context of {spec.name} leaves room for "
+            f"{spec.context - prompt_length:,}. Shorten the text or the prompt.",
+            "text",
+        )
+    return tokens
 
 
 def refuse_for_servers(recipe: Recipe, spec: ModelSpec, servers: Container[str]) -> None:

@@ -11,14 +11,16 @@ from engine.samplers.chain import token_ids
 
 
 def _is_templated(recipe: Recipe, spec: ModelSpec) -> bool:
-    return recipe.chat and spec.has_template and bool(recipe.prompt or recipe.messages)
+    return recipe.chat and spec.has_template and recipe.has_prompt
 
 
 def _chat(recipe: Recipe) -> Chat:
     return Chat(recipe.conversation, recipe.tools, recipe.thinking, recipe.date)
 
 
-def _why_raw(spec: ModelSpec) -> str:
+def _why_raw(recipe: Recipe, spec: ModelSpec) -> str:
+    if not recipe.has_prompt:
+        return "there is no prompt"
     return "the prompt is raw text" if spec.has_template else "the model has no chat template"
 
 
@@ -57,10 +59,12 @@ def _encoded(recipe: Recipe, spec: ModelSpec) -> list[int]:
         return spec.template.encode(_chat(recipe), blamed)
     if recipe.messages:
         raise DecodingError(
-            f"A conversation or a prefill needs a chat template, and {_why_raw(spec)}. Write all "
-            "of it in the prompt, or use a chat model in its chat form.",
+            f"A conversation or a prefill needs a chat template, and {_why_raw(recipe, spec)}. "
+            "Write all of it in the prompt, or use a chat model in its chat form.",
             "messages",
         )
+    if not recipe.has_prompt:
+        return spec.document_start
     return spec.vocabulary.encode(recipe.prompt, add_special_tokens=True)
 
 
@@ -73,4 +77,5 @@ def unused_parts(recipe: Recipe, spec: ModelSpec, tokens: tuple[int, ...]) -> li
         "The tools are": recipe.tools,
         "The setting for thinking is": recipe.thinking,
     }
-    return [f"{part} not used, because {_why_raw(spec)}." for part, given in parts.items() if given]
+    why = _why_raw(recipe, spec)
+    return [f"{part} not used, because {why}." for part, given in parts.items() if given]

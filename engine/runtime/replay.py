@@ -11,6 +11,7 @@ from pydantic import InstanceOf
 from engine.constraints.mask import Mask
 from engine.errors import DecodingError, quoted, validated
 from engine.records.choice import Choice
+from engine.records.obstacle import Obstacle
 from engine.records.recipe import Recipe
 from engine.records.trace import Trace
 from engine.runtime.plan import refuse_whole_vocabulary
@@ -19,6 +20,7 @@ from engine.samplers.maths import Row, percent, rank_of, without
 from engine.samplers.rng import gumbel
 from engine.samplers.stage import Context
 from engine.samplers.top_logprobs import TopLogprobs
+from engine.strategies.score import Score
 from engine.vocabulary import Vocabulary
 
 
@@ -120,6 +122,12 @@ class Replay:
                 return position, picked
         return None
 
+    def obstacles(self) -> Iterator[Obstacle | None]:
+        """For each token in turn, what keeps these settings from writing it, if anything does."""
+        judge = Score(under=self.settings.strategy)
+        for token, outcome in zip(self.trace.tokens, self, strict=False):
+            yield judge.obstacle(outcome, token)
+
 
 @validated
 def why_not(outcome: InstanceOf[Outcome], token: int, picked: int | None) -> str:
@@ -132,10 +140,8 @@ def why_not(outcome: InstanceOf[Outcome], token: int, picked: int | None) -> str
             f"The server lists only its {outcome.kept[0]} likeliest tokens, and not this one."
         )
         return unlisted if chain.partial else "The model gives it no probability."
-    for index, stage in enumerate(chain.stages):
-        if columns[index + 1][token] == -np.inf:
-            reason = stage.reason(token, columns[index], chain.context_of(index))
-            return f"{stage.title()} removed it: {reason}."
+    if removal := outcome.removal(token):
+        return removal
     standing = "about " if outcome.exact_from == len(columns) else ""
     standing += f"{percent(outcome.probs[token])}, at rank {rank_of(outcome.logits, token):,}"
     if chain.stages or chain.partial:

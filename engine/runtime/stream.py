@@ -5,6 +5,7 @@ from typing import Protocol
 
 from engine.records.steps import Step
 from engine.records.trace import Trace
+from engine.runtime.plan import Plan
 from engine.runtime.trace_builder import TraceBuilder
 
 
@@ -15,6 +16,7 @@ class Driver(Protocol):
 class AnyJob(Protocol):
     """A `Job`, or a `RemoteJob` that stands for one in another process."""
 
+    plan: Plan
     builder: TraceBuilder
     cancelled: bool
     error: BaseException | None
@@ -64,6 +66,11 @@ class Stream:
             for _ in self:
                 pass
         return self.trace
+
+    @property
+    def max_tokens(self) -> int:
+        """The most tokens that the run can have."""
+        return self._job.plan.start.room
 
     @property
     def trace(self) -> Trace:

@@ -104,7 +104,8 @@ def _validity(trace: Trace) -> Validity:
             status="incomplete", detail=cause.get(str(trace.finish), "no token could follow")
         )
     (found,) = trace.recipe.constraint.validity([trace.text])
-    if found.status == "invalid" and not {*trace.tokens[-1:]} & {*trace.end_tokens}:
+    was_written = trace.recipe.strategy.given_text is None
+    if found.status == "invalid" and was_written and not {*trace.tokens[-1:]} & {*trace.end_tokens}:
         return Validity(status="incomplete", detail="a stop string cut it")
     return found
 

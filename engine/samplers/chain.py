@@ -162,6 +162,19 @@ class Outcome:
         ]
         return f"No token is allowed: {'; then '.join(cuts) or 'every logit is -inf'}."
 
+    def remover(self, token: int) -> int | None:
+        """The place in the chain of the stage that removed `token` for good, if one did."""
+        present = [index for index, column in enumerate(self.columns) if column[token] > -np.inf]
+        return present[-1] if present and present[-1] < len(self.chain.stages) else None
+
+    def removal(self, token: int) -> str:
+        """That stage's reason, as a sentence; empty if there is none."""
+        if (index := self.remover(token)) is None:
+            return ""
+        stage = self.chain.stages[index]
+        reason = stage.reason(token, self.columns[index], self.chain.context_of(index))
+        return f"{stage.title()} removed it: {reason}."
+
     @cached_property
     def token(self) -> int | None:
         """The draw for this seed and position; None at a dead end."""

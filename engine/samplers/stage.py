@@ -93,6 +93,10 @@ class Stage(Option):
         """The state once `token`, which this stage kept, has been drawn."""
         return state
 
+    def cases(self) -> "tuple[Stage, ...]":
+        """For a stage that tosses a coin, one stage for each way in which that can fall."""
+        return (self,)
+
     def readings(self, logits: Array, at: Context) -> dict[str, float]:
         """Named numbers worth recording at each step."""
         return {}

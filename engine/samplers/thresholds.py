@@ -166,6 +166,11 @@ class XTC(Stage):
         result[self.obvious(logits)[:-1]] = -np.inf
         return result
 
+    def cases(self) -> tuple[Stage, ...]:
+        if self.probability in (0, 1):
+            return (self,)
+        return tuple(self.model_copy(update={"probability": sure}) for sure in (0.0, 1.0))
+
     def readings(self, logits: Array, at: Context) -> dict[str, float]:
         return {"coin": at.coin()}
 

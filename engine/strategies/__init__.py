@@ -5,6 +5,7 @@ from engine.strategies.backtrack import Backtrack
 from engine.strategies.beam import Beam
 from engine.strategies.contrastive import ContrastiveDecoding, ContrastiveSearch
 from engine.strategies.sample import Greedy, Sample
+from engine.strategies.score import Score
 from engine.strategies.speculative import Speculative
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "Greedy",
     "RuleName",
     "Sample",
+    "Score",
     "Speculative",
 ]

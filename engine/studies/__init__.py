@@ -1,6 +1,7 @@
 """Questions that take many runs or draws. Each answers in plain data, and yields as it goes."""
 
 from engine.studies.base import Study
+from engine.studies.likelihood import RANK_LABELS, Likelihood, rank_bin
 from engine.studies.metrics import DEFINITIONS
 from engine.studies.reliability import Reliability, unconstrained
 from engine.studies.samples import EXTRACTORS, Samples
@@ -12,6 +13,8 @@ __all__ = [
     "DEFINITIONS",
     "DIVERSITY",
     "EXTRACTORS",
+    "RANK_LABELS",
+    "Likelihood",
     "Parting",
     "Point",
     "Race",
@@ -21,5 +24,6 @@ __all__ = [
     "Summary",
     "Tally",
     "as_text",
+    "rank_bin",
     "unconstrained",
 ]

@@ -51,6 +51,7 @@ FUNCTIONS = [
 ]
 METHODS = [
     *(f"Engine.{name}" for name in ("run", "stream", "compare", "plan", "check", "logits_after")),
+    "Engine.score",
     *(f"Engine.{name}" for name in ("load", "reload", "loaded", "spec", "add_model")),
     *("Engine", "Replay", "Replay.at", "Sweep", "Sweep.run", "Blackboard.read", "Blackboard.run"),
 ]
@@ -87,6 +88,7 @@ def calls(tiny_model, tmp_path_factory):
         "read_settings": ('{"top_k": 1}', "vllm"),
         "reliability": (engine, ruled, 1),
         "samples": (engine, recipe, 2),
+        "scoring": ("a", recipe),
         "serve": (engine, {"load": tiny_model}),
         "softmax": (np.zeros(2),),
         "tabulate": (outcome, [1], 1, "Model"),
@@ -110,6 +112,7 @@ def calls(tiny_model, tmp_path_factory):
         "Engine.stream": (engine.stream, (recipe, {})),
         "Engine.compare": (engine.compare, ([recipe],)),
         "Engine.plan": (engine.plan, (recipe, [1])),
+        "Engine.score": (engine.score, ("a", recipe, {})),
         "Engine.check": (engine.check, (ruled.constraint, "a")),
         "Engine.logits_after": (engine.logits_after, (tiny_model, [1])),
         "Engine.load": (engine.load, (tiny_model, print)),

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -72,3 +74,20 @@ def test_another_decoder_is_read_in_context():
 )
 def test_labels_show_what_cannot_be_seen(data, label):
     assert visible(data) == label
+
+
+def test_a_run_of_spaces_that_was_added_in_sentencepieces_spelling_is_spaces(sentencepiece):
+    tokenizer = copy.deepcopy(sentencepiece.tokenizer)
+    tokenizer.add_tokens(["▁▁▁▁"])  # as in Gemma
+    vocabulary = Vocabulary(tokenizer)
+    assert vocabulary.written([len(vocabulary) - 1]) == b"    "
+
+
+def test_a_text_that_follows_a_prompt_gets_no_space_before_it(sentencepiece):
+    tokenizer = copy.deepcopy(sentencepiece.tokenizer)
+    spaces = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    tokenizer.backend_tokenizer.normalizer = normalizers.Sequence(spaces)
+    vocabulary = Vocabulary(tokenizer)
+    assert vocabulary.written(vocabulary.encode("a a")) == b" a a"
+    for text in ("a a", " a"):
+        assert vocabulary.written(vocabulary.continuation(text)) == text.encode()

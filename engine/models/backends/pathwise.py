@@ -1,5 +1,6 @@
 """Any other causal model, scored one path at a time: slower on a tree, and never wrong."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -17,7 +18,7 @@ from engine.models.tree import Node, Request, Scores
 
 @dataclass
 class LastPath:
-    """The model's own cache for the path that it read last. It can only go on by one token."""
+    """The model's own cache for the path that it read last."""
 
     node: Node | None = None
     cache: Any = None
@@ -44,7 +45,9 @@ class PathwiseModel(WrappedModel):
         if self._looks_ahead():
             message = f"{spec.name} attends to later tokens too, so it is no causal language model."
             raise DecodingError(message, "model")
-        self.caches = self._cache_is_sound()
+        self.caches = self._cache_is_sound(1)
+        self.caches_chunks = self.caches and self._cache_is_sound(3)
+        self._trims_logits = "logits_to_keep" in inspect.signature(source.forward).parameters
 
     def _same(self, logits: Tensor, expected: Tensor) -> bool:
         tolerance = 1e-4 if self.source.dtype == torch.float32 else 5e-2
@@ -57,13 +60,13 @@ class PathwiseModel(WrappedModel):
         return bool(first.isfinite().all()) and not self._same(first[0, :2], second[0, :2])
 
     @torch.inference_mode()
-    def _cache_is_sound(self) -> bool:
-        """Whether going on from the model's cache gives what reading the whole path gives."""
-        ids = torch.arange(3, 9, device=self.source.device)[None]
-        whole = self.source(input_ids=ids, use_cache=False).logits[0, -1].float()
+    def _cache_is_sound(self, count: int) -> bool:
+        """Whether `count` tokens after the model's cache score as they do in the whole path."""
+        ids = torch.arange(3, 8 + count, device=self.source.device)[None]
+        whole = self.source(input_ids=ids, use_cache=False).logits[0, -count:].float()
         try:
-            cache = self.source(input_ids=ids[:, :-1], use_cache=True).cache
-            stepped = self.source(input_ids=ids[:, -1:], cache=cache, use_cache=True).logits[0, -1]
+            cache = self.source(input_ids=ids[:, :-count], use_cache=True).cache
+            stepped = self.source(input_ids=ids[:, -count:], cache=cache, use_cache=True).logits[0]
         except Exception:  # each architecture fails in a way of its own
             return False
         return self._same(stepped, whole)
@@ -82,35 +85,42 @@ class PathwiseModel(WrappedModel):
         rows: dict[Node, list[Tensor]] = {}
         for leaf in reversed(nodes):  # a deep path scores its ancestors on the way
             if leaf in needed and leaf not in rows:
-                for node, row in self._read(leaf, cache, request.layers).items():
-                    if node in needed:
-                        rows.setdefault(node, row)
+                for node, row in self._read(leaf, cache, request.layers, needed).items():
+                    rows.setdefault(node, row)
         logits = np.zeros((len(with_logits), self.spec.width), np.float32)
         for index, node in enumerate(with_logits):
             logits[index] = rows[node][0].float().cpu().numpy()
         layers = range(1, len(request.layers) + 1)
         return Scores(logits, tuple(torch.stack([rows[n][i] for n in nodes]) for i in layers))
 
+    def _after_cache(self, leaf: Node, cache: LastPath) -> list[Node] | None:
+        """The nodes from the cache's end to `leaf`; None if the model cannot go on from there."""
+        if cache.cache is None or cache.node is None:
+            return None
+        if self.switch and cache.node.depth < self.switch <= leaf.depth:
+            return None
+        if leaf.parent is cache.node:
+            return [leaf]
+        path, known = leaf.path(), cache.node.depth + 1
+        extends = known < len(path) and path[known - 1] is cache.node
+        return path[known:] if extends and self.caches_chunks else None
+
     def _read(
-        self, leaf: Node, cache: LastPath, layers: tuple[int, ...]
+        self, leaf: Node, cache: LastPath, layers: tuple[int, ...], needed: set[Node]
     ) -> dict[Node, list[Tensor]]:
-        """Logits, then hidden states, for `leaf` and the ancestors that the same pass scores."""
-        goes_on = (
-            cache.cache is not None and leaf.parent is cache.node and leaf.depth != self.switch
-        )
-        path = [leaf] if goes_on else leaf.path()
+        """Logits, then hidden states, for the `needed` nodes that one pass up to `leaf` scores."""
+        unread = self._after_cache(leaf, cache)
+        path = unread or leaf.path()
+        # Ancestors before the rotary switch are read with the later frequencies.
+        first = self.switch if self.switch and leaf.depth >= self.switch else 0
+        scored = [node for node in path if node in needed and node.depth >= first]
         output = self.source(
             input_ids=torch.tensor([[node.token for node in path]], device=self.source.device),
             use_cache=self.caches,
             output_hidden_states=bool(layers),
-            **({"cache": cache.cache} if goes_on else {}),
+            **({"cache": cache.cache} if unread else {}),
+            **({"logits_to_keep": leaf.depth - scored[0].depth + 1} if self._trims_logits else {}),
         )
         cache.node, cache.cache = leaf, output.cache if self.caches else None
         tensors = [output.logits[0], *(output.hidden_states[layer][0] for layer in layers)]
-        # Ancestors before the rotary switch were read with the later frequencies.
-        first = self.switch if self.switch and leaf.depth >= self.switch else 0
-        return {
-            node: [tensor[index] for tensor in tensors]
-            for index, node in enumerate(path)
-            if node.depth >= first
-        }
+        return {node: [each[node.depth - leaf.depth - 1] for each in tensors] for node in scored}

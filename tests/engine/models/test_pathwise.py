@@ -59,3 +59,21 @@ def test_one_request_may_span_the_switch_of_rotary_frequencies(loaded):
     [scores] = model.forward([Request(tree, tree.extend(tokens, None))])
     for length, row in enumerate(scores.logits, 1):
         oracle.assert_close(row, oracle.alone(source, tokens[:length])[0], 1e-4)
+
+
+def test_a_long_text_is_read_once_and_only_the_wanted_logits_are_made(loaded):
+    model, folder = loaded
+    source, tree, tokens = oracle.plain(folder), Tree(model), list(range(40, 80))
+    nodes, read, made = tree.extend(tokens, None), [], []
+    first, last = model.source.get_input_embeddings(), model.source.get_output_embeddings()
+    with (
+        first.register_forward_hook(lambda _, ids, __: read.append(ids[0].numel())),
+        last.register_forward_hook(lambda _, __, logits: made.append(logits.shape[1])),
+    ):
+        for end in (20, 30, 40):
+            start = 0 if end == 20 else end - 10
+            [scores] = model.forward([Request(tree, nodes[start:end], logits=2)])
+            oracle.assert_close(scores.logits[0], oracle.alone(source, tokens[: end - 1])[0], 1e-4)
+    assert made == [2, 2, 2]
+    # A recurrent model may go on from its state by one token only.
+    assert read == [20, 10, 10] or (model.spec.config.model_type, read) == ("mamba", [20, 30, 40])

@@ -1,0 +1,11 @@
+"""What a scored text records at a token that the settings could not have written."""
+
+from engine.records.detail import Detail
+
+
+class Obstacle(Detail):
+    """`cause` is a stage's type, "mask", "greedy", "stop" or "model". `reason` is a sentence."""
+
+    type: str = "obstacle"
+    cause: str
+    reason: str
