@@ -44,6 +44,7 @@ interface Facts {
   count?: number;
   group?: number | null;
   change?: number | null;
+  marked?: Record<string, boolean>;
   caption?: string[];
   before_job?: Action[];
   reach?: number;

@@ -5,7 +5,7 @@ strategies, and are imported from their modules or from `engine`.
 """
 
 from engine.records.choice import Choice, Terms
-from engine.records.messages import Role
+from engine.records.messages import Message, Role
 from engine.records.obstacle import Obstacle
 from engine.records.search import Finalist, Hypothesis, Rewind, Search
 from engine.records.speculation import DraftNode, Round
@@ -19,6 +19,7 @@ __all__ = [
     "DraftNode",
     "Finalist",
     "Hypothesis",
+    "Message",
     "Obstacle",
     "Pass",
     "Rewind",

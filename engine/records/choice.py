@@ -1,6 +1,6 @@
 """What is recorded at each output position."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,6 +15,8 @@ _ROUNDING = 0.01  # a server's log-probabilities can be this far off
 
 class Terms(Frozen):
     """What a strategy weighed for each of its candidates. None is a score that it did not give."""
+
+    TOTAL: ClassVar[str] = "score"  # the name of the value that the other terms make up
 
     formula: str
     tokens: tuple[int, ...]

@@ -42,6 +42,7 @@ class Trace(Frozen):
     reused_tokens: int  # of the prompt and the forced tokens, taken from an earlier run's cache
     end_tokens: list[int]
     constraint: Enforcement | None = None
+    verdict: Verdict | None = None  # on a text that was scored to its end
     drafter: str = ""  # how the drafts were made, in a sentence
     steps: list[Step]
     timeline: list[Pass]
@@ -72,15 +73,8 @@ class Trace(Frozen):
         found = ((step.position, step.detail) for step in self.steps)
         return {position: detail for position, detail in found if isinstance(detail, Obstacle)}
 
-    @property
-    def verdict(self) -> Verdict | None:
-        """Whether the recipe could have written the text. None unless the text was scored."""
-        if self.recipe.strategy.given_text is None:
-            return None
-        return self.verdict_from(self.obstacles, self.recipe.stop)
-
     def verdict_from(self, obstacles: Mapping[int, Obstacle], stop: Sequence[str]) -> Verdict:
-        """The verdict under other settings, which meet these obstacles and have these stops."""
+        """The verdict under settings that meet these obstacles and have these stops."""
         pieces = [self.pieces[token] for token in self.tokens]
         return Verdict.of(obstacles, pieces, [t in self.end_tokens for t in self.tokens], stop)
 
@@ -147,5 +141,5 @@ class Trace(Frozen):
             f"{self.model.name}, {self.recipe.strategy.label}, seed {self.recipe.seed}. "
             f"{self.finish_detail}"
         )
-        verdict = [found.message] if (found := self.verdict) else []
+        verdict = [self.verdict.message] if self.verdict else []
         return token_strip(self.choices, self.pieces, [caption, *verdict, *self.warnings])

@@ -54,7 +54,11 @@ class TraceBuilder:
         self._latest = (status, len(self.steps))
 
     def trace(self) -> Trace:
-        return self._validator.validated(self.delta(0, 0))
+        trace = self._validator.validated(self.delta(0, 0))
+        if trace.finish != "stop" or trace.recipe.strategy.given_text is None:
+            return trace
+        verdict = trace.verdict_from(trace.obstacles, trace.recipe.stop)
+        return trace.model_copy(update={"verdict": verdict})
 
     def delta(self, first_step: int, first_pass: int) -> Trace:
         """The trace from this step and this pass on, with its output not yet validated."""

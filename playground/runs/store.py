@@ -32,6 +32,11 @@ def all_logits_fit(width: int, positions: int) -> bool:
     return 4 * width * positions < LIMITS.logit_bytes / 2
 
 
+def leading_rows(width: int) -> int:
+    """How many rows of a scored text are stored, so that two such texts leave room for others."""
+    return max(1, LIMITS.logit_bytes // 3 // (4 * width))
+
+
 class RunStore:
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -41,8 +46,9 @@ class RunStore:
             LIMITS.logit_bytes, lambda row: min(row.nbytes, LIMITS.logit_bytes)
         )
 
-    def logits_of(self, id: str) -> MutableMapping[int, Row]:
-        return _Rows(id, self._rows, self._lock)
+    def logits_of(self, id: str, only_leading: bool = False) -> MutableMapping[int, Row]:
+        """With `only_leading`, a row past the `leading_rows` is dropped as it is put in."""
+        return _Rows(id, self._rows, self._lock, only_leading)
 
     def add_recorded(self, recording: Recording) -> None:
         trace, logits, masks = recording.load()
@@ -89,15 +95,21 @@ class _Rows(MutableMapping[int, Row]):
     """One run's part of the shared store. Any row may be gone by the time it is asked for."""
 
     def __init__(
-        self, id: str, rows: LRUCache[tuple[str, int], Row], lock: "threading.Lock"
+        self,
+        id: str,
+        rows: LRUCache[tuple[str, int], Row],
+        lock: "threading.Lock",
+        only_leading: bool,
     ) -> None:
-        self._id, self._rows, self._lock = id, rows, lock
+        self._id, self._rows, self._lock, self._only_leading = id, rows, lock, only_leading
 
     def __getitem__(self, position: int) -> Row:
         with self._lock:
             return self._rows[self._id, position]
 
     def __setitem__(self, position: int, row: Row) -> None:
+        if self._only_leading and position >= leading_rows(len(row)):
+            return
         with self._lock:
             self._rows[self._id, position] = row
 

@@ -113,12 +113,13 @@ class Task:
         """Run `orders` in shared passes. Yields them a few times a second, and at the end."""
         for order in orders:
             self.prepare(order.recipe)
-        length, due = sum(order.steps or order.recipe.max_tokens for order in orders), 0.0
-        streams: list[Stream] = []
+        streams, due = list[Stream](), 0.0
 
         def so_far(traces: Sequence[Trace]) -> Iterator[list[StoredRun]]:
             if len(traces) == len(orders) and all(trace.steps for trace in traces):
                 self.steps = sum(len(trace.steps) for trace in traces)
+                pairs = zip(orders, streams, strict=True)
+                length = sum(order.steps or stream.max_tokens for order, stream in pairs)
                 self.progress(message, min(1, sum(len(trace.tokens) for trace in traces) / length))
                 yield [
                     StoredRun(
@@ -135,7 +136,9 @@ class Task:
         try:
             with ExitStack() as running:
                 for order in orders:
-                    stream = self.start(order.recipe, self.store.logits_of(order.id))
+                    # The verdict on a scored text needs its first rows more than its last.
+                    is_scored = order.recipe.strategy.given_text is not None
+                    stream = self.start(order.recipe, self.store.logits_of(order.id, is_scored))
                     streams.append(running.enter_context(stream))
                 for _ in zip_longest(*map(_at_most, streams, (order.steps for order in orders))):
                     if self.stopped:

@@ -1,4 +1,4 @@
-"""The Gradio app: one component that holds the page, its queued jobs, and the `/run` endpoint."""
+"""The Gradio app: one component that holds the page, its queued jobs, and the endpoints."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -12,11 +12,10 @@ from pydantic import ValidationError
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from engine import LIMITS, Recipe
+from engine import LIMITS
 from engine.assets import ASSETS
 from playground.features.base.drawing import explain
-from playground.runs.run import new_id
-from playground.runs.task import Task
+from playground.server.api import Endpoints
 from playground.server.page import Page
 from playground.server.routes import PREFIX, routes
 from playground.ui.markup import join, tag
@@ -37,21 +36,6 @@ def _url(path: Path) -> str:
 
 
 def blocks(page: Page) -> gr.Blocks:
-    async def run(recipe: dict[str, Any]) -> str:
-        """Run a recipe, and return its trace as JSON text."""
-        task, traces = Task(page.engine, page.store, new_id()), []
-
-        def work() -> None:
-            # As text, because gradio_client takes any object with a "path" for a file.
-            traces.append(task.start(Recipe.model_validate(recipe)).finish().model_dump_json())
-
-        model = str(recipe.get("model")) if isinstance(recipe, dict) else ""
-        async with aclosing(page.jobs.reports(task, work, model)) as reports:
-            async for report in reports:
-                if said := [f"{at}: {text}" if at else text for at, text in report["problems"]]:
-                    raise gr.Error(" ".join(said), print_exception=False)
-        return traces[0]
-
     async def job(event: gr.EventData) -> AsyncIterator[dict[str, Any]]:
         try:
             started = page.job(event._data)
@@ -81,7 +65,7 @@ def blocks(page: Page) -> gr.Blocks:
             concurrency_limit=at_once,
             api_visibility="private",
         ).failure(None, js="() => window.dispatchEvent(new Event('playground-failed'))")
-        gr.api(run, api_name="run", concurrency_limit=at_once)  # type: ignore[attr-defined]
+        Endpoints(page).register(at_once)
     app.queue(max_size=_OPENING, api_open=False)
     return app
 

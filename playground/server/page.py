@@ -6,12 +6,12 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from markupsafe import Markup
 from pydantic import ValidationError
 
 from engine import DEFAULT_MODEL, DecodingError, Engine
 from playground.features.base import registry
 from playground.features.base.drawing import Drawing, explain
+from playground.features.base.header_panels import HEADER_PANELS
 from playground.features.base.panel import Panel
 from playground.features.base.scene import Host, Scene
 from playground.runs.restore import restore
@@ -23,23 +23,10 @@ from playground.server.protocol import ExportRequest, JobRequest, State, StepsRe
 from playground.sharing import incoming, outgoing
 from playground.ui import header, presets
 from playground.ui.markup import join, tag
-from playground.ui.state import SHARED
+from playground.ui.settings import Exchange, recipe_fields, typed_fields
 
 Json = dict[str, Any]
 _AHEAD_SECONDS = 0.02  # that one request may spend on drawing steps ahead
-
-
-def _status(scene: Scene) -> Markup:
-    model = str(scene.recipe.get("model"))
-    run = scene.host.store.get(scene.ui.run_ids[0]) if len(scene.ui.run_ids) == 1 else None
-    return header.status(scene.host.engine.loaded(model), run)
-
-
-HEADER_PANELS = {
-    "status": Panel(_status),
-    "template": Panel(lambda s: header.template_note(s.host.engine, str(s.recipe.get("model")))),
-    "prompt-tokens": Panel(lambda scene: header.prompt_tokens(scene.host.engine, scene.recipe)),
-}
 
 
 def _answer(work: Callable[[], Json]) -> Json:
@@ -62,11 +49,10 @@ class Page:
     def boot(self) -> Json:
         """What the browser starts from."""
         host, features = self.host, registry.features()
-        recipe = presets.STORY.replace(model=host.models[0])
+        recipe = presets.STORY.replace(model=host.models[0], thinking=False)
         top = header.layout(
             host.models,
-            {feature.name: feature.title for feature in features},
-            [feature.name for feature in features if not feature.has_prompt],
+            features,
             [feature.invitation() for feature in features],
         )
         bodies = [
@@ -86,14 +72,15 @@ class Page:
             "features": {feature.name: feature.state.roles() for feature in features},
             "work": {
                 "tab": features[0].name,
-                "recipe": recipe.model_dump(mode="json", include={*SHARED}),
+                "recipe": {**typed_fields(recipe), "exchange": Exchange().model_dump()},
                 "tabs": {f.name: f.opening(host).model_dump(mode="json") for f in features},
             },
         }
 
     def scene(self, state: State) -> Scene:
         feature = registry.named(state.tab)
-        scene = feature.scene(self.host, feature, state.recipe, feature.state(**state.ui))
+        fields, ui = recipe_fields(state.recipe), feature.state(**state.ui)
+        scene = feature.scene(self.host, feature, fields, ui, typed=state.recipe)
         if isinstance(state, ViewRequest):
             return replace(scene, widths=state.widths, dark=state.dark)
         return scene

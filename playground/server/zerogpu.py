@@ -10,6 +10,7 @@ from engine import DecodingError, Engine, Recipe, Server
 from engine.remote import Message, RemoteEngine, WorkOrder, serve
 
 _START_SECONDS, _STEP_SECONDS, _MOST_SECONDS = 8, 0.04, 60
+_READ_IN_A_STEP = 8  # characters or token ids of a scored text, in the time of one step
 _DRAFTER_SECONDS = 6  # a new worker reads its heads, and times a few passes
 
 
@@ -22,12 +23,18 @@ def seconds(order: WorkOrder) -> int:
     if "lanes" not in order:
         return _START_SECONDS
     recipes = [Recipe.model_validate_json(lane["recipe"]) for lane in order["lanes"]]
-    steps = max(recipe.max_tokens - len(recipe.prefix) for recipe in recipes)
+    steps = max(map(_steps, recipes))
     rows = sum(recipe.strategy.parallel_texts for recipe in recipes)
     details = filter(None, (recipe.strategy.step_detail for recipe in recipes))
     drafts = any(detail.verifies_draft for detail in details)
     start = _START_SECONDS + (_DRAFTER_SECONDS if drafts else 0)
     return min(_MOST_SECONDS, math.ceil(start + steps * _STEP_SECONDS * (1 + rows / 8)))
+
+
+def _steps(recipe: Recipe) -> int:
+    if (given := recipe.strategy.given_text) is None:
+        return recipe.max_tokens - len(recipe.prefix)
+    return len(given) // _READ_IN_A_STEP
 
 
 def on_zerogpu(

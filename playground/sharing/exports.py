@@ -89,7 +89,7 @@ def snippet(traces: Sequence[Trace]) -> str:
     """A run that was stopped is cut to the length that it reached."""
     recipes = [trace.recipe.model_dump(mode="json") for trace in traces]
     for recipe, trace in zip(recipes, traces, strict=True):
-        if trace.finish == "cancelled":
+        if trace.finish == "cancelled" and trace.recipe.strategy.given_text is None:
             recipe["max_tokens"] = max(1, len(trace.tokens), len(trace.recipe.prefix))
     names, setup, settings = ["Engine"], [], ""
     if served := next((trace.model for trace in traces if trace.model.top), None):
@@ -105,6 +105,7 @@ def snippet(traces: Sequence[Trace]) -> str:
     if plugins := sorted({kind for trace in traces for kind in _plugin_types(trace.recipe)}):
         setup.append(f"# These come from plug-ins: {plugins!r}. Load each file first:")
         setup.append('# from engine import load_plugin; load_plugin("ITS FILE.py")')
+    printed = "trace.verdict.message" if all(trace.verdict for trace in traces) else "trace.text"
     lines = [
         *_installation(),
         f"from engine import {', '.join(names)}",
@@ -112,7 +113,7 @@ def snippet(traces: Sequence[Trace]) -> str:
         *setup,
         f"recipes = {pprint.pformat(recipes, width=88, sort_dicts=False)}",
         f"for trace in Engine({settings}).compare(recipes):",
-        "    print(trace.text)",
+        f"    print({printed})",
     ]
     return "\n".join(lines) + "\n"
 

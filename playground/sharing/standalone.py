@@ -77,7 +77,7 @@ def web_page(
     data = to_json({"boot": boot, "panels": fixed["panels"], "steps": steps})
     return str(
         _PAGE.format(
-            title=labels.fitted(recipe.prompt, 80),
+            title=labels.fitted(recipe.question or runs[0].trace.text, 80),
             styles=Markup(style_sheet()),
             imports=Markup(json.dumps({"imports": _modules()})),
             text=runs[0].trace.text,

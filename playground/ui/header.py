@@ -1,7 +1,7 @@
 """What every tab shares: the model, the prompt, the seed and the buttons that run them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 from markupsafe import Markup
 from pydantic import ValidationError
@@ -10,20 +10,29 @@ from engine import LIMITS, DecodingError, Engine, problems
 from engine.models import ModelInfo
 from engine.vocabulary import Piece
 from playground.runs.run import StoredRun
-from playground.ui import controls, presets
+from playground.ui import controls, conversation, presets
 from playground.ui.actions import Action, Command, Export, Job, Set, Shuffle
 from playground.ui.cards import card, count, note
 from playground.ui.labels import describe, model_names
 from playground.ui.markup import Child, join, problem, slot, tag
-from playground.ui.state import JOB, PAGE, RECIPE, TAB, set_recipe
+from playground.ui.settings import PROMPT_FIELDS
+from playground.ui.state import JOB, PAGE, RECIPE, TAB, set_prompt
 
 _PROMPT_TOKENS_SHOWN = 2000
 
 
-def layout(
-    models: Sequence[str], tabs: Mapping[str, str], promptless: Sequence[str], welcome: Child
-) -> Markup:
-    """`tabs` are titles by name. The prompt and its buttons are hidden in those of `promptless`."""
+class Tab(Protocol):
+    """What the header needs to know of a feature."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    has_prompt: ClassVar[bool]
+    verb: ClassVar[str]
+    can_step: ClassVar[bool]
+
+
+def layout(models: Sequence[str], tabs: Sequence[Tab], welcome: Child) -> Markup:
+    promptless = [tab.name for tab in tabs if not tab.has_prompt]
     hidden = {"absent": [TAB, *promptless]} if promptless else None
     top = tag(
         "header",
@@ -35,12 +44,14 @@ def layout(
         controls.button("◐", Command("theme"), aria_label="Light or dark", title="Light or dark"),
     )
     buttons = [
-        controls.button(title, Set({TAB: name}), role="tab", data_selected=[TAB, name])
-        for name, title in tabs.items()
+        controls.button(tab.title, Set({TAB: tab.name}), role="tab", data_selected=[TAB, tab.name])
+        for tab in tabs
     ]
     return join(
         top,
-        tag("div", _prompt_bar(), cls="bar", data_class=hidden),
+        tag("div", conversation.turns_slot(), data_class=hidden),
+        tag("div", _prompt_bar(tabs), cls="bar", data_class=hidden),
+        tag("div", conversation.prefill_row(), data_class=hidden),
         problem("", "prompt", "model", "seed"),
         tag("div", _options(), data_class=hidden),
         tag(
@@ -111,12 +122,9 @@ def missing_run() -> Markup:
     )
 
 
-def _prompt_bar() -> Markup:
+def _prompt_bar(tabs: Sequence[Tab]) -> Markup:
     examples: dict[str, Sequence[Action]] = {
-        row["title"]: [
-            set_recipe(prompt=row["prompt"], chat=row.get("chat", True)),
-            Job("generate"),
-        ]
+        row["title"]: [set_prompt(row["prompt"], row.get("chat", True)), Job("generate")]
         for row in presets.PROMPTS
     }
     another = "Another seed"
@@ -130,6 +138,16 @@ def _prompt_bar() -> Markup:
     )
     # Stop takes the place of Generate, and the focus passes between them by their key.
     running = [JOB / "stoppable"]
+    verbs = [
+        tag("span", verb, data_show=[TAB, *(tab.name for tab in tabs if tab.verb == verb)])
+        for verb in dict.fromkeys(tab.verb for tab in tabs)
+    ]
+    step = controls.button(
+        "Step",
+        Job("step"),
+        title="Add one step: a token, or a round",
+        data_show=[TAB, *(tab.name for tab in tabs if tab.can_step)],
+    )
     return join(
         controls.area(
             RECIPE / "prompt",
@@ -137,14 +155,13 @@ def _prompt_bar() -> Markup:
             aria_label="Prompt",
             placeholder="Type a prompt. Enter generates; Shift+Enter starts a new line.",
             data_enter=[Job("generate")],
+            data_key="prompt",
         ),
         controls.menu("Examples ▾", {"Prompts": examples}, cls="examples"),
         controls.toggle(PAGE / "options", "Options"),
         seed,
-        controls.button("Step", Job("step"), title="Add one step: a token, or a round"),
-        controls.button(
-            "Generate", Job("generate"), cls="primary", data_hide=running, data_key="run"
-        ),
+        step,
+        controls.button(verbs, Job("generate"), cls="primary", data_hide=running, data_key="run"),
         controls.button(
             "Stop", Command("stop"), cls="primary stop", data_show=running, data_key="run"
         ),
@@ -168,16 +185,35 @@ def _options() -> Markup:
         controls.field(system, "System prompt", own_prompt),
         controls.field(length, "Length, in tokens", controls.number(length)),
         controls.field(stop, "Stop strings", stops),
+        *_template_fields(),
     ]
     unfolded = PAGE / "unfolded"
     return card(
         tag("div", fields, cls="option-fields"),
-        controls.toggle(unfolded, "Show the prompt as the model reads it", cls="link"),
+        tag(
+            "div",
+            conversation.adders(),
+            controls.toggle(unfolded, "Show the prompt as the model reads it", cls="link"),
+            cls="tools",
+        ),
         slot("prompt-tokens", data_show=[unfolded]),
         cls="options",
         data_show=[PAGE / "options"],
         data_reveal=PAGE / "options",
     )
+
+
+def _template_fields() -> list[Markup]:
+    """What a chat template may read beside the messages."""
+    thinking, tools, date = (RECIPE / name for name in ("thinking", "tools", "date"))
+    switch = {False: "Off", True: "On", None: "The template's default"}
+    listed = controls.area(tools, placeholder="A JSON list, as in OpenAI's requests", dir="ltr")
+    day = controls.text(date, "optional-text", placeholder="today", cls="date")
+    return [
+        controls.field(thinking, "Thinking", controls.select(thinking, "Thinking", switch)),
+        controls.field(tools, "Tools", listed),
+        controls.field(date, "Date", day, "As YYYY-MM-DD, for a template that prints the date"),
+    ]
 
 
 def status(info: ModelInfo | None, run: StoredRun | None) -> Markup:
@@ -199,7 +235,7 @@ def template_note(engine: Engine, model: str) -> Markup:
 def prompt_tokens(engine: Engine, recipe: Mapping[str, Any]) -> Markup:
     if (spec := engine.registry.loaded_spec(str(recipe.get("model")))) is None:
         return note("The tokenizer has not loaded yet.")
-    fields = {name: recipe.get(name) for name in ("model", "prompt", "chat", "system")}
+    fields = {name: recipe[name] for name in ("model", *PROMPT_FIELDS) if name in recipe}
     try:
         plan = engine.plan({**fields, "max_tokens": 1, "seed": 0})
     except (DecodingError, ValidationError) as error:

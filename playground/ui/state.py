@@ -7,10 +7,10 @@ from typing import Any, ClassVar, TypeVar
 
 from pydantic import Field, TypeAdapter
 
-from engine import Recipe
 from engine.extend import Frozen
 from playground.ui.actions import Action, Set
 from playground.ui.paths import Path
+from playground.ui.settings import Settings
 
 
 class FeatureState(Frozen):
@@ -70,6 +70,7 @@ class Facts(Frozen):
     count: int = 1  # of the cursor's positions
     group: int | None = None  # the group of tokens that the cursor is in, such as a round
     change: int | None = None  # the first token that the page's settings would write differently
+    marked: dict[str, bool] | None = None  # the cursors whose tokens get a mark; None leaves them
     caption: tuple[str, ...] = ()  # for an exported figure
     before_job: tuple[Any, ...] = ()  # actions that lead to the tab that can run a job
     reach: int = 0  # how many steps on each side of the cursor are worth drawing ahead
@@ -86,7 +87,7 @@ class PageState(Frozen):
     """The work is `tab`, `recipe` and each tab's own state. The rest does not outlast a reload."""
 
     tab: str
-    recipe: Recipe
+    recipe: Settings
     ui: FeatureState
     facts: Facts
     job: JobStatus
@@ -103,12 +104,15 @@ class PageState(Frozen):
 PAGE = Path("", PageState)
 TAB, RECIPE, FACTS, JOB = (PAGE / name for name in ("tab", "recipe", "facts", "job"))
 CHAIN, CURSOR, STAGE = RECIPE / "chain", FeatureState.at("cursor"), FeatureState.at("stage")
-# The fields of the recipe that the header sets, with the chain. Every tab shares them.
-SHARED = ("model", "prompt", "chat", "system", "max_tokens", "stop", "seed", "chain")
 
 
 def set_recipe(**values: Any) -> Set:
     return Set({RECIPE / name: value for name, value in values.items()})
+
+
+def set_prompt(prompt: str, chat: bool = True) -> Set:
+    """A prompt by itself, in the place of any conversation."""
+    return set_recipe(prompt=prompt, chat=chat, messages=[], prefill=None)
 
 
 def applied(ui: S, actions: Iterable[Action]) -> S:

@@ -19,7 +19,9 @@ def plain() -> list[str]:
 
 
 def plain_first(names: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys([*plain(), *names]))
+    """Of `names`, those that write a text."""
+    writers = [n for n in names if Strategy.registry[n].model_construct().given_text is None]
+    return list(dict.fromkeys([*plain(), *writers]))
 
 
 def nearest_plain(strategy: Strategy) -> Strategy:

@@ -127,22 +127,36 @@ def token_span(token: int, piece: Piece, cls: str, title: str, **attributes: Any
     return join(span, tag("br") if piece.data.endswith(b"\n") else None)
 
 
+def surprise_bits(choice: Choice) -> float:
+    return math.inf if choice.logprob is None else abs(choice.logprob) / math.log(2)
+
+
+def shade(share: float) -> str:
+    """The style that colours a token, from 0 for not at all to 1 for fully."""
+    return f"--shade:{min(1, share):.0%}"
+
+
+def surprise_shade(choice: Choice) -> str:
+    return shade(surprise_bits(choice) / _DARKEST_BITS)
+
+
 def _token(run: StoredRun, position: int, choice: Choice) -> Markup:
     if choice.token is None:
         return tag("span", "dead end", cls="tok dead", **selecting(position))
     logprob = -math.inf if choice.logprob is None else choice.logprob
-    bits, forced = abs(logprob) / math.log(2), position in run.forced
+    bits, forced = surprise_bits(choice), position in run.forced
     title = f"{percent(math.exp(logprob))} from the model: {bits:.1f} bits"
     if choice.logprob is None and run.trace.model.top:
         title = "The server does not list its probability."
-    shade = f"--shade:{min(1, bits / _DARKEST_BITS):.0%}"
     cls, title = ("forced", f"Forced. {title}") if forced else ("", title)
-    return _placed(choice.token, run.piece(choice.token), cls, title, shade, position)
+    return _placed(
+        choice.token, run.piece(choice.token), cls, title, surprise_shade(choice), position
+    )
 
 
 @functools.lru_cache(4096)  # a growing text is drawn again several times a second
-def _placed(token: int, piece: Piece, cls: str, title: str, shade: str, position: int) -> Markup:
-    return token_span(token, piece, cls, title, style=shade, **selecting(position))
+def _placed(token: int, piece: Piece, cls: str, title: str, style: str, position: int) -> Markup:
+    return token_span(token, piece, cls, title, style=style, **selecting(position))
 
 
 def selecting(position: int) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
+from engine import Recipe, Trace
+from engine.constraints import Check
 from tests.test_docs import ROOT, examples
 
 
@@ -106,3 +108,31 @@ def test_the_endpoint_runs_a_recipe_within_the_hosts_rules(site):
     )
     with pytest.raises(AppError, match="Unknown model"):
         client.predict({**recipe, "model": "someone/else"}, api_name="/run")
+
+
+def test_the_endpoints_take_conversations_and_score_and_check_texts(site):
+    client = Client(site.url, verbose=False, analytics_enabled=False)
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "The"}]
+    recipe = {"model": site.host.models[0], "messages": messages, "seed": 1, "max_tokens": 4}
+    written = Trace.model_validate_json(client.predict(recipe, api_name="/run"))
+    assert written.choices == site.engine.run(recipe).choices
+    strict = {**recipe, "chain": [{"type": "top_k", "k": 1}]}
+    for text in (" sky is blue", written.tokens):
+        scored = Trace.model_validate_json(client.predict(text, strict, api_name="/score"))
+        expected = site.engine.score(text, strict)
+        assert (scored.choices, scored.verdict) == (expected.choices, expected.verdict)
+    checked = client.predict({"type": "regex", "pattern": "a+"}, "aab", api_name="/check")
+    assert (checked["accepted"], checked["position"]) == (False, 2)
+    with pytest.raises(AppError, match="no text to score"):
+        client.predict("", recipe, api_name="/score")
+    with pytest.raises(AppError, match="Unknown type"):
+        client.predict({"type": "regexp"}, "a", api_name="/check")
+
+
+def test_the_api_page_gives_every_field_and_a_description(site):
+    client = Client(site.url, verbose=False, analytics_enabled=False)
+    found = client.view_api(return_format="dict")["named_endpoints"]
+    assert [*found] == ["/run", "/score", "/check"]
+    assert all(len(each["description"]) > 80 for each in found.values())
+    assert [*found["/run"]["parameters"][0]["type"]["properties"]] == [*Recipe.model_fields]
+    assert [*found["/check"]["returns"][0]["type"]["properties"]] == [*Check.model_fields]

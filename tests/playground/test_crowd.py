@@ -7,6 +7,7 @@ import pytest
 
 from engine import LIMITS, Engine
 from playground.server.page import Page
+from playground.ui.settings import recipe_fields
 from tests.playground.visitor import Visitor
 
 
@@ -41,7 +42,7 @@ def test_visitors_share_passes_and_each_gets_the_text_of_being_alone(page, gate,
     with ThreadPoolExecutor(5) as pool:
         list(pool.map(lambda each: list(each[1]), crowd))
     for guest, _ in crowd:
-        assert guest.trace.tokens == engine.run(guest.recipe).tokens
+        assert guest.trace.tokens == engine.run(recipe_fields(guest.recipe)).tokens
     assert max(gate.passes) > 1
 
 

@@ -17,8 +17,8 @@ from engine.assets import ASSETS
 from engine.extend import Detail, Strategy
 from playground.extend import bar, detail_panel, table, tag
 from playground.features.base import details, registry
+from playground.features.base.header_panels import HEADER_PANELS
 from playground.features.compare.state import CompareState
-from playground.server.page import HEADER_PANELS
 from playground.ui import strategy
 from playground.ui.actions import Action
 from playground.ui.distribution import PREVIEWED

@@ -8,6 +8,7 @@ from engine.extend import Stage
 from playground.server.page import Page
 from playground.ui.labels import fitted
 from playground.ui.markup import tag
+from playground.ui.settings import recipe_fields
 from tests.playground.visitor import Visitor, content, labels
 
 
@@ -135,7 +136,7 @@ def test_only_a_token_that_the_visitor_chose_counts_as_forced(visitor):
     assert forked in [branch["run"] for branch in visitor.ui["branches"]]
     assert visitor.panel("strip").count("tok forced") == 1
     tokens, run = visitor.trace.tokens, visitor.page.engine.run
-    hot = [run({**visitor.recipe, "prefix": tokens[:at]}).tokens for at in range(6)]
+    hot = [run({**recipe_fields(visitor.recipe), "prefix": tokens[:at]}).tokens for at in range(6)]
     parting = next(at for at in range(6) if at != 1 and hot[at][at] != tokens[at])
     assert visitor.view(at_rest=True)["facts"]["change"] == parting
     visitor.job("force", position=9, token=40)

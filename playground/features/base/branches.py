@@ -24,7 +24,7 @@ class Branch(Frozen):
     def of(cls, run: SavedRun, others: Sequence[SavedRun] = (), cursor: int = 0) -> "Branch":
         """Named by its words from where it parts from the nearest of `others` with its prompt."""
         recipe, text = run.recipe, run.text
-        related = [each for each in others if each.recipe.prompt == recipe.prompt]
+        related = [each for each in others if each.recipe.conversation == recipe.conversation]
         codes = [list(map(ord, each.text)) for each in (run, *related)]
         shared = max((common_length(codes[0], other) for other in codes[1:]), default=0)
         # Where it is only a shorter copy of another, its last words tell it apart.
@@ -32,7 +32,7 @@ class Branch(Frozen):
         start = text.rfind(" ", 0, parts_at) + 1
         words = " ".join(text[start:].split()[:4])[:_LETTERS] or "no text"
         if run.tokens is None:  # it comes from a link, and has yet to run
-            words = f"“{labels.fitted(' '.join(recipe.prompt.split()), _LETTERS)}”"
+            words = f"“{labels.fitted(' '.join(recipe.question.split()), _LETTERS)}”"
         rule = labels.constraint(recipe, _LETTERS)
         return cls(
             run=run.id,

@@ -16,10 +16,10 @@ from playground.features.base.panel import Panel
 from playground.features.base.scene import CONTEXT, Scene
 from playground.runs.run import SavedRun, StoredRun, same_settings, seeded
 from playground.runs.task import Task
-from playground.ui import chain, controls, labels, strip
+from playground.ui import chain, controls, conversation, labels, strip
 from playground.ui.actions import Action, Job, Push, Set
 from playground.ui.cards import note
-from playground.ui.markup import join, tag
+from playground.ui.markup import Child, join, tag
 from playground.ui.state import FeatureState, set_recipe
 
 
@@ -172,16 +172,25 @@ def chain_cards(scene: Scene) -> Markup:
     return chain.cards(scene.recipe.get("chain"), scene.chain_path)
 
 
-def ending(scene: BranchingScene) -> Markup:
+def ending(scene: BranchingScene, *more_links: Child) -> Markup:
     run = scene.run
     more = controls.button("Write more", Job("more"), cls="link", data_key="more")
     unfinished = run.trace.finish in ("length", "cancelled")
-    return join(strip.badge(run), strip.ending(run), more if unfinished else None)
+    links = [more if unfinished else None, *more_links, _reply(scene)]
+    return join(strip.badge(run), strip.ending(run), links if run.trace.finish else None)
+
+
+def _reply(scene: BranchingScene) -> Markup | None:
+    recipe = scene.run.trace.recipe
+    spec = scene.host.engine.registry.loaded_spec(recipe.model)
+    if not recipe.chat or (spec and not spec.has_template):
+        return None
+    return conversation.reply_button(scene.run, scene.typed.get("prompt"))
 
 
 def outdated_note(scene: Scene) -> Markup | None:
     trace = scene.run.trace
-    prompt = labels.fitted(trace.recipe.prompt, 90)
+    prompt = labels.asked(trace.recipe, 90)
     written = f"Written by {trace.model.name} for “{prompt}”. Generate runs what is above."
     return note(written) if scene.outdated else None
 

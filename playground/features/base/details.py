@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from markupsafe import Markup
 
 from engine import Choice, DecodingError, Trace
-from engine.extend import Detail
+from engine.extend import Detail, Terms
 from playground.features.base.step import StepScene
 from playground.runs.run import StoredRun
 from playground.ui.cards import bar, heading, note, table, token
@@ -80,7 +80,7 @@ def _terms(run: StoredRun, choice: Choice) -> Markup | None:
 def _cell(column: int, name: str, value: float | None) -> Markup:
     if value is None:
         return tag("span", "✕ ruled out", cls="bad")
-    if name == "score" or not -1 <= value <= 1:
+    if name == Terms.TOTAL or not -1 <= value <= 1:
         return join(f"{value:.3f}")
     filled = bar(value, "rest" if column else "verify")
     return tag("div", filled, tag("span", f"{value:#.3g}"), cls="meter")

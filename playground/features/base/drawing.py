@@ -75,7 +75,8 @@ class Drawing:
 
     def add_facts(self) -> None:
         if facts := self.attempt(self.scene.facts):
-            self.facts = facts.model_dump(mode="json", exclude={"change"})
+            slow = {"change", *(["marked"] if facts.marked is None else [])}
+            self.facts = facts.model_dump(mode="json", exclude=slow)
 
     def add_slow_facts(self) -> None:
         self.facts = self.attempt(self.scene.slow_facts) or {"change": None}

@@ -15,7 +15,8 @@ from playground.runs.run import SavedRun
 from playground.runs.task import Task
 from playground.ui.actions import Action, Push, Set
 from playground.ui.paths import Path
-from playground.ui.state import SHARED, TAB, FeatureState, set_recipe
+from playground.ui.settings import PROMPT_FIELDS, typed_fields
+from playground.ui.state import TAB, FeatureState, set_recipe
 
 Work = Callable[[Task, Any], object]  # the second argument is the feature's own kind of scene
 
@@ -38,6 +39,8 @@ class Feature(ABC):
     # The strategies that need this feature's own pictures, so that no other offers them.
     strategies: ClassVar[tuple[str, ...]] = ()
     has_prompt: ClassVar[bool] = True
+    verb: ClassVar[str] = "Generate"  # on the button that starts its job "generate"
+    can_step: ClassVar[bool] = True  # whether it has a job "step"
     keeps_branches: ClassVar[bool] = False  # whether showing a run leaves the earlier ones in reach
     first_cursor: ClassVar[int] = 0  # at which a run opens
 
@@ -139,4 +142,9 @@ class Feature(ABC):
 def shared_settings(host: Host, recipe: Recipe, *but: str) -> Set:
     """The header's settings, as `recipe` has them. A model that is not offered is left out."""
     left_out = {"chain", *but, *(() if recipe.model in host.models else ["model"])}
-    return set_recipe(**recipe.model_dump(mode="json", include={*SHARED} - left_out))
+    if not recipe.has_prompt:
+        left_out |= {*PROMPT_FIELDS, "prefill"}
+    if recipe.thinking is None and host.switches_thinking(recipe.model) is False:
+        left_out.add("thinking")  # it makes no difference here, and may for the next model
+    typed = typed_fields(recipe)
+    return set_recipe(**{name: value for name, value in typed.items() if name not in left_out})

@@ -15,12 +15,13 @@ from playground.ui import labels
 from playground.ui.charts import Canvas
 from playground.ui.palette import DARK, LIGHT
 from playground.ui.paths import Path
+from playground.ui.settings import PROMPT_FIELDS
 from playground.ui.state import CHAIN, Facts, FeatureState
 
 if TYPE_CHECKING:
     from playground.features.base.feature import Feature
 
-CONTEXT = ("model", "prompt", "chat", "system")  # the fields that decide the first logits
+CONTEXT = ("model", *PROMPT_FIELDS)  # the fields that decide the first logits
 _REACH = 64
 
 
@@ -33,18 +34,24 @@ class Host:
     models: tuple[str, ...]
     draft: str  # the model that drafts for the others by default
 
+    def switches_thinking(self, model: str) -> bool | None:
+        """Whether its chat template reads `thinking`; None until its tokenizer has loaded."""
+        spec = self.engine.registry.loaded_spec(model)
+        return spec.template.has_thinking_switch if spec else None
+
 
 @dataclass(frozen=True)
 class Scene:
     host: Host
     feature: "Feature"
-    recipe: Mapping[str, Any]  # the shared settings, which may be half typed
+    recipe: Mapping[str, Any]  # the shared settings as a recipe's fields, perhaps half typed
     ui: FeatureState
     widths: Mapping[str, int] = field(default_factory=dict)  # of the panels, in pixels
     dark: bool = False
     ahead: bool = False  # whether it is a step that the visitor has not reached yet
     chain_path: Path = CHAIN  # where the browser holds `recipe["chain"]`
     offline: bool = False  # in a saved page, where a click can only move the cursor
+    typed: Mapping[str, Any] = field(default_factory=dict)  # `recipe`, as the page holds it
 
     @cached_property
     def runs(self) -> list[StoredRun]:
@@ -84,13 +91,36 @@ class Scene:
     def study_key(self, **changes: Any) -> str:
         """It names the page's settings, so that a result can tell when it has gone stale."""
         try:
-            return labels.digest(self.page_recipe(**changes).model_dump_json())
+            recipe = self.page_recipe(**changes)
         except ValidationError:
             return ""
+        return labels.digest((recipe.model_dump_json(exclude={"thinking"}), self._thinks(recipe)))
+
+    def request(self) -> Recipe:
+        """What an export to another engine holds."""
+        return self.page_recipe()
 
     def shares_context(self, recipe: Recipe) -> bool:
         """Whether the page holds `recipe`'s prompt and model."""
-        return all((self.recipe.get(n) or None) == (getattr(recipe, n) or None) for n in CONTEXT)
+        try:
+            page = recipe.replace(**{n: self.recipe[n] for n in CONTEXT if n in self.recipe})
+        except ValidationError:
+            return False
+        return self.same_context(page, recipe)
+
+    def same_context(self, page: Recipe, ran: Recipe) -> bool:
+        """Whether the model reads the same for both. With no date, `page` takes the other's."""
+        ours, theirs = (
+            (each.model, each.conversation, each.chat, each.tools, self._thinks(each))
+            for each in (page, ran)
+        )
+        return ours == theirs and page.date in (None, ran.date)
+
+    def _thinks(self, recipe: Recipe) -> bool | None:
+        """Off is the same as the default, where the template has no such switch."""
+        if self.host.switches_thinking(recipe.model):
+            return recipe.thinking
+        return recipe.thinking or None
 
     @property
     def outdated(self) -> bool:

@@ -1,14 +1,14 @@
 """One step of a run under the settings on the page: its columns, and what the sliders need."""
 
 import threading
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from cachetools import LRUCache, cached
 from pydantic import Field
 
-from engine import Choice, DecodingError, MissingLogits, Recipe, Replay
+from engine import Choice, DecodingError, MissingLogits, Recipe, Replay, why_not
 from engine.extend import Criterion, Outcome, Strategy
 from engine.samplers import Table, tabulate
 from engine.vocabulary import Piece, Vocabulary
@@ -36,13 +36,15 @@ _REPLAYED_AHEAD = 2  # steps on each side, where each one takes a replay of the 
 
 class StepwiseState(BranchingState):
     looking: ClassVar[tuple[str, ...]] = ("cursor", "stage", "rows", "scale", "cut", "why")
-    aside: ClassVar[tuple[str, ...]] = ("branches", "stage")
+    aside: ClassVar[tuple[str, ...]] = ("branches", "stage", "editing", "edit")
 
     strategy: dict[str, Any] = Field(default_factory=Recipe(prompt="-").strategy.model_dump)
     rows: Literal[11, 25, 50, 100] = 11
     scale: Literal["probs", "logits"] = "probs"
     cut: bool = False
     why: str = ""
+    editing: bool = False
+    edit: str = ""  # the text that is to take the place of the selected token
 
     def recipe_fields(self) -> dict[str, Any]:
         return {"strategy": self.strategy}
@@ -50,6 +52,8 @@ class StepwiseState(BranchingState):
 
 class StepScene(BranchingScene):
     ui: StepwiseState
+
+    forces_tokens: ClassVar[bool] = True  # whether a click on a token writes it
 
     def tried_fields(self) -> dict[str, Any]:
         """Another constraint always needs a new run, so it is not tried on this one."""
@@ -174,7 +178,7 @@ class StepScene(BranchingScene):
             return None
         step = self.run.id, self.cursor, self.choice.token, self.choice.without
         asked = self.settings.seed, self.pick, self.ui.rows, self.ui.why, self.vocabulary is None
-        return labels.digest((step, asked))
+        return labels.digest((step, asked, self.settings.constraint))
 
     @property
     def is_previewed(self) -> bool:
@@ -188,10 +192,12 @@ class StepScene(BranchingScene):
         choice = self.choice
         also = [choice.token, choice.picked if self.pick == "fixed" else None, *self.asked[0]]
         source = choice.table.columns[0].label
-        return packed_basis(name, outcome, also, self.ui.rows, self.pick, self._rows, source)
+        rows = partial(self._rows, settings=self.settings)
+        return packed_basis(name, outcome, also, self.ui.rows, self.pick, rows, source)
 
-    def _rows(self, table: Table) -> tuple[Row, ...]:
-        if (rule := self.settings.constraint) is None:
+    def _rows(self, table: Table, settings: Recipe) -> tuple[Row, ...]:
+        """`settings` are those that made `table`."""
+        if (rule := settings.constraint) is None:
             return rows_of(table, self.piece)
         language, written = rule.compiled().language, self.run.written(self.cursor)
         reasons = {
@@ -203,10 +209,10 @@ class StepScene(BranchingScene):
 
     def distribution(self) -> Distribution:
         choice, typed, settings = self.choice, self.recipe.get("chain"), self.settings
-        table, picked = choice.table, choice.picked
+        table, picked, recorded = choice.table, choice.picked, self.run.trace.recipe
         if self.is_as_recorded:
             pass
-        elif self.ahead and self.is_previewed:
+        elif self.ahead and self.is_previewed and settings.constraint == recorded.constraint:
             typed = None  # the browser works this step out for itself, when it gets there
         elif self.outcome:
             picked, near = self.picked, self.near_the_cut
@@ -215,12 +221,12 @@ class StepScene(BranchingScene):
                 self.outcome, also, 3 if near else self.ui.rows, table.columns[0].label
             )
         else:
-            settings = self.run.trace.recipe
+            settings = recorded
         strategy = settings.strategy
         verb = "drawn" if strategy.draws else "taken"
         target = "an allowed token" if settings.constraint else "a bar"
         drawn = Distribution(
-            rows=self._rows(table),
+            rows=self._rows(table, settings),
             columns=table.columns,
             written=choice.token,
             picked=picked,
@@ -230,9 +236,17 @@ class StepScene(BranchingScene):
         )
         if self.offline:
             return drawn
-        hint = f"Click {target} to force it and go on from there."
-        live = Live(path=str(self.chain_path), chain=typed, basis=self.basis_name)
-        return drawn.model_copy(update={"position": self.cursor, "hint": hint, "live": live})
+        changes: dict[str, Any] = {
+            "live": Live(path=str(self.chain_path), chain=typed, basis=self.basis_name)
+        }
+        if self.forces_tokens:
+            hint = f"Click {target} to force it and go on from there."
+            changes |= {"position": self.cursor, "hint": hint}
+        return drawn.model_copy(update=changes)
+
+    def explain(self, outcome: Outcome, token: int) -> str:
+        """The answer to "Why not…" for `token`."""
+        return why_not(outcome, token, self.picked)
 
     def step_key(self) -> object:
         """All that the panels of this step depend on. While a run grows, they stay as they are."""

@@ -7,7 +7,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 from markupsafe import Markup
 
-from engine import MissingLogits, why_not
+from engine import MissingLogits
 from engine.samplers import tabulate
 from playground.features.base.criterion import criterion_chart, readings_chart
 from playground.features.base.step import REPLAYS_KEPT, StepScene
@@ -51,8 +51,10 @@ def why_not_answer(scene: StepScene) -> Markup | None:
     def line(id: int) -> Markup:
         allowed = not outcome.chain.masked or outcome.columns[1][id] > -math.inf
         force = controls.button("Force it", Job("force", scene.cursor, id), cls="link")
-        reason = labels.left_to_right(f" {why_not(outcome, id, scene.picked)} ")
-        return tag("p", token(scene.piece(id)), reason, force if allowed else None)
+        reason = labels.left_to_right(f" {scene.explain(outcome, id)} ")
+        return tag(
+            "p", token(scene.piece(id)), reason, force if allowed and scene.forces_tokens else None
+        )
 
     likeliest_first = sorted(found, key=lambda id: -outcome.columns[0][id])
     return join(tag("p", remark, cls="help") if remark else None, map(line, likeliest_first))

@@ -5,8 +5,9 @@ from typing import ClassVar
 
 from markupsafe import Markup
 
-from engine import Recipe
+from engine import LIMITS, DecodingError, Recipe
 from engine.extend import Strategy
+from engine.limits import bounded_text
 from playground.features.base import branching, details, registry, step_panels
 from playground.features.base.branching import BranchingFeature, add_branch
 from playground.features.base.feature import Work
@@ -15,7 +16,7 @@ from playground.features.base.step import ROWS, StepScene, StepwiseState
 from playground.runs.run import SavedRun, StoredRun
 from playground.runs.task import Task
 from playground.ui import controls, strategy, strip
-from playground.ui.actions import Set
+from playground.ui.actions import Focus, Job, Set, Toggle
 from playground.ui.cards import card, heading
 from playground.ui.markup import Child, figure, join, slot, tag
 
@@ -32,7 +33,7 @@ class StepwiseFeature(BranchingFeature):
     state: ClassVar[type[StepwiseState]]
 
     def can_show(self, recipes: Sequence[Recipe]) -> bool:
-        return len(recipes) == 1
+        return len(recipes) == 1 and recipes[0].strategy.given_text is None
 
     def adopt(self, recipe: Recipe) -> Set:
         chosen = recipe.strategy
@@ -50,7 +51,7 @@ def details_card() -> Markup:
     return card(slot("details", "scrolls"), cls="optional")
 
 
-def columns_card(title: str, label: str, *tools: Child) -> Markup:
+def columns_card(title: str, label: str, *tools: Child, above: Child = None) -> Markup:
     scale = controls.segments(at("scale"), "Scale", {"probs": "Probabilities", "logits": "Logits"})
     rows = controls.select(at("rows"), "Rows", {n: f"{n} rows" for n in ROWS})
     why = tag(
@@ -62,12 +63,38 @@ def columns_card(title: str, label: str, *tools: Child) -> Markup:
     )
     return card(
         heading(title, scale, rows, *tools),
+        above,
         slot("stages-note"),
         strip.near_walker(),
         figure("stages", label),
         controls.job_status("force", "logits"),
         why,
     )
+
+
+def token_editor() -> Markup:
+    box = controls.area(
+        at("edit"),
+        aria_label="Text in place of the selected token",
+        placeholder="Text to put in place of the selected token. A leading space counts.",
+        data_enter=[Job("edit")],
+        data_key="edit",
+    )
+    go_on = controls.button("Put it in and go on", Job("edit"))
+    form = tag("div", box, go_on, cls="tools token-editor", data_show=[at("editing")])
+    return join(form, controls.job_status("edit"))
+
+
+def _ending(scene: StepScene) -> Markup:
+    edit = controls.button(
+        "Edit",
+        Toggle(at("editing")),
+        Focus("edit"),
+        cls="link",
+        title="Write your own text at the selected token, and go on from there",
+        data_key="edit-toggle",
+    )
+    return branching.ending(scene, edit)
 
 
 def _strategy_editor(scene: StepScene) -> Markup:
@@ -77,10 +104,11 @@ def _strategy_editor(scene: StepScene) -> Markup:
 
 PANELS = {
     **branching.PANELS,
+    "ending": Panel(_ending),
     "strategy": Panel(_strategy_editor, key=lambda scene: scene.ui.strategy),
     "place": Panel(step_panels.place, "step"),
     "details": Panel(details.panel, "step"),
-    "stages": Panel(StepScene.distribution, "step"),
+    "stages": Panel(lambda scene: scene.distribution(), "step"),
     "stages-note": Panel(step_panels.step_note, "step"),
     "why": Panel(step_panels.why_not_answer, key=StepScene.step_key),
 }
@@ -112,21 +140,30 @@ def _onward(task: Task, scene: StepScene, count: int, stepped: bool = False) -> 
 
 
 def force(task: Task, scene: StepScene) -> StoredRun | None:
-    return _fork(task, scene, [task.token])
+    return _fork(task, scene, task.position, [task.token])
 
 
 def redraw(task: Task, scene: StepScene) -> StoredRun | None:
-    return _fork(task, scene, [])
+    return _fork(task, scene, task.position, [])
 
 
-def _fork(task: Task, scene: StepScene, given: list[int]) -> StoredRun | None:
-    """Keep the text up to the clicked position, and go on from there after `given`."""
+def edit(task: Task, scene: StepScene) -> StoredRun | None:
+    if not scene.ui.edit:
+        raise DecodingError("Type the text that is to stand in place of the selected token.")
+    vocabulary = task.engine.spec(scene.run.trace.recipe.model).vocabulary
+    return _fork(task, scene, scene.cursor, vocabulary.continuation(bounded_text(scene.ui.edit)))
+
+
+def _fork(task: Task, scene: StepScene, position: int, given: list[int]) -> StoredRun | None:
+    """Keep the text up to `position`, and go on from there after `given`."""
     run = scene.run
-    kept = run.trace.tokens[: task.position]
+    kept = run.trace.tokens[:position]
     recipe = scene.going_on(prefix=kept + given)
-    recipe = recipe.replace(max_tokens=max(recipe.max_tokens, len(run.choices)))
-    forced = [position for position in sorted(run.forced) if position < len(kept)]
-    order = SavedRun(recipe=recipe, forced=(*forced, *([len(kept)] if given else [])))
+    # A longer text in place of one token takes no room from what follows it.
+    length = max(recipe.max_tokens, len(run.choices)) + len(given[1:])
+    recipe = recipe.replace(max_tokens=min(length, LIMITS.output_tokens or length))
+    forced = [earlier for earlier in sorted(run.forced) if earlier < len(kept)]
+    order = SavedRun(recipe=recipe, forced=(*forced, *range(len(kept), len(recipe.prefix))))
     return add_branch(task, scene, order, len(kept), run, hidden=len(kept))
 
 
@@ -134,5 +171,12 @@ def rebuild_logits(task: Task, scene: StepScene) -> None:
     task.rebuild_logits(scene.run, scene.cursor)
 
 
-WRITERS = {"generate": generate, "step": step, "more": more, "force": force, "redraw": redraw}
+WRITERS = {
+    "generate": generate,
+    "step": step,
+    "more": more,
+    "force": force,
+    "redraw": redraw,
+    "edit": edit,
+}
 JOBS: dict[str, Work] = {**WRITERS, "logits": rebuild_logits}

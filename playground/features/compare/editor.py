@@ -12,7 +12,7 @@ from playground.ui import chain, controls, presets, strategy
 from playground.ui.actions import Action, Job, Push, Remove
 from playground.ui.cards import card, note
 from playground.ui.markup import join, problem, slot, tag
-from playground.ui.state import set_recipe
+from playground.ui.state import set_prompt
 
 TASKS = read_prompts(presets.FOLDER / "tasks.json")
 LANES, SELECTED = CompareState.at("lanes"), CompareState.at("lane")
@@ -25,7 +25,7 @@ def added(lane: Mapping[str, Any]) -> Push:
 def layout() -> Markup:
     tasks: dict[str, Sequence[Action]] = {
         row["title"]: [
-            set_recipe(prompt=row["prompt"], chat=True),
+            set_prompt(row["prompt"]),
             CompareState.put(lane=0, lanes=[lane_of(each) for each in row["lanes"]]),
             Job("generate"),
         ]

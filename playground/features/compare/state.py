@@ -150,8 +150,8 @@ class CompareScene(Scene):
             if recipe.seed != recipes[0].seed:
                 parts.append(f"seed {recipe.seed}")
             # Traces from a notebook or a file need not share these.
-            if any(other.prompt != recipe.prompt for other in recipes):
-                parts.insert(0, f"“{labels.fitted(' '.join(recipe.prompt.split()), 40)}”")
+            if any(other.conversation != recipe.conversation for other in recipes):
+                parts.insert(0, f"“{labels.fitted(' '.join(recipe.question.split()), 40)}”")
             if any(other.model != recipe.model for other in recipes):
                 parts.insert(0, labels.short_name(recipe.model))
             names.append(given.get(number) or ", ".join(parts))

@@ -18,7 +18,7 @@ from playground.ui.actions import Action, Job
 from playground.ui.cards import card, note
 from playground.ui.labels import fitted
 from playground.ui.markup import Child, join, problem, slot, tag
-from playground.ui.state import set_recipe
+from playground.ui.state import set_prompt, set_recipe
 
 _AROUND = 24  # characters shown either side of a rejected one
 _STRICTER = {
@@ -56,7 +56,7 @@ def layout() -> Markup:
 
     ready: dict[str, Sequence[Action]] = {
         row["title"]: [
-            set_recipe(prompt=row["prompt"], chat=True, max_tokens=row["max_tokens"]),
+            set_prompt(row["prompt"]) | set_recipe(max_tokens=row["max_tokens"]),
             fill_form(row["constraint"]),
             Job("generate"),
         ]

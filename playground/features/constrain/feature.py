@@ -89,7 +89,7 @@ class Constrain(stepwise.StepwiseFeature):
         (presets.FOLDER / f"{self.name}-studies.json").write_bytes(to_json(found) + b"\n")
 
     def can_show(self, recipes: Sequence[Recipe]) -> bool:
-        return len(recipes) == 1 and recipes[0].constraint is not None
+        return super().can_show(recipes) and recipes[0].constraint is not None
 
     def adopt(self, recipe: Recipe) -> Set:
         rule = recipe.constraint.model_dump(mode="json") if recipe.constraint else {}
@@ -99,7 +99,7 @@ class Constrain(stepwise.StepwiseFeature):
         side = [editor.layout(), chain.layout(), stepwise.strategy_card()]
         main = [
             slot("mask-tiles", "headline"),
-            strip.layout(slot("ran-with")),
+            strip.layout(stepwise.token_editor(), slot("ran-with")),
             stepwise.details_card(),
             card(
                 slot("automaton-head"),

@@ -87,7 +87,7 @@ def attempts(scene: ConstrainScene) -> Markup:
 def try_seeds(task: Task, scene: ConstrainScene) -> None:
     recipe = scene.page_recipe()
     found = task.study(recipe, "Trying several seeds", reliability(task.engine, recipe))
-    about = f"Measured for “{recipe.prompt[:60]}”, up to {recipe.max_tokens:,} tokens each."
+    about = f"Measured for “{recipe.question[:60]}”, up to {recipe.max_tokens:,} tokens each."
     task.show(scene.ui.put(tried=Tried(key=scene.study_key(), about=about, result=found)))
 
 

@@ -17,7 +17,8 @@ _READINGS = "The selected sampler over time"
 
 
 def _change(scene: StepScene) -> Markup | None:
-    legend = tag("span", "stronger colour = more surprising to the model", cls="legend")
+    about = "The stronger a token's colour, the less the model expected it."
+    legend = tag("span", "more colour = more surprise", cls="legend", title=about)
     return step_panels.change(scene, legend)
 
 
@@ -52,7 +53,7 @@ class Sample(stepwise.StepwiseFeature):
         cut = controls.toggle(StepwiseState.at("cut"), "Jump to the cut")
         criterion = figure("criterion", "The selected sampler's criterion")
         main = [
-            strip.layout(),
+            strip.layout(stepwise.token_editor()),
             stepwise.details_card(),
             stepwise.columns_card("What each sampler did", _COLUMNS, cut),
             tag(

@@ -1,0 +1,105 @@
+"""The endpoints for other programs. Gradio's API page shows their types and their docstrings."""
+
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any, Literal, TypedDict, TypeVar, cast
+
+import gradio as gr
+
+from engine import Recipe, scoring
+from engine.records import Role
+from playground.runs.run import new_id
+from playground.runs.task import Task
+from playground.server.page import Page
+
+T = TypeVar("T")
+
+
+class MessageFields(TypedDict):
+    role: Role
+    content: str | None
+
+
+class RecipeFields(TypedDict, total=False):
+    """`Recipe` in the plain types that Gradio can describe. `Recipe` itself checks the values."""
+
+    version: Literal[1]
+    model: str
+    messages: list[MessageFields]
+    prompt: str
+    chat: bool
+    system: str | None
+    tools: list[dict[str, Any]]
+    thinking: bool | None
+    date: str | None
+    prefix: list[int]
+    max_tokens: int
+    stop: list[str]
+    seed: int | None
+    chain: list[dict[str, Any]]
+    constraint: dict[str, Any] | None
+    strategy: dict[str, Any]
+
+
+class CheckFields(TypedDict):
+    accepted: bool
+    position: int | None
+    character: str | None
+    expected: str
+    message: str
+
+
+class Endpoints:
+    """They keep to the page's queue, limits and list of models."""
+
+    def __init__(self, page: Page) -> None:
+        self._page = page
+
+    def register(self, concurrency_limit: int) -> None:
+        """Call it inside the app's `Blocks`."""
+        for endpoint in (self.run, self.score, self.check):
+            name = endpoint.__name__
+            gr.api(endpoint, api_name=name, concurrency_limit=concurrency_limit)  # type: ignore[attr-defined]
+
+    async def run(self, recipe: RecipeFields) -> str:
+        """Run a recipe, and return its trace as JSON text.
+
+        The recipe needs a `prompt` or OpenAI's `messages`, where a last message from the assistant
+        is a prefill. Its `chain` lists samplers in order, as in [{"type": "top_p", "p": 0.9}].
+        The trace has the `text`, the `tokens`, and `steps` with each token's probabilities.
+        """
+        return await self._trace(recipe, lambda: Recipe.model_validate(recipe))
+
+    async def score(self, text: str | list[int], recipe: RecipeFields | None = None) -> str:
+        """Score a text or a list of token ids, and return the trace as JSON text.
+
+        The recipe, which needs no prompt, gives the model and the settings. Each choice in the
+        trace's `steps` has the token's `logprob` under the model, its `prob` after the samplers,
+        and `removed_by`. The `verdict` says whether the settings could have written the text.
+        """
+        return await self._trace(recipe, lambda: scoring(text, recipe))
+
+    async def check(self, constraint: dict[str, Any], text: str) -> CheckFields:
+        """Say whether a constraint, such as {"type": "regex", "pattern": "a+"}, admits a text.
+
+        If it does not, `position` is that of the first character that it refuses, from 0.
+        """
+        found = await self._in_turn(lambda task: task.engine.check(constraint, text), "")
+        return cast(CheckFields, found.model_dump())
+
+    async def _trace(self, given: Any, recipe: Callable[[], Recipe]) -> str:
+        # As text, because gradio_client takes any object with a "path" for a file.
+        model = str(given.get("model")) if isinstance(given, dict) else ""
+        return await self._in_turn(
+            lambda task: task.start(recipe()).finish().model_dump_json(), model
+        )
+
+    async def _in_turn(self, work: Callable[[Task], T], model: str) -> T:
+        page, results = self._page, list[T]()
+        task = Task(page.engine, page.store, new_id())
+        running = page.jobs.reports(task, lambda: results.append(work(task)), model)
+        async with aclosing(running) as reports:
+            async for report in reports:
+                if said := [f"{at}: {text}" if at else text for at, text in report["problems"]]:
+                    raise gr.Error(" ".join(said), print_exception=False)
+        return results[0]
