@@ -7,7 +7,6 @@ from typing import Any
 
 from engine import compat
 from engine.errors import DecodingError, problems
-from engine.files import read_prompts
 from engine.interop.exporting import export_settings
 from engine.interop.importing import read_settings
 from engine.interop.processors import from_processor
@@ -15,6 +14,7 @@ from engine.limits import LIMITS
 from engine.models.backends.server import Server
 from engine.models.spec import DEFAULT_MODEL
 from engine.plugins import load_plugin
+from engine.prompts import read_prompts
 from engine.records.choice import Choice
 from engine.records.recipe import Recipe, scoring
 from engine.records.steps import Step
@@ -26,12 +26,14 @@ from engine.runtime.replay import MissingLogits, Replay, why_not
 from engine.runtime.stream import Stream
 from engine.samplers.blackboard import Blackboard
 from engine.samplers.chain import apply_chain
+from engine.studies.answers import vote
 from engine.studies.base import complete
 from engine.studies.metrics import metrics
 from engine.studies.reliability import reliability
-from engine.studies.samples import samples, vote
+from engine.studies.samples import samples
+from engine.studies.settings import varied
 from engine.studies.speedup import budget_curve, race
-from engine.studies.sweep import Sweep, varied
+from engine.studies.sweep import Sweep
 from engine.studies.tally import tally
 from engine.version import __version__ as __version__
 

@@ -12,14 +12,18 @@ from engine.limits import LIMITS
 
 def read_text(path: Path) -> str:
     """A file in UTF-8, UTF-16 or UTF-32. The path `-` is standard input."""
+    return decoded(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    """It reads one byte past the limit at most, which is enough for `decoded` to refuse it."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-            data = file.read(LIMITS.file_bytes + 1)
+            return file.read(LIMITS.file_bytes + 1)
     except OSError as error:
         raise DecodingError(f"{path} cannot be read: {error.strerror}.") from None
     except ValueError:  # a zero byte in the name
         raise DecodingError(f"{quoted(str(path))} is not a file name.") from None
-    return decoded(data, str(path))
 
 
 @validated
@@ -68,30 +72,3 @@ def parse_json(text: str, where: str, first_line: int = 1) -> Any:
         raise DecodingError(message) from None
     except RecursionError:
         raise DecodingError(f"{where} is nested too deeply.") from None
-
-
-@validated
-def read_prompts(path: Path) -> list[dict[str, Any]]:
-    """Rows with a `prompt`, from JSON Lines, a JSON list, or plain text with one on each line."""
-    text = read_text(path)
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    rows: list[tuple[str, Any]]
-    if path.suffix.lower() == ".txt" or not text.lstrip().startswith(("{", "[")):
-        if path.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv") and lines:
-            raise DecodingError(f'{path} must hold one {{"prompt": "..."}} on each line.')
-        rows = [(f"line {number}", line.strip()) for number, line in lines]
-    elif text.lstrip().startswith("["):
-        rows = [(f"item {n}", row) for n, row in enumerate(parse_json(text, str(path)), 1)]
-    else:
-        rows = [(f"line {n}", parse_json(line.strip(), str(path), n)) for n, line in lines]
-    prompts = []
-    for place, given in rows:
-        row = {"prompt": given} if isinstance(given, str) else given
-        if not (
-            isinstance(row, dict) and isinstance(row.get("prompt"), str) and row["prompt"].strip()
-        ):
-            raise DecodingError(f'{path}, {place}: expected some text under "prompt".')
-        prompts.append(row)
-    if not prompts:
-        raise DecodingError(f"{path} holds no prompts.")
-    return prompts

@@ -19,6 +19,7 @@ class Limits:
     output_tokens: int | None = None
     text_bytes: int = 200_000
     file_bytes: int = 20 * MB
+    upload_bytes: int = 1 * MB  # of a file that the browser keeps with the visitor's work
     stages: int = 32
     stop_strings: int = 32
     lanes: int = 6

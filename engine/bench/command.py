@@ -9,26 +9,40 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.table import Table
+from rich.console import Console, RenderableType
 
 from engine.assets import ASSETS
 from engine.bench import masks, quality, report
 from engine.bench.plot import svg
+from engine.bench.scatter import scatter_svg
 from engine.bench.speed import ours, race
 from engine.drafters.store import FILES
 from engine.errors import DecodingError
-from engine.files import parse_json, read_prompts
+from engine.files import parse_json, read_bytes
 from engine.models.spec import DEFAULT_MODEL
 from engine.plugins import load_plugin
+from engine.prompts import evenly_spread, parse_prompts
 from engine.records.recipe import Recipe
 from engine.runtime.engine import Engine
+from engine.studies import (
+    AGAINST,
+    AUTOMATIC,
+    EXTRACTORS,
+    METHOD,
+    METRICS,
+    Axes,
+    assumptions,
+    remarks,
+)
+from engine.studies.sweep import Sweep
 from engine.terminal import Device, Dtype, Heads, Plugins, plain_errors, progress_bar
 
 
 def bench(
     model: str = DEFAULT_MODEL,
-    prompts: Annotated[Path | None, typer.Option(help="JSON Lines, or one prompt a line.")] = None,
+    prompts: Annotated[
+        Path | None, typer.Option(help="CSV, TSV, JSON Lines, JSON, or one prompt a line.")
+    ] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, help="Use only this many prompts, evenly spread.")
     ] = None,
@@ -64,7 +78,7 @@ def bench(
     lanes: Annotated[
         Path | None, typer.Option(help="Sweep these instead: JSON, name to recipe fields.")
     ] = None,
-    seeds: Annotated[int, typer.Option(min=2, help="For each prompt of a sweep.")] = 4,
+    seeds: Annotated[int, typer.Option(min=1, help="For each prompt of a sweep.")] = 4,
     csv: Annotated[Path | None, typer.Option(help="Write each run of a sweep here.")] = None,
     plugins: Plugins = None,
     heads: Heads = None,
@@ -74,7 +88,9 @@ def bench(
     everything: Annotated[
         bool, typer.Option("--all", help="Measure every drafter that the model has.")
     ] = False,
-    plot: Annotated[Path | None, typer.Option(help="Draw the speeds into this SVG file.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the speeds, or a sweep, into this SVG file.")
+    ] = None,
     shape: Annotated[
         str | None, typer.Option(help="Measure random weights instead: SmolLM2-1.7B, Llama-3-8B.")
     ] = None,
@@ -82,20 +98,34 @@ def bench(
         float | None,
         typer.Option(min=0.1, help="The memory's, in GB/s; by default it is measured."),
     ] = None,
+    summary_csv: Annotated[
+        Path | None, typer.Option(help="Write each setting of a sweep here, with its intervals.")
+    ] = None,
+    extractor: Annotated[
+        str, typer.Option(help=f"A text's answer, in a sweep: {', '.join(EXTRACTORS)}.")
+    ] = AUTOMATIC,
+    metric: Annotated[
+        str | None, typer.Option(help=f"What a sweep's plot shows: {', '.join(METRICS)}.")
+    ] = None,
+    cost: Annotated[
+        str | None, typer.Option(help=f"What it is plotted against: {', '.join(AGAINST)}.")
+    ] = None,
 ) -> None:
     """Measure tokens a second beside transformers' generate, with the same settings."""
     from engine.bench import peers, shapes
     from engine.bench.search import branches
 
     found: Any
-    table: Table | None = None
+    table: RenderableType | None = None
+    picture: str | None = None
+    notes: list[str] = []
     with plain_errors(), progress_bar() as progress:
         for plugin in plugins or []:
             load_plugin(plugin)
         engine = Engine(device, dtype, heads=heads or ())
-        rows = read_prompts(prompts or ASSETS / "examples" / "prompts.jsonl")
-        count = min(len(rows), limit or len(rows))
-        rows = [rows[index * len(rows) // count] for index in range(count)]
+        source = prompts or ASSETS / "examples" / "prompts.jsonl"
+        file = parse_prompts(read_bytes(source), str(source))
+        rows = evenly_spread(file.rows, limit)
         chain = [{"type": "temperature", "value": temperature}, {"type": "top_p", "p": top_p}]
         settings: dict[str, Any] = (
             {"chain": chain[: 1 + (top_p != 1)]}
@@ -106,9 +136,16 @@ def bench(
             Recipe(model=model, prompt=row["prompt"], max_tokens=max_tokens, seed=seed, **settings)
             for seed, row in enumerate(rows)
         ]
-        other = schemas or constraints or sweep or lanes or search
-        if other and (plot or everything or shape):
-            raise DecodingError("--plot, --all and --shape go only with the speed benchmark.")
+        other = schemas or constraints or search
+        sweeps = (sweep or lanes) and not (schemas or constraints)
+        if (other or sweeps) and (everything or shape):
+            raise DecodingError("--all and --shape go only with the speed benchmark.")
+        if plot and other and not sweeps:
+            raise DecodingError("--plot goes only with the speed benchmark or a sweep.")
+        if (summary_csv or extractor != AUTOMATIC) and not sweeps:
+            raise DecodingError("--summary-csv and --extractor go only with --sweep or --lanes.")
+        if (metric or cost) and not (sweeps and plot):
+            raise DecodingError("--metric and --cost go only with the --plot of a sweep.")
         if bandwidth and not shape:
             raise DecodingError("--bandwidth goes only with --shape.")
         if plot and (plot.suffix != ".svg" or plot.is_dir() or not os.access(plot.parent, os.W_OK)):
@@ -122,10 +159,17 @@ def bench(
             found = masks.coverage(schemas, progress)
         elif constraints:
             found = masks.costs(engine, model, progress)
-        elif sweep or lanes:
+        elif sweeps:
             varied = quality.settings_of(recipes[0], sweep, lanes)
-            found = quality.sweep(engine, varied, rows, seeds, csv, progress)
-            table = quality.table(found)
+            study = Sweep(varied, rows, range(seeds), extractor=extractor.replace("_", " "))
+            axes = Axes.among(study.measures, metric, cost)
+            quality.run(engine, study, csv, summary_csv, progress)
+            summaries = study.summary()
+            found, table = [each.as_json() for each in summaries], quality.tables(summaries)
+            notes = [f"{prompts}: {file.about}"] if prompts else []
+            notes += assumptions(recipes[0], (sweep or "").partition("=")[0].strip())
+            notes += [*remarks(study, summaries), METHOD]
+            picture = scatter_svg(study, summaries, axes) if plot else None
         elif search:
             found = branches(engine, recipes, progress)
         else:
@@ -155,8 +199,10 @@ def bench(
         print(json.dumps(found, indent=2))
     else:
         Console(markup=False, width=None if sys.stdout.isatty() else 130).print(table)
+    for note in notes:
+        typer.echo(note, err=as_json)
     if plot:
-        plot.write_text(svg(found), "utf-8")
+        plot.write_text(picture or svg(found), "utf-8")
 
 
 def _available_drafters(engine: Engine, model: str, draft: str) -> list[str]:

@@ -15,8 +15,9 @@ from engine.assets import ASSETS
 from engine.constraints.base import Constraint, forget_compiled
 from engine.constraints.mask import Mask
 from engine.errors import DecodingError
-from engine.files import parse_json, read_prompts, read_text
+from engine.files import parse_json, read_text
 from engine.models.hub import Progress
+from engine.prompts import read_prompts
 from engine.records.recipe import Recipe
 from engine.records.trace import Trace
 from engine.runtime.engine import Engine

@@ -1,19 +1,15 @@
 """Many samples of one recipe: where they part, and a vote on their answers (Wang et al., 2022)."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-
 from pydantic import PositiveInt
 
 from engine.constraints.language import split
-from engine.errors import look_up, validated
+from engine.errors import validated
 from engine.models.prefix_cache import common_length
 from engine.options import Frozen
 from engine.records.recipe import Recipe
 from engine.runtime.engine import Engine
+from engine.studies.answers import is_cut_off, vote
 from engine.studies.base import Study, together
-from engine.studies.metrics import words
 
 
 class Segment(Frozen):
@@ -27,29 +23,12 @@ class Segment(Frozen):
 class Samples(Frozen):
     texts: tuple[str, ...]
     branches: tuple[Segment, ...]
+    cut_off: tuple[int, ...] = ()  # the places of the texts that did not reach their end
 
-
-def _last_number(text: str) -> str:
-    found = re.findall(r"(?:(?<![\w)])-)?[0-9]+(?:,[0-9]{3}(?![0-9]))*(?:\.[0-9]+)?", text)
-    number = found[-1].replace(",", "") if found else ""
-    return number.rstrip("0").rstrip(".") if "." in number else number
-
-
-EXTRACTORS: dict[str, Callable[[str], str]] = {
-    "last number": _last_number,
-    "first word": lambda text: "".join(words(text)[:1]),
-    "last word": lambda text: "".join(words(text)[-1:]),
-    "last line": lambda text: " ".join(words(text.strip().rpartition("\n")[2])),
-    "whole text": lambda text: " ".join(words(text)),
-}
-
-
-@validated
-def vote(texts: Sequence[str], extractor: str) -> list[tuple[str, int]]:
-    """Answers, the commonest first. A text with no answer casts no vote."""
-    return Counter(
-        filter(None, map(look_up(EXTRACTORS, extractor, "extractor"), texts))
-    ).most_common()
+    def vote(self, extractor: str) -> list[tuple[str, int]]:
+        """Answers, the commonest first. Only the texts that reached their end vote."""
+        ended = [text for place, text in enumerate(self.texts) if place not in self.cut_off]
+        return vote(ended, extractor)
 
 
 @validated
@@ -77,4 +56,5 @@ def samples(engine: Engine, recipe: Recipe, count: PositiveInt) -> Study[Samples
             grow(number, way, end)
 
     grow(-1, list(range(count)), 0)
-    return Samples(texts=[trace.text for trace in traces], branches=branches)
+    cut_off = [place for place, trace in enumerate(traces) if is_cut_off(str(trace.finish))]
+    return Samples(texts=[trace.text for trace in traces], branches=branches, cut_off=cut_off)

@@ -1,212 +1,218 @@
-"""Several settings over several seeds and prompts: likelihood against diversity."""
+"""Several settings over several prompts and seeds: their quality, their diversity and their cost.
 
-import csv
-import io
+A round is one prompt with one seed, under every setting. Only complete rounds are averaged, so the
+settings of a sweep that was stopped are still compared on the same work.
+"""
+
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from itertools import compress
+from typing import Annotated, Any
 
-import numpy as np
+from pydantic import Field, ValidationError
 
-from engine.errors import DecodingError, quoted, validated
+from engine.errors import DecodingError, look_up, problems, quoted, validated
 from engine.limits import LIMITS, at_most
-from engine.options import Frozen
 from engine.records.recipe import Recipe
 from engine.records.trace import Trace
 from engine.runtime.engine import Engine
-from engine.samplers.maths import Array
-from engine.samplers.stage import Stage
+from engine.samplers.rng import MAX_SEED
+from engine.studies import costs, sheets
+from engine.studies.answers import AUTOMATIC, EXTRACTORS, AnswerKey, Gold
 from engine.studies.base import Study, together
-from engine.studies.metrics import DEFINITIONS, metrics, ngrams, words
+from engine.studies.judging import Judged, Sampled, diversities, summarised
+from engine.studies.metrics import metrics
+from engine.studies.settings import is_deterministic
+from engine.studies.summary import COSTS, Summary
 
-DIVERSITY = "The share of a text's word pairs that no other seed wrote for the same prompt."
-_RESAMPLES, _AT_ONCE = 1000, 8
-
-
-class Estimate(Frozen):
-    """A mean, and its 95% interval from resampling prompts and seeds."""
-
-    mean: float
-    low: float
-    high: float
-
-
-class Summary(Frozen):
-    setting: str
-    runs: int
-    likelihood: Estimate | None
-    diversity: Estimate | None
+_AT_ONCE = 8  # prompts in a batch
 
 
 @dataclass(frozen=True)
-class Sampled:
+class _Batch:
+    """One setting and one seed on a few prompts. Every setting gets the same batches."""
+
     setting: str
-    prompt: int
     seed: int
-    text: str
-    finish: str
-    figures: dict[str, float | None]
-
-
-@validated
-def varied(recipe: Recipe, parameter: str, values: Iterable[Any]) -> dict[str, Recipe]:
-    """`recipe` for each value of `stage.field` or `strategy.field`. A missing stage goes last."""
-    owner, _, name = parameter.partition(".")
-    if owner != "strategy" and owner not in Stage.registry:
-        raise DecodingError(
-            f"Name a parameter as top_p.p or strategy.beams; got {quoted(parameter)}.", "sweep"
-        )
-    chain: list[Any] = list(recipe.chain)
-    if owner != "strategy" and all(stage.type != owner for stage in chain):
-        chain.append(Stage.parse({"type": owner}))
-    place = next((index for index, stage in enumerate(chain) if stage.type == owner), 0)
-    fields = dict(recipe.strategy if owner == "strategy" else chain[place])
-    if name not in (names := [key for key in fields if key not in ("type", "enabled")]):
-        raise DecodingError(
-            f"{fields['type']} has no parameter {quoted(name)}. "
-            f"It has: {', '.join(names) or 'none'}.",
-            "sweep",
-        )
-
-    def with_value(value: object) -> Recipe:
-        if owner == "strategy":
-            return recipe.replace(strategy={**fields, name: value})
-        chain[place] = {**fields, name: value, "enabled": True}
-        return recipe.replace(chain=chain)
-
-    return {f"{parameter} = {value}": with_value(value) for value in values}
+    prompts: range
 
 
 @dataclass
 class Sweep:
-    """`rows` fills as it runs, so a sweep that is stopped still has a summary and a CSV."""
+    """`rows` fills as it runs, so a sweep that is stopped still has a summary and a CSV.
+
+    A prompt is text, or a row of `read_prompts`. A row leaves its text in `prompts`, and its
+    references and answers in `golds`. `extractor` finds the answer in a text.
+    """
 
     settings: Mapping[str, Recipe]
-    prompts: Sequence[str]
+    prompts: Sequence[Any]
     seeds: Sequence[int]
     rows: list[Sampled] = field(default_factory=list)
+    extractor: str = AUTOMATIC
+    golds: list[Gold] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         given: Any = (self.settings, self.prompts, self.seeds)
-        self.settings, self.prompts, self.seeds = _checked(*given)
+        self.settings, prompts, seeds = _checked(*given)
+        rows = [{"prompt": each} if isinstance(each, str) else each for each in prompts]
+        for number, row in enumerate(rows, 1):
+            if not isinstance(row.get("prompt"), str):
+                raise DecodingError(f'Row {number} has no text under "prompt".', "prompts")
+        self.prompts = [row["prompt"] for row in rows]
+        self.golds = [Gold.of(row, number) for number, row in enumerate(rows, 1)]
+        self.seeds = list(dict.fromkeys(seeds))
+        self._answer_keys()  # so that a wrong extractor is refused before anything runs
+
+    @property
+    def planned_runs(self) -> int:
+        return len(self.prompts) * sum(len(self._seeds_of(name)) for name in self.settings)
+
+    @property
+    def measures(self) -> list[str]:
+        """The names of the figures that its summary can have."""
+        names = ["likelihood", *COSTS]
+        if len(self.seeds) > 1:
+            names.append("diversity")
+        if any(gold.answers for gold in self.golds):
+            names += ["accuracy", "vote_accuracy"]
+        if any(gold.references for gold in self.golds):
+            names += ["bleu", "chrf", "rouge_l"]
+        return names
 
     def run(self, engine: Engine) -> Study["Sweep"]:
-        """Every setting on every prompt with every seed."""
+        """Every setting on every prompt with every seed; a deterministic one with the first."""
         if not isinstance(engine, Engine):
             raise DecodingError(f"Expected an Engine; got {quoted(engine)}.", "engine")
-        if not (self.settings and self.prompts) or len(self.seeds) < 2:
-            raise DecodingError(
-                "A sweep needs a setting, a prompt and two seeds at least.", "sweep"
-            )
-        at_most(
-            len(self.settings) * len(self.prompts) * len(self.seeds),
-            LIMITS.sweep_runs,
-            "runs",
-            "sweep",
-        )
-        todo = [
-            (name, number, seed, recipe.replace(prompt=prompt, seed=seed))
-            for number, prompt in enumerate(self.prompts)
-            for seed in self.seeds
-            for name, recipe in self.settings.items()
-        ]
-        for *_, seed, recipe in todo:
-            if seed == self.seeds[0]:
-                engine.plan(recipe)
-
-        def keep(first: int, offset: int, trace: Trace) -> None:
-            self.rows.append(
-                Sampled(*todo[first + offset][:3], trace.text, str(trace.finish), metrics(trace))
-            )
-
-        for start in range(0, len(todo), _AT_ONCE):
-            batch = [recipe for *_, recipe in todo[start : start + _AT_ONCE]]
-            shares = (start / len(todo), (start + len(batch)) / len(todo))
-            yield from together(engine, batch, *shares, partial(keep, start))
+        if not (self.settings and self.prompts and self.seeds):
+            raise DecodingError("A sweep needs a setting, a prompt and a seed at least.", "sweep")
+        total, done = self.planned_runs, 0
+        at_most(total, LIMITS.sweep_runs, "runs", "sweep")
+        yield from self._check(engine)
+        for start in range(0, len(self.prompts), _AT_ONCE):
+            prompts = range(len(self.prompts))[start : start + _AT_ONCE]
+            if not engine.metered:  # there, no cache outlasts a call
+                yield from self._read_prompts(engine, prompts, done / total)
+            for batch in self._batches(prompts):
+                yield from self._run(engine, batch, done / total, (done + len(prompts)) / total)
+                done += len(prompts)
         return self
 
     def diversities(self) -> list[float | None]:
-        pairs = [set(ngrams(words(row.text), 2)) for row in self.rows]
-        peers = Counter((row.setting, row.prompt) for row in self.rows)
-        written = Counter(
-            (row.setting, row.prompt, pair)
-            for row, row_pairs in zip(self.rows, pairs, strict=True)
-            for pair in row_pairs
-        )
+        """For each row. A text of a complete round is compared with those of complete rounds."""
+        return [diversity for _, diversity in self._averaged_and_diversity()]
+
+    def judged(self) -> list[Judged]:
+        """Each row with its answer and its scores."""
+        keys, found = self._answer_keys(), self._averaged_and_diversity()
         return [
-            sum(written[row.setting, row.prompt, pair] == 1 for pair in row_pairs) / len(row_pairs)
-            if row_pairs and peers[row.setting, row.prompt] > 1
-            else None
-            for row, row_pairs in zip(self.rows, pairs, strict=True)
+            Judged.of(row, averaged, diversity, self.golds[row.prompt], keys[row.prompt])
+            for row, (averaged, diversity) in zip(self.rows, found, strict=True)
         ]
 
     def summary(self) -> list[Summary]:
-        grids = {
-            name: np.full((2, len(self.prompts), len(self.seeds)), np.nan) for name in self.settings
-        }
-        for row, diversity in zip(self.rows, self.diversities(), strict=True):
-            grids[row.setting][:, row.prompt, self.seeds.index(row.seed)] = np.array(
-                [row.figures["mean_logprob"], diversity], float
-            )
-        runs = Counter(row.setting for row in self.rows)
+        texts = [text for text in self.judged() if text.averaged]
         return [
-            Summary(
-                setting=name,
-                runs=runs[name],
-                likelihood=_estimate(grid[0]),
-                diversity=_estimate(grid[1]),
-            )
-            for name, grid in grids.items()
+            summarised(name, [t for t in texts if t.row.setting == name], is_deterministic(recipe))
+            for name, recipe in self.settings.items()
         ]
 
     def csv(self) -> str:
-        file = io.StringIO()
-        writer, names = csv.writer(file), list(self.rows[0].figures if self.rows else DEFINITIONS)
-        writer.writerow(["setting", "prompt", "seed", "text", "finish", "diversity", *names])
-        for row, diversity in zip(self.rows, self.diversities(), strict=True):
-            setting, prompt, text = map(as_text, (row.setting, self.prompts[row.prompt], row.text))
-            writer.writerow(
-                [
-                    setting,
-                    prompt,
-                    row.seed,
-                    text,
-                    row.finish,
-                    diversity,
-                    *map(row.figures.get, names),
-                ]
-            )
-        return file.getvalue()
+        """A row for each run."""
+        return sheets.runs_csv(self.judged(), self.prompts, self.golds)
+
+    def summary_csv(self) -> str:
+        """A row for each setting, with its intervals."""
+        return sheets.summary_csv(self.summary())
+
+    def complete_rounds(self) -> set[tuple[int, int]]:
+        """Each as a prompt's place and a seed."""
+        done = {(row.setting, row.prompt, row.seed) for row in self.rows}
+        once = self._deterministic()
+
+        def has_run(setting: str, prompt: int, seed: int) -> bool:
+            return (setting, prompt, self.seeds[0] if setting in once else seed) in done
+
+        begun = {(row.prompt, row.seed) for row in self.rows}
+        return {each for each in begun if all(has_run(name, *each) for name in self.settings)}
+
+    def _averaged_and_diversity(self) -> list[tuple[bool, float | None]]:
+        rounds = self.complete_rounds()
+        averaged = [(row.prompt, row.seed) in rounds for row in self.rows]
+        among_averaged = iter(diversities(list(compress(self.rows, averaged))))
+        once = self._deterministic()
+        seeds_done = Counter(prompt for prompt, _ in rounds)
+        if len(once) == len(self.settings):  # then the first seed stands for them all
+            seeds_done = Counter(dict.fromkeys(seeds_done, len(self.seeds)))
+        found = []
+        for row, is_averaged in zip(self.rows, averaged, strict=True):
+            diversity = next(among_averaged) if is_averaged else None
+            if row.setting in once and seeds_done[row.prompt] > 1:
+                diversity = 0.0  # the other seeds would have written the same text
+            found.append((is_averaged, diversity))
+        return found
+
+    def _answer_keys(self) -> list[AnswerKey | None]:
+        look_up({AUTOMATIC: None, **EXTRACTORS}, self.extractor, "extractor")
+        return [
+            AnswerKey(gold.answers, self.extractor, number) if gold.answers else None
+            for number, gold in enumerate(self.golds, 1)
+        ]
+
+    def _deterministic(self) -> set[str]:
+        return {name for name, recipe in self.settings.items() if is_deterministic(recipe)}
+
+    def _seeds_of(self, setting: str) -> Sequence[int]:
+        return self.seeds[:1] if is_deterministic(self.settings[setting]) else self.seeds
+
+    def _batches(self, prompts: range) -> Iterator[_Batch]:
+        for seed in self.seeds:
+            for setting in self.settings:
+                if seed in self._seeds_of(setting):
+                    yield _Batch(setting, seed, prompts)
+
+    def _recipe(self, setting: str, prompt: int, seed: int) -> Recipe:
+        return self.settings[setting].with_question(self.prompts[prompt]).replace(seed=seed)
+
+    def _check(self, engine: Engine) -> Study[None]:
+        """Refuse a prompt that cannot run now, and not after an hour."""
+        for prompt in range(len(self.prompts)):
+            for setting in self.settings:
+                try:
+                    engine.plan(self._recipe(setting, prompt, self.seeds[0]))
+                except (DecodingError, ValidationError) as error:
+                    at, message = problems(error)[0]
+                    if not at.startswith(("prompt", "messages")):
+                        raise
+                    raise DecodingError(f"Prompt {prompt + 1}: {message}", "prompts") from None
+            yield 0.0
+
+    def _read_prompts(self, engine: Engine, prompts: range, share: float) -> Study[None]:
+        recipes = [self._recipe(name, prompt, 0) for name in self.settings for prompt in prompts]
+        readers = costs.prompt_readers(recipes)
+        for start in range(0, len(readers), _AT_ONCE):
+            yield from together(engine, readers[start : start + _AT_ONCE], share, share)
+
+    def _run(self, engine: Engine, batch: _Batch, start: float, end: float) -> Study[None]:
+        recipes = [self._recipe(batch.setting, prompt, batch.seed) for prompt in batch.prompts]
+        ended: dict[int, Trace] = {}
+        try:
+            yield from together(engine, recipes, start, end, ended.__setitem__)
+        finally:
+            seconds = costs.shared_seconds({n: t.seconds for n, t in ended.items()}, len(recipes))
+            for number, trace in ended.items():
+                cost = {"seconds": seconds[number], "scored_tokens": costs.scored_tokens(trace)}
+                run = (batch.setting, batch.prompts[number], batch.seed)
+                self.rows.append(
+                    Sampled(*run, trace.text, str(trace.finish), metrics(trace) | cost)
+                )
 
 
 @validated
 def _checked(
-    settings: dict[Any, Recipe], prompts: list[str], seeds: list[int]
-) -> tuple[dict[Any, Recipe], list[str], list[int]]:
+    settings: dict[Any, Recipe],
+    prompts: list[str | dict[str, Any]],
+    seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED)]],
+) -> tuple[dict[Any, Recipe], list[str | dict[str, Any]], list[int]]:
     return settings, prompts, seeds
-
-
-@validated
-def as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return (
-        f"'{cell}"
-        if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r"))
-        else cell
-    )
-
-
-def _estimate(grid: Array) -> Estimate | None:
-    """Runs of one prompt, or of one seed, are alike, so whole rows and columns are resampled."""
-    known = np.isfinite(grid)
-    if not known.any():
-        return None
-    chance, values = np.random.default_rng(0), np.where(known, grid, 0)
-    rows, columns = (chance.multinomial(n, [1 / n] * n, _RESAMPLES) for n in grid.shape)
-    totals, counts = (
-        np.einsum("ri,ij,rj->r", rows, each, columns) for each in (values, known.astype(float))
-    )
-    low, high = np.quantile(totals[counts > 0] / counts[counts > 0], [0.025, 0.975])
-    return Estimate(mean=grid[known].mean(), low=low, high=high)

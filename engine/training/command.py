@@ -12,8 +12,8 @@ import typer
 from engine.assets import ASSETS
 from engine.drafters import store
 from engine.errors import DecodingError
-from engine.files import read_prompts
 from engine.models.spec import DEFAULT_MODEL
+from engine.prompts import read_prompts
 from engine.runtime.engine import Engine
 from engine.terminal import Device, Dtype, plain_errors, progress_bar
 

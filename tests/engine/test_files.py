@@ -43,7 +43,7 @@ def test_a_text_file_may_start_with_a_bracket(tmp_path):
         ("p.txt", " \n", "holds no prompts"),
         ("p.txt", "Café".encode("cp1252"), "not UTF-8 (byte 4)"),
         ("p.txt", "漢字 a".encode("utf-16-le"), "not UTF-8"),
-        ("p.csv", "prompt\nHello", 'one {"prompt": "..."} on each line'),
+        ("p.csv", "Hello\nWhy?", 'needs a header row with a column named "prompt"'),
         ("p.jsonl", '{"prompt": "a"}\n\n{"prompt": }', "line 3, column 12"),
         ("p.jsonl", '{"prompt": "a"}\n{"text": "b"}', 'line 2: expected some text under "prompt"'),
         ("p.json", '["a", 5]', "item 2"),

@@ -43,7 +43,7 @@ def test_a_sweep_trades_likelihood_for_diversity(engine, recipe):
     settings = varied(Recipe.model_validate(recipe()), "temperature.value", [0, 3])
     sweep = complete(Sweep(settings, ["=1+1", "The cat"], range(4)).run(engine))
     cold, hot = sweep.summary()
-    assert (cold.runs, cold.diversity.high) == (8, 0)
+    assert (cold.runs, hot.runs, cold.diversity.high) == (2, 8, 0)
     assert hot.likelihood.low < hot.likelihood.mean < hot.likelihood.high < cold.likelihood.low
     rows = list(csv.DictReader(io.StringIO(sweep.csv())))
     assert rows[0]["prompt"] == "'=1+1"
@@ -74,14 +74,15 @@ def test_the_command_adds_bleu_and_rouge_where_there_are_references(
     assert "ROUGE-L" in CliRunner().invoke(app, options).stdout
     assert (
         len(list(csv.DictReader((tmp_path / "runs.csv").open(encoding="utf-8-sig", newline=""))))
-        == 16
+        == 2 + 8  # temperature 0 runs once for each prompt
     )
 
 
 def test_a_stopped_sweep_keeps_the_runs_that_ended(engine, recipe):
     long = Recipe.model_validate(recipe(max_tokens=40))
-    sweep = Sweep({"short": long.replace(max_tokens=2), "long": long}, ["The cat"], range(2))
+    settings = {"short": long.replace(max_tokens=2), "long": long}
+    sweep = Sweep(settings, ["The cat", "A dog"], range(2))
     study = sweep.run(engine)
-    assert 0.2 < next(share for share in study if share > 0.2) < 0.3
+    assert 0.3 < next(share for share in study if share > 0.3) < 0.31
     study.close()
     assert [row.setting for row in sweep.rows] == ["short"] * 2
