@@ -10,10 +10,12 @@ import { othersWork } from "./storage.js";
 const PLAY_MS = 700;
 
 export class Actions {
-  /** Both are missing from a saved page. @type {import("./jobs.js").Jobs | undefined} */
+  /** These three are missing from a saved page. @type {import("./jobs.js").Jobs | undefined} */
   jobs;
   /** @type {import("./sharing.js").Sharing | undefined} */
   sharing;
+  /** @type {import("./uploads.js").Uploads | undefined} */
+  uploads;
   /** Is told when the visitor has gone to another tab. */
   onTab = () => {};
   player = 0;
@@ -138,6 +140,9 @@ export class Actions {
         return false;
       case "Download":
         downloadText(action.name, String(state.kept[action.id]));
+        return false;
+      case "Upload":
+        this.uploads?.choose(action);
         return false;
       case "Command":
         return this.command(action.name);

@@ -7,6 +7,7 @@ import { Routes } from "./server.js";
 import { addressOf, fragment, Sharing } from "./sharing.js";
 import { copy, state } from "./state.js";
 import { recall, remember } from "./storage.js";
+import { Uploads } from "./uploads.js";
 
 const SAVE_MS = 250;
 /** @type {Problem} */
@@ -58,7 +59,8 @@ export async function start({ element, props, watch, submit }) {
   const { views, actions } = new Page(root, layout, boot, server, props.plotly);
   const jobs = new Jobs(server, submit, views);
   const sharing = new Sharing(server, views, (given, label) => actions.act(given, label));
-  Object.assign(actions, { jobs, sharing });
+  const uploads = new Uploads(server, views, (given, label) => actions.act(given, label));
+  Object.assign(actions, { jobs, sharing, uploads });
   watch("value", () => jobs.receive(props.value));
   views.onView.push((view) => jobs.mend(view));
   window.addEventListener("hashchange", () => {

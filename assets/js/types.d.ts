@@ -15,6 +15,7 @@ type Action =
   | { do: "Export"; kind: string }
   | { do: "SaveImage"; panel: string; format: string }
   | { do: "Download"; id: string; name: string }
+  | { do: "Upload"; name: string; accept: string; limit: number }
   | {
       do: "Command";
       name: "play" | "stop" | "undo" | "redo" | "reset" | "recover" | "theme" | "open";

@@ -33,6 +33,7 @@ class Task:
     saved: Mapping[str, SavedRun] = field(default_factory=dict)  # the browser's runs of this tab
     position: int = 0  # of the token that was clicked, if one was
     token: int = 0
+    kept: Mapping[str, Any] = field(default_factory=dict)  # its files and runs of this tab, by id
     message: str = ""
     share: float | None = None
     problems: list[Problem] = field(default_factory=list)
@@ -61,7 +62,7 @@ class Task:
         self,
         changes: Set | None = None,
         runs: Sequence[StoredRun] = (),
-        files: Mapping[str, str] | None = None,
+        files: Mapping[str, Any] | None = None,
     ) -> None:
         """Store `runs`, and have the browser keep them and `files`, and make `changes`."""
         for run in runs:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from engine import DEFAULT_MODEL, DecodingError, Engine
+from engine.errors import look_up
 from playground.features.base import registry
 from playground.features.base.drawing import Drawing, explain
 from playground.features.base.header_panels import HEADER_PANELS
@@ -19,7 +20,14 @@ from playground.runs.run import SavedRun
 from playground.runs.store import RunMissing, RunStore
 from playground.runs.task import Task
 from playground.server.jobs import Jobs
-from playground.server.protocol import ExportRequest, JobRequest, State, StepsRequest, ViewRequest
+from playground.server.protocol import (
+    ExportRequest,
+    JobRequest,
+    State,
+    StepsRequest,
+    UploadRequest,
+    ViewRequest,
+)
 from playground.sharing import incoming, outgoing
 from playground.ui import header, presets
 from playground.ui.markup import join, tag
@@ -152,6 +160,18 @@ class Page:
     def open_link(self, text: Any) -> Json:
         return _answer(lambda: incoming.open_link(self.host, str(text)))
 
+    def upload(self, payload: Any) -> Json:
+        """The server keeps nothing of the file: the browser gets all that was read from it."""
+
+        def work() -> Json:
+            request = UploadRequest.model_validate(payload)
+            feature = registry.named(request.tab)
+            read = look_up(feature.uploads, request.name, "upload")
+            changes, kept = read(request.file, request.data)
+            return {"actions": [a.as_json() for a in feature.from_elsewhere(changes)], "kept": kept}
+
+        return _answer(work)
+
     def job(self, payload: Any) -> AsyncGenerator[Json, None]:
         """Reports on the job until it is done. Closing the generator stops it."""
         request = JobRequest.model_validate(payload)
@@ -163,6 +183,7 @@ class Page:
 
     def _work(self, task: Task, request: JobRequest) -> None:
         task.saved, scene = _saved_runs(request.saved), self.scene(request)
+        task.kept = request.saved
         if request.name == "restore":
             return restore(task, scene.ui.run_ids)
         # "rerun" is Generate under another name, so that its progress shows by its own button.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field
+from pydantic import Base64Bytes, Field
 
 from engine.extend import Frozen
 from playground.sharing.outgoing import Kind
@@ -30,6 +30,13 @@ class StepsRequest(ViewRequest):
 
 class ExportRequest(State):
     kind: Kind
+
+
+class UploadRequest(Frozen):
+    tab: str
+    name: str  # of the tab's reader
+    file: str = Field(max_length=300)  # the file's own name
+    data: Base64Bytes
 
 
 class JobRequest(State):

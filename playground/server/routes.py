@@ -22,6 +22,7 @@ def routes(page: Page) -> list[Route]:
         "basis": page.basis,
         "export": page.export,
         "link": page.open_link,
+        "upload": page.upload,
         "running": lambda id: str(id) in page.jobs.tasks,
         "stop": lambda id: page.jobs.stop(str(id)),
     }

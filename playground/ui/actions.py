@@ -111,6 +111,18 @@ class Download(_Action):
 
 
 @dataclass(frozen=True)
+class Upload(_Action):
+    """Asks for a file, which one of the feature's `uploads` reads.
+
+    What is wrong with the file shows in the `job_status` of that name.
+    """
+
+    name: str
+    accept: str  # the suffixes that the dialog offers
+    limit: int  # in bytes
+
+
+@dataclass(frozen=True)
 class Command(_Action):
     name: Literal["play", "stop", "undo", "redo", "reset", "recover", "theme", "open"]
 
@@ -129,5 +141,6 @@ Action = (
     | Export
     | SaveImage
     | Download
+    | Upload
     | Command
 )

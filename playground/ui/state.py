@@ -84,11 +84,12 @@ class JobStatus(Frozen):
 
 
 class PageState(Frozen):
-    """The work is `tab`, `recipe` and each tab's own state. The rest does not outlast a reload."""
+    """The work is `tab`, `recipe`, each tab's own state and `kept`. A reload drops the rest."""
 
     tab: str
     recipe: Settings
     ui: FeatureState
+    kept: dict[str, Any]  # the runs and files that the work names, by id
     facts: Facts
     job: JobStatus
     options: bool
@@ -103,6 +104,7 @@ class PageState(Frozen):
 
 PAGE = Path("", PageState)
 TAB, RECIPE, FACTS, JOB = (PAGE / name for name in ("tab", "recipe", "facts", "job"))
+KEPT = PAGE / "kept"
 CHAIN, CURSOR, STAGE = RECIPE / "chain", FeatureState.at("cursor"), FeatureState.at("stage")
 
 

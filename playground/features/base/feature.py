@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from markupsafe import Markup
 
@@ -21,6 +21,13 @@ from playground.ui.state import TAB, FeatureState, set_recipe
 Work = Callable[[Task, Any], object]  # the second argument is the feature's own kind of scene
 
 
+class Uploaded(NamedTuple):
+    """What a feature makes of a file: changes to its state, and texts for the browser to keep."""
+
+    changes: Set
+    kept: Mapping[str, str]  # by ids, which the state must name
+
+
 class Feature(ABC):
     """A subclass that has a `name` registers itself."""
 
@@ -33,6 +40,8 @@ class Feature(ABC):
     scene: ClassVar[type[Scene]]
     panels: ClassVar[Mapping[str, Panel]]
     jobs: ClassVar[Mapping[str, Work]] = {}
+    # For each `Upload` action, what reads its file from the file's name and bytes.
+    uploads: ClassVar[Mapping[str, Callable[[str, bytes], Uploaded]]] = {}
     examples: ClassVar[Sequence[Recording]] = ()
     # Of the features that can show a run, the one with the highest number opens it.
     specificity: ClassVar[int] = 0
