@@ -42,9 +42,9 @@ class Compare(Feature):
     jobs = {  # noqa: RUF012
         "generate": jobs.generate,
         "step": jobs.step,
-        "samples": studies.draw_samples,
-        "sweep": studies.run_sweep,
+        **studies.JOBS,
     }
+    uploads = studies.UPLOADS
     panels = {  # noqa: RUF012
         "lane-list": Panel(editor.lane_list),
         "lane": Panel(editor.lane_controls),

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from engine import Choice
 from engine.samplers import percent
-from engine.studies import Samples, Summary
+from engine.studies import COSTS, MEASURES, Axes, Samples, Summary
 from engine.vocabulary import Piece, visible
 from playground.ui import svg
 from playground.ui.charts import Canvas, Chart, plain
@@ -100,21 +100,24 @@ def samples_drawing(width: int, found: Samples, caption: Sequence[str]) -> Marku
     return tree(width, boxes, None, widest=420, data_caption=list(caption))
 
 
-def sweep_chart(canvas: Canvas, summaries: Sequence[Summary]) -> Chart:
+def sweep_chart(canvas: Canvas, summaries: Sequence[Summary], axes: Axes) -> Chart:
     colours, data = canvas.colours, list[dict[str, Any]]()
+    across, upwards = MEASURES[axes.against], MEASURES[axes.metric]
     for number, each in enumerate(summaries):
-        if each.likelihood is None or each.diversity is None:
+        if (point := axes.point(each)) is None:
             continue
+        x, y = point
         colour = (colours.kept, colours.ink)[number // len(_SYMBOLS) % 2]
-        name = each.setting if each.setting[0].isdigit() else f"{number + 1} {each.setting}"
+        name = each.setting if each.setting[:1].isdigit() else f"{number + 1} {each.setting}"
         errors = {
             f"error_{axis}": {
-                "array": [own.high - own.mean],
-                "arrayminus": [own.mean - own.low],
+                "array": [estimate.high - estimate.mean],
+                "arrayminus": [estimate.mean - estimate.low],
                 "color": colours.rest,
                 "thickness": 1.2,
             }
-            for axis, own in (("x", each.diversity), ("y", each.likelihood))
+            for axis, estimate in (("x", x), ("y", y))
+            if estimate.low < estimate.high
         }
         data.append(
             {
@@ -122,22 +125,33 @@ def sweep_chart(canvas: Canvas, summaries: Sequence[Summary]) -> Chart:
                 "mode": "markers+text",
                 "text": [str(number + 1)],
                 "textposition": _SIDES[number % len(_SIDES)],
+                "cliponaxis": False,
                 "name": plain(fitted(name, 40)),
                 **errors,
-                "x": [each.diversity.mean],
-                "y": [each.likelihood.mean],
+                "x": [x.mean],
+                "y": [y.mean],
                 "marker": {"symbol": _SYMBOLS[number % len(_SYMBOLS)], "size": 12, "color": colour},
                 "hovertext": (
-                    f"{plain(each.setting)}<br>{each.runs} runs<br>likelihood "
-                    f"{each.likelihood.mean:.3f}, diversity {each.diversity.mean:.3f}"
+                    f"{plain(each.setting)}<br>{upwards.title}: {y.mean:{upwards.format}}<br>"
+                    f"{axes.titles[0]}: {x.mean:{across.format}}"
                 ),
                 "hoverinfo": "text",
             }
         )
-    axes = {
-        "xaxis": canvas.axis("diversity between seeds", tickformat=".0%"),
-        "yaxis": canvas.axis("mean log-probability"),
-    }
     return canvas.chart(
-        data, 340, showlegend=True, margin={"l": 56, "r": 16, "t": 30, "b": 40}, **axes
+        data,
+        340,
+        showlegend=True,
+        margin={"l": 56, "r": 16, "t": 30, "b": 40},
+        xaxis=_axis(canvas, axes.against, axes.titles[0]),
+        yaxis=_axis(canvas, axes.metric, axes.titles[1]),
+    )
+
+
+def _axis(canvas: Canvas, measure: str, title: str) -> dict[str, Any]:
+    """A cost starts at 0, so that twice as far means twice as dear."""
+    return canvas.axis(
+        title,
+        tickformat=".1~%" if MEASURES[measure].format.endswith("%") else "",
+        rangemode="tozero" if measure in COSTS else "normal",
     )

@@ -1,7 +1,7 @@
 """The Compare tab's state, and its lanes as recipes."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -11,13 +11,14 @@ from engine import DecodingError, Recipe, problems
 from engine.errors import Problem
 from engine.extend import Frozen
 from engine.models import common_length
-from engine.studies import Samples, Summary
+from engine.studies import AUTOMATIC, Samples, Summary
 from playground.features.base.scene import Scene
 from playground.ui import labels
 from playground.ui.state import FeatureState
 
 EngineName = Literal["transformers", "llama.cpp", "vllm", "ollama"]
 THE_LANES = "lanes"  # what a sweep varies, in place of a parameter
+MOST_SETTINGS = 64  # of a sweep
 
 
 class Lane(Frozen):
@@ -58,16 +59,40 @@ class Sampled(Study):
     result: Samples
 
 
+class SweptTexts(Frozen):
+    """The texts can be long and many, so the browser keeps them apart from the state."""
+
+    id: str
+    prompts: int = Field(ge=1)
+    most_runs: int = Field(ge=1, le=16 * MOST_SETTINGS)  # of one prompt
+
+
 class Swept(Study):
     summaries: tuple[Summary, ...]
+    remarks: tuple[str, ...] = ()
     csv: str  # the id under which the browser keeps the file
+    summary_csv: str = ""  # likewise
+    texts: SweptTexts | None = None
+
+
+class PromptFile(Frozen):
+    id: str  # under which the browser keeps its rows
+    name: str
+    count: int
+    about: str  # which column was taken for what
+    first: str  # the start of its first prompt
+    has_answers: bool
 
 
 class CompareState(FeatureState):
-    looking: ClassVar[tuple[str, ...]] = ("cursor", "stage", "lane", "pasting", "export")
+    looking: ClassVar[tuple[str, ...]] = (
+        *("cursor", "stage", "lane", "pasting", "export"),
+        *("metric", "cost", "reading"),
+    )
     aside: ClassVar[tuple[str, ...]] = (
         *("lanes", "lane", "stage", "pasting", "pasted", "read_as", "export", "count", "answer"),
         *("vary", "values", "seeds", "prompts", "samples", "sweep"),
+        *("prompt_file", "prompt_limit", "extractor", "metric", "cost", "reading"),
     )
 
     lanes: tuple[Lane, ...] = Field(min_length=1, max_length=64)
@@ -82,10 +107,16 @@ class CompareState(FeatureState):
     answer: str = "last number"
     vary: str = THE_LANES
     values: str = "0.5, 1, 1.5"
-    seeds: Literal[2, 4, 8, 16] = 4
+    seeds: Literal[1, 2, 4, 8, 16] = 4
     prompts: tuple[str, ...] = ()
     samples: Sampled | None = None
     sweep: Swept | None = None
+    prompt_file: PromptFile | None = None  # it takes the place of the page's prompts in a sweep
+    prompt_limit: Any = None
+    extractor: str = AUTOMATIC
+    metric: str = ""  # the axes of the sweep's plot; an empty one is chosen to suit
+    cost: str = ""
+    reading: Any = 1  # the number of the prompt whose texts are on show
 
     @property
     def selected(self) -> int:
@@ -115,6 +146,16 @@ class CompareScene(Scene):
         shared = self.page_recipe(chain=())  # a fault in the header is no lane's
         with in_lane(number):
             return shared.replace(**self.ui.lanes[number].recipe_fields())
+
+    def lane_keys(self, numbers: Sequence[int], question: str | None = None) -> list[str]:
+        """What a study of these lanes depends on. `question` stands in for the page's own."""
+        if question is None:
+            return [self.study_key(**self.ui.lanes[number].recipe_fields()) for number in numbers]
+        try:
+            recipes = [self.lane_recipe(number).with_question(question) for number in numbers]
+        except (DecodingError, ValidationError):
+            return []
+        return [labels.digest(recipe.model_dump_json()) for recipe in recipes]
 
     @cached_property
     def _lanes(self) -> tuple[list[Recipe | None], list[Problem]]:
