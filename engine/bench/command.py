@@ -110,9 +110,13 @@ def bench(
     cost: Annotated[
         str | None, typer.Option(help=f"What it is plotted against: {', '.join(AGAINST)}.")
     ] = None,
+    scoring: Annotated[
+        bool, typer.Option("--scoring", help="Measure scoring of longer and longer texts instead.")
+    ] = False,
 ) -> None:
     """Measure tokens a second beside transformers' generate, with the same settings."""
     from engine.bench import peers, shapes
+    from engine.bench.scoring import growth
     from engine.bench.search import branches
 
     found: Any
@@ -136,7 +140,7 @@ def bench(
             Recipe(model=model, prompt=row["prompt"], max_tokens=max_tokens, seed=seed, **settings)
             for seed, row in enumerate(rows)
         ]
-        other = schemas or constraints or search
+        other = schemas or constraints or search or scoring
         sweeps = (sweep or lanes) and not (schemas or constraints)
         if (other or sweeps) and (everything or shape):
             raise DecodingError("--all and --shape go only with the speed benchmark.")
@@ -170,6 +174,8 @@ def bench(
             notes += assumptions(recipes[0], (sweep or "").partition("=")[0].strip())
             notes += [*remarks(study, summaries), METHOD]
             picture = scatter_svg(study, summaries, axes) if plot else None
+        elif scoring:
+            found = growth(engine, recipes, progress)
         elif search:
             found = branches(engine, recipes, progress)
         else:

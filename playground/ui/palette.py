@@ -55,6 +55,6 @@ DARK = Palette(
     accepted="#4fd1a1",
     accepted_wash="#17473a",
     rest="#66738a",
-    surprise="#8f6500",
+    surprise="#875f00",
     forced="#bb9af7",
 )

@@ -10,7 +10,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-TABS = ("Sample", "Compare", "Beam", "Constrain", "Speculate", "Learn")
+TABS = ("Sample", "Compare", "Beam", "Constrain", "Speculate", "Score", "Learn")
 ODD = "=1+1 😀 你好 مرحبا <script>alert(1)</script><img src=x onerror=alert(1)> ${7*7} {{7*7}}"
 
 
@@ -20,7 +20,7 @@ def test_odd_text_stays_text_in_every_view_and_export(screen):
     screen.button("Options").click()
     screen.press("Show the prompt as the model reads it")
     screen.button("Options").click()
-    for tab in TABS[:-1]:
+    for tab in TABS[:-2]:
         screen.tab(tab)
         screen.generate(ODD, 4)
         screen.labelled("Prompt").fill("Another")
@@ -38,6 +38,14 @@ def test_odd_text_stays_text_in_every_view_and_export(screen):
     rows = list(csv.DictReader(io.StringIO(screen.export("The steps, as CSV"))))
     assert b"".join(bytes.fromhex(row["bytes"][2:]) for row in rows[:-1]).decode() == ODD
     assert not any(row["token"][0] in "=+-@" for row in rows)
+
+    screen.tab("Score")
+    screen.labelled("Text to score").fill(ODD)
+    screen.press("Score")
+    expect(screen.panel("texts")).to_contain_text("<script>alert(1)</script><img")
+    screen.tab("Sample")
+    screen.press("Reply")
+    expect(screen.labelled("Turn 1")).to_have_value(ODD)
 
     screen.tab("Learn")
     screen.page.get_by_role("button", name="Blackboard").click()
@@ -67,7 +75,10 @@ def test_every_tab_fits_and_axe_finds_nothing_serious(visit, site, width, dark):
                     (name, fault["id"], [node["html"][:150] for node in fault["nodes"][:3]])
                 )
 
+    screen.press("Reply")
+    screen.press("Edit")
     screen.button("Options").click()
+    screen.press("+ Add a prefill")
     for tab in TABS:
         screen.tab(tab)
         check(tab)

@@ -76,3 +76,9 @@ def test_a_shape_needs_no_model(bench, monkeypatch):
     assert found["weights_gb"] * 1e9 == pytest.approx(read)
     assert found["share_of_bandwidth"] == pytest.approx(read / found["step_ms"] / 2e6)
     assert "Choose from: SmolLM2-135M" in bench("--shape", "huge").stderr
+
+
+def test_scoring_is_measured_beside_one_plain_pass(bench):
+    (found,) = json.loads(bench("--scoring").stdout)["lengths"].values()
+    assert (found["equal_ranks"], found["largest_logprob_difference"] < 1e-4) == (200, True)
+    assert 0 < found["seconds_in_passes"] < found["seconds"]
