@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from engine.options import parameter
-from engine.samplers.maths import Array, alive, best, entropy, keep, softmax
-from engine.samplers.stage import Context, Stage
+from engine.samplers.maths import Array, alive, best, entropy, keep, ranked, softmax
+from engine.samplers.stage import Context, Criterion, Stage
 
 
 def scaled(logits: Array, temperature: float) -> Array:
@@ -78,3 +78,38 @@ class DynamicTemperature(Stage):
 
     def reason(self, token: int, logits: Array, at: Context) -> str:
         return _not_the_best(token, logits)
+
+
+class Smoothing(Stage):
+    """Evens out the best tokens, and pushes the distant ones further down.
+
+    Quadratic sampling, as in text-generation-webui. With d = z - z_max, the new logit is
+    z_max - factor (3 - curve) d² / 2 + factor (curve - 1) d³ / 2. A curve over 3 can change the
+    order of the tokens.
+    """
+
+    name = "Smoothing"
+    family = "Reshape"
+    reads = "ratio"
+    type: str = "smoothing"
+    factor: float = parameter(0.3, "Higher is sharper; 0 is off.", (0, 3, 0.01), ge=0, le=100)
+    curve: float = parameter(1.0, "Higher cuts the tail harder.", (1, 3, 0.05), ge=1, le=10)
+
+    def apply(self, logits: Array, at: Context) -> Array:
+        if self.factor == 0:
+            return logits
+        tokens, top = alive(logits), logits.max()
+        gap = logits[tokens] - top
+        bent = (self.curve - 1) * gap**3 - (3 - self.curve) * gap**2
+        result = logits.copy()
+        result[tokens] = top + self.factor * bent / 2
+        return result
+
+    def criterion(self, logits: Array, at: Context) -> Criterion:
+        tokens = ranked(logits)
+        change = self.apply(logits, at)[tokens] - logits[tokens]
+        caption = (
+            f"Logits raised: {np.count_nonzero(change > 0):,}. "
+            f"Logits lowered: {np.count_nonzero(change < 0):,}."
+        )
+        return Criterion("change in logit", tokens, change, caption)

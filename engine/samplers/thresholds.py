@@ -5,7 +5,17 @@ import math
 import numpy as np
 
 from engine.options import parameter
-from engine.samplers.maths import ROUNDING, Array, Ids, entropy, keep, percent, ranked, softmax
+from engine.samplers.maths import (
+    ROUNDING,
+    Array,
+    Ids,
+    entropy,
+    keep,
+    percent,
+    rank_of,
+    ranked,
+    softmax,
+)
 from engine.samplers.stage import Context, Criterion, Stage
 
 
@@ -192,3 +202,70 @@ class XTC(Stage):
         return Criterion(
             "probability", tokens, probs, caption, self.threshold or None, log_scale=True
         )
+
+
+class TopA(Floor):
+    """Like min-p, with a floor that falls faster where the model is unsure.
+
+    p_i ≥ a × p_max², as in text-generation-webui.
+    """
+
+    name = "Top-a"
+    type: str = "top_a"
+    a: float = parameter(0.2, "The factor on p_max²; 0 is off.", (0, 1, 0.01), ge=0, le=1)
+
+    def floor(self, probs: Array) -> float:
+        return self.a * float(probs.max()) ** 2
+
+    def working(self, probs: Array) -> str:
+        return f"{self.a:g} × ({percent(probs.max())})² = {percent(self.floor(probs))}"
+
+
+class TailFree(Stage):
+    """Cuts where the sorted probabilities stop bending.
+
+    The curvature at a token is the absolute second difference of the sorted probabilities, with
+    removed tokens as zeros. A token stays while the running share of the curvature is at most z.
+    The best token always stays, and the last of the vocabulary always goes (Bricken, 2019, in
+    text-generation-webui's form).
+    """
+
+    name = "Tail-free"
+    family = "Truncate"
+    reads = "all"
+    type: str = "tail_free"
+    z: float = parameter(0.95, "The share of the curvature; 1 is off.", (0, 1, 0.01), ge=0, le=1)
+
+    def select(self, logits: Array) -> tuple[Ids, Array, int]:
+        """The tokens by rank, the running share of the curvature at each, and how many stay."""
+        tokens = ranked(logits)
+        probs = softmax(logits)[tokens]
+        if len(tokens) < len(logits):
+            probs = np.append(probs, np.zeros(min(2, len(logits) - len(tokens))))
+        running = np.cumsum(np.abs(np.diff(probs, 2)))
+        share = np.zeros(len(probs))  # it stays 0 on a straight line, which has no tail
+        if len(running) and running[-1] > ROUNDING:
+            share[1:-1] = running / running[-1]
+        if len(probs) > 1:
+            share[-1] = 1
+        share = share[: len(tokens)]
+        return tokens, share, int(np.count_nonzero(share <= self.z + ROUNDING))
+
+    def apply(self, logits: Array, at: Context) -> Array:
+        if self.z == 1:
+            return logits
+        tokens, _, count = self.select(logits)
+        return keep(logits, tokens[:count])
+
+    def reason(self, token: int, logits: Array, at: Context) -> str:
+        _, share, _ = self.select(logits)
+        rank = rank_of(logits, token)
+        return (
+            f"at rank {rank:,} the running share of the curvature is {share[rank - 1]:.3f}, "
+            f"over z = {self.z:g}"
+        )
+
+    def criterion(self, logits: Array, at: Context) -> Criterion:
+        tokens, share, count = self.select(logits)
+        caption = f"z = {self.z:g} admits the first {count:,}."
+        return Criterion("running share of the curvature", tokens, share, caption, self.z)

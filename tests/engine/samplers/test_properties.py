@@ -1,11 +1,13 @@
 """What holds for every chain on every row of logits."""
 
 import math
+from itertools import accumulate
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 from engine import apply_chain, why_not
 from engine.extend import Stage
@@ -91,3 +93,34 @@ def test_a_stage_describes_itself_and_its_sliders_stay_in_range(kind):
         assert name in Stage.model_fields or schema["description"]
         for end in schema.get("slider", [])[:2]:
             assert getattr(kind(**{name: end}), name) == end
+
+
+@given(
+    weights=st.lists(st.integers(0, 50), min_size=3, max_size=12).filter(any),
+    percent=st.integers(0, 99),
+)
+def test_tail_free_keeps_what_exact_fractions_keep(weights, percent):
+    falling = sorted(weights, reverse=True)
+    bends = [abs(a - 2 * b + c) for a, b, c in zip(falling, falling[1:], falling[2:], strict=False)]
+    within = sum(100 * running <= percent * sum(bends) for running in accumulate(bends))
+    logits = [math.log(weight) if weight else -math.inf for weight in weights]
+    outcome = apply_chain([{"type": "tail_free", "z": percent / 100}], logits)
+    kept = sorted(np.array(weights)[outcome.probs > 0], reverse=True)
+    assert kept == [weight for weight in falling[: 1 + within] if weight]
+
+
+@given(logits=st.lists(st.floats(-12, 12), min_size=2, max_size=8), a=st.floats(0, 1))
+def test_top_a_is_min_p_scaled_by_the_best_probability(logits, a):
+    as_min_p = {"type": "min_p", "p": a * softmax(logits).max()}
+    expected = apply_chain([as_min_p], logits).probs
+    assert apply_chain([{"type": "top_a", "a": a}], logits).probs == pytest.approx(expected)
+
+
+@given(
+    logits=st.lists(st.floats(-12, 12), min_size=2, max_size=8),
+    factor=st.floats(0, 100),
+    curve=st.floats(1, 3),
+)
+def test_smoothing_up_to_a_curve_of_3_keeps_the_order(logits, factor, curve):
+    chain = [{"type": "smoothing", "factor": factor, "curve": curve}]
+    assert (np.diff(apply_chain(chain, sorted(logits)).logits) >= 0).all()

@@ -10,7 +10,7 @@ from engine.samplers import tabulate
 
 INF = math.inf
 SKEWED, FALLING, RISING = [0.5, 0.3, 0.15, 0.05], [0.4, 0.3, 0.2, 0.1], [0.1, 0.2, 0.3, 0.4]
-FLAT = [0.25] * 4
+FLAT, BENT = [0.25] * 4, [0.55, 0.2, 0.1, 0.05, 0.03]
 
 
 def stage(type, **fields):
@@ -44,6 +44,18 @@ SURVIVORS = {
     "mirostat counts bits": ([stage("mirostat", tau=1)], FALLING, [0, 1]),
     "mirostat keeps one": ([stage("mirostat", tau=0)], FALLING, [0]),
     "mirostat 1 on a flat row": ([stage("mirostat", version=1)], FLAT, [0, 1, 2, 3]),
+    "top-a squares the best": ([stage("top_a", a=0.5)], SKEWED, [0, 1, 2]),
+    "top-a met exactly": ([stage("top_a", a=0.625)], FALLING, [0, 1, 2, 3]),
+    "top-a after top-k": ([stage("top_k", k=3), stage("top_a", a=0.6)], SKEWED, [0, 1]),
+    # The second differences of BENT are 0.25, 0.05 and 0.03: running shares of 0.76, 0.91 and 1.
+    "tail-free keeps the best": ([stage("tail_free", z=0)], BENT, [0]),
+    "tail-free under the first bend": ([stage("tail_free", z=0.75)], BENT, [0]),
+    "tail-free over the first bend": ([stage("tail_free", z=0.76)], BENT, [0, 1]),
+    "tail-free over the second bend": ([stage("tail_free", z=0.99)], BENT, [0, 1, 2]),
+    "tail-free on a flat row": ([stage("tail_free", z=0.5)], FLAT, [0, 1, 2]),
+    "tail-free on a straight line": ([stage("tail_free", z=0.5)], RISING, [1, 2, 3]),
+    # After top-k the row is 0.5, 0.5, 0, 0, whose running shares are 0.5 and 1.
+    "tail-free counts zeros": ([stage("top_k", k=2), stage("tail_free", z=0.4)], FLAT, [0]),
     "tie: top-k": ([stage("top_k", k=1)], [0.2, 0.4, 0.4], [1]),
     "tie: top-p": ([stage("top_p", p=0.5)], FLAT, [0, 1]),
     "tie: top-p 0": ([stage("top_p", p=0)], FLAT, [0]),
@@ -74,6 +86,9 @@ def test_survivors(name, dtype):
         stage("eta", cutoff=0),
         stage("top_n_sigma", n=0),
         stage("xtc", probability=0),
+        stage("top_a", a=0),
+        stage("tail_free", z=1),
+        stage("smoothing", factor=0),
         stage("penalties"),
         stage("penalties", repetition=2, window=0),
         stage("dry", multiplier=0, breakers=[]),
@@ -93,6 +108,19 @@ def test_dynamic_temperature():
     expected = [0.35600, 0.29085, 0.21874, 0.13441]
     assert apply_chain(chain, np.log(FALLING)).probs == pytest.approx(expected, abs=1e-5)
     assert reading("temperature", chain, np.log(FALLING), []) == pytest.approx(1.42322, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("curve", "expected"),
+    [(1, [5, 4.5, 3, -INF]), (2, [5, 4.5, 2, -INF]), (3, [5, 4.5, 1, -INF])],
+)
+def test_smoothing_bends_the_gap_to_the_best_logit(curve, expected):
+    chain = [stage("smoothing", factor=0.5, curve=curve)]
+    assert apply_chain(chain, [5, 4, 3, -INF]).logits.tolist() == expected
+
+
+def test_smoothing_with_a_curve_over_3_can_change_the_best_token():
+    assert apply_chain([stage("smoothing", curve=9)], [0, -0.5, -4]).argmax == 1
 
 
 def test_adaptive_p_first_step():
