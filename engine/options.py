@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -9,6 +10,22 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import PydanticSerializationError
 
 from engine.errors import DecodingError, quoted, validated
+
+# The types that each family had when plug-ins could first join it. A type that was built in later
+# may already be some plug-in's, so it is not listed, and that plug-in keeps it.
+_RESERVED_TYPES = {
+    "Stage": (
+        *("temperature", "dynamic_temperature", "top_k", "top_p", "typical", "top_h", "min_p"),
+        *("top_q", "epsilon", "eta", "top_n_sigma", "xtc", "penalties", "dry", "no_repeat_ngram"),
+        *("mirostat", "adaptive_p", "logit_bias", "min_tokens"),
+    ),
+    "Strategy": (
+        *("sample", "greedy", "beam", "backtrack", "contrastive_search", "contrastive_decoding"),
+        "speculative",
+    ),
+    "Drafter": ("auto", "lookup", "model", "medusa", "eagle"),
+    "Constraint": ("regex", "choice", "grammar", "json_schema", "json", "ban", "format"),
+}
 
 
 def _with_plain_errors(dump: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,8 +75,22 @@ class Option(Frozen):
         taken = cls.registry.get(name)
         # The same module may define it again: a notebook cell that is run twice does.
         if taken is not None and taken.__module__ != cls.__module__:
-            raise DecodingError(f"The type {name!r} already belongs to {taken.__name__}.")
+            if cls.is_built_in() or not taken._gives_way():
+                raise DecodingError(f"The type {name!r} already belongs to {taken.__name__}.")
+            warnings.warn(
+                f"The type {name!r} is now built in. {cls.__name__} from {cls.__module__} takes "
+                "its place; give it another type to use both.",
+                stacklevel=3,  # the class statement, past pydantic's metaclass
+            )
         cls.registry[name] = cls
+
+    @classmethod
+    def _gives_way(cls) -> bool:
+        """Whether it is a built-in that is newer than its family's first plug-ins."""
+        family = next(base.__name__ for base in cls.__mro__ if "registry" in vars(base))
+        if not cls.is_built_in() or family not in _RESERVED_TYPES:
+            return False
+        return cls.model_fields["type"].default not in _RESERVED_TYPES[family]
 
     @classmethod
     def is_built_in(cls) -> bool:
