@@ -1,174 +1,170 @@
-"""From a recipe to another engine's settings, with what is lost on the way."""
+"""From a recipe to a request for another engine, with all that is lost on the way."""
 
-import json
-import math
-import shlex
-from typing import Any
-
-from engine.errors import validated
-from engine.interop.engines import ENGINES, OFF, SAMPLERS, SLOTS, Values, flags_of, profile_of
-from engine.interop.importing import acts, read_settings
+from engine.errors import look_up, quoted, validated
+from engine.interop.constraints import ways_to_write
+from engine.interop.engines import ENGINES, key_of
+from engine.interop.forms import Form, Part
+from engine.interop.profile import EngineProfile
+from engine.interop.settings import Values
+from engine.interop.translation import Translation
+from engine.interop.writers import WRITERS, Contents, filled, unwritable
 from engine.options import Frozen
 from engine.records.recipe import Recipe
-from engine.samplers.stage import Stage
 
-_EVERYTHING = 1_000_000  # as a window: llama-server refuses -1, which used to mean it
+_LEFT_OUT: dict[Part, str] = {
+    "system": "The system prompt is left out.",
+    "turns": "The other turns of the conversation are left out.",
+    "prefill": "The prefill is left out, so the answer would start from nothing.",
+    "tools": "The tools are left out.",
+    "thinking": "The setting for thinking is left out.",
+    "raw": "The prompt would go through the chat template.",
+    "seed": "The seed is left out.",
+}
 
 
 class Exported(Frozen):
     text: str
-    lost: tuple[str, ...]
+    lost: tuple[str, ...]  # a sentence for each thing that is left out or changed
+    form: str = ""  # its key in the engine's `forms`
+    usage: str = ""  # a sentence on where to send the text, or how to run it
 
 
 @validated
-def export_settings(recipe: Recipe, engine: str) -> Exported:
-    """`recipe`'s settings for "transformers", "llama.cpp", "vllm" or "ollama".
+def export_settings(recipe: Recipe, engine: str, form: str | None = None) -> Exported:
+    """`recipe` as text for one of `ENGINES`, in one of that engine's `forms`.
 
-    Hidden defaults are switched off by name. What is lost is found by reading the text back.
+    With no `form` it is the engine's usual one, or a request if only that can hold the recipe.
+    Hidden defaults are switched off by name.
     """
-    profile = profile_of(engine)
-    registered = [stage for stage in recipe.chain if stage.type in Stage.registry]
-    wanted = _plain([stage.model_dump(mode="json") for stage in registered])
-    values = {key: OFF[key] for key in profile.defaults if key in OFF} | {"temperature": 1}
-    for stage in wanted:
-        slots = SLOTS.get(stage["type"], {})
-        if stage["type"] == "penalties" or (slots and profile.knows(next(iter(slots.values())))):
-            for name, key in slots.items():
-                unused_penalty = (
-                    stage["type"] == "penalties" and key in OFF and stage[name] == OFF[key]
-                )
-                if profile.knows(key) and not unused_penalty:
-                    values[key] = _value(key, stage[name], engine)
-    lost = _strategy(recipe, engine, values)
-    order = [stage["type"].removeprefix("dynamic_") for stage in wanted]
-    listed = [kind for kind in dict.fromkeys(order) if kind in SAMPLERS]
-    in_usual_order = listed == [kind for kind in profile.order if kind in listed]
-    if engine == "llama.cpp" and not in_usual_order:
-        values["samplers"] = ";".join(
-            SAMPLERS[kind][0] for kind in dict.fromkeys([*listed, "temperature"])
-        )
-    run = {
-        "seed": None if engine == "transformers" else recipe.seed,
-        "max_tokens": recipe.max_tokens,
-        "stop": list(recipe.stop) or None,
-    }
-    text = _written(
-        engine, values | {key: value for key, value in run.items() if value is not None}
+    profile = ENGINES[key_of(engine)]
+    name = _best_form(recipe, profile) if form is None else form
+    chosen = look_up(profile.forms, name, "form")
+    translation = Translation(recipe, profile, chosen)
+    request = _Request(recipe, profile, chosen)
+    contents = request.contents(translation.settings)
+    return Exported(
+        text=WRITERS[chosen.syntax](contents),
+        lost=list(dict.fromkeys([*translation.lost, *request.lost])),
+        form=name,
+        usage=chosen.usage.format(url=chosen.api.url(contents.chat) if chosen.api else ""),
     )
 
-    greedy = values["temperature"] == 0 or not values.get("do_sample", True)
-    got = _plain(read_settings(text, engine).fields["chain"])
-    if len(split := [stage for stage in got if stage["type"] == "penalties"]) == 2 and not all(
-        stage in wanted for stage in split
-    ):
-        got.remove(split[1])  # vLLM's second half, which counts the output only
-        split[0].update(frequency=split[1]["frequency"], presence=split[1]["presence"])
-        lost.append("The frequency and presence penalties would count the output only.")
-    missing = [
-        stage
-        for stage in wanted
-        if stage not in got and not (greedy and stage["type"] == "temperature")
-    ]
-    for stage in missing:
-        title = Stage.parse(stage).label
-        twin = next(
-            (other for other in got if other["type"] == stage["type"] and other not in wanted), None
+
+def _best_form(recipe: Recipe, profile: EngineProfile) -> str:
+    """A file of settings stays one when all that it lacks is a system prompt or a seed."""
+    whole = "json" if "json" in profile.forms else next(iter(profile.forms))
+
+    def shortfall(name: str) -> int:
+        request = _Request(recipe, profile, profile.forms[name])
+        return len({*request.lost} - {_LEFT_OUT["system"], _LEFT_OUT["seed"]})
+
+    return min((profile.usual_form, whole), key=shortfall)
+
+
+class _Request:
+    """The parts of a recipe beside its samplers, as far as one form can hold them."""
+
+    def __init__(self, recipe: Recipe, profile: EngineProfile, form: Form) -> None:
+        self._recipe, self._profile, self._form = recipe, profile, form
+        self.lost: list[str] = []
+        self._chat = recipe.chat or bool(recipe.messages) or not self._holds("raw")
+        if self._chat:
+            self._messages = self._conversation()
+        else:  # as here, a raw prompt has no system prompt, tools or thinking
+            self._messages = [{"role": "user", "content": recipe.prompt}]
+        has_tools = self._chat and bool(recipe.tools) and self._holds("tools")
+        has_thinking = self._chat and recipe.thinking is not None and self._holds("thinking")
+        self._tools = list(recipe.tools) if has_tools else []
+        self._thinking = recipe.thinking if has_thinking else None
+        self._constraint = self._constraint_keys()
+        self._run = self._stops() | self._seed()
+        if recipe.prefix:
+            self.lost.append("The forced tokens at the start of the answer are left out.")
+        if recipe.date and self._chat:
+            self.lost.append("The date is left out, so the chat template would print today's.")
+
+    def contents(self, samplers: Values) -> Contents:
+        return Contents(
+            profile=self._profile,
+            form=self._form,
+            model=self._recipe.model,
+            settings=samplers | self._run,
+            messages=self._messages,
+            chat=self._chat,
+            tools=self._tools,
+            thinking=self._thinking,
+            constraint=self._constraint,
         )
-        changed = [
-            f"{name} {json.dumps(twin[name])}"
-            for name in stage
-            if twin and twin[name] != stage[name]
+
+    def _holds(self, part: Part) -> bool:
+        """Ask only about a part that the recipe has: if the form lacks it, it is lost."""
+        if part not in self._form.parts:
+            self.lost.append(_LEFT_OUT[part])
+        return part in self._form.parts
+
+    def _is_writable(self, what: str, text: str) -> bool:
+        if found := unwritable(self._form.syntax, text):
+            self.lost.append(f"{what} is left out, because it holds {quoted(found)}.")
+        return not found
+
+    def _conversation(self) -> list[Values]:
+        messages = self._recipe.conversation
+        prefill = []
+        if messages[-1]["role"] == "assistant" and len(messages) > 1:
+            last = messages.pop()
+            prefill = [last] if self._holds("prefill") else []
+        system = messages[:1] if messages[0]["role"] == "system" else []
+        turns = messages[len(system) :]
+        is_one_question = [(each["role"], len(each)) for each in turns] == [("user", 2)]
+        if not is_one_question and not self._holds("turns"):
+            turns = [{"role": "user", "content": self._recipe.question}]
+        if system and not (
+            self._holds("system") and self._is_writable("The system prompt", system[0]["content"])
+        ):
+            system = []
+        if self._form.syntax == "command" and not self._is_writable(
+            "The prompt", turns[0]["content"]
+        ):
+            turns = []
+        return [*system, *turns, *prefill]
+
+    def _constraint_keys(self) -> Values:
+        constraint, form = self._recipe.constraint, self._form
+        if constraint is None:
+            return {}
+        ways = ways_to_write(constraint)
+        kind = next((kind for kind in ways if kind in form.constraints), None)
+        if kind is None:
+            reason = "this form cannot hold it"
+            if not any(
+                kind in other.constraints for other in self._profile.forms.values() for kind in ways
+            ):
+                reason = f"{self._profile.title} cannot enforce it"
+            self.lost.append(f"The constraint ({constraint.title}) is left out: {reason}.")
+            return {}
+        return dict(filled(form.constraints[kind], ways[kind]))
+
+    def _stops(self) -> Values:
+        most = self._profile.most_stops
+        stops = [
+            stop
+            for stop in self._recipe.stop
+            if self._is_writable(f"The stop string {quoted(stop)}", stop)
         ]
-        lost.append(
-            f"{title} would run with {', '.join(changed)}." if twin else f"{title} would not run."
-        )
-    ours, theirs = (
-        [stage["type"] for stage in a if stage in b] for a, b in ((wanted, got), (got, wanted))
-    )
-    if ours != theirs:
-        lost.append(
-            f"The order would be: {' → '.join(Stage.registry[kind].title() for kind in theirs)}."
-        )
-    lost += [f"{s.label} would not run." for s in recipe.chain if s.enabled and s not in registered]
-    if recipe.constraint:
-        lost.append("The constraint is left out.")
-    return Exported(text=text, lost=lost)
+        if most is not None and len(stops) > most:
+            self.lost.append(
+                f"{self._profile.title} takes at most {most} stop strings, so "
+                f"{quoted(stops[most:])} would not stop it."
+            )
+        return {"stop": stops[:most]} if stops else {}
 
-
-def _plain(chain: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The stages that act, with top-q in min-p's units and equal meanings spelled alike."""
-    stages = []
-    for stage in (dict(each) for each in chain if each["enabled"]):
-        if stage["type"] == "top_q":
-            stage = {"type": "min_p", "enabled": True, "p": math.exp(-stage["q"])}
-        if stage["type"] in ("penalties", "dry") and (stage["window"] or 0) >= _EVERYTHING:
-            stage["window"] = None
-        if acts(stage):
-            stages.append(stage)
-    return stages
-
-
-def _value(key: str, value: Any, engine: str) -> Any:
-    if key.endswith("last_n") and value is None:
-        return _EVERYTHING
-    if key != "logit_bias":
-        return value
-    by_id = {entry["id"]: float(entry["shift"]) for entry in value if entry["id"] is not None}
-    if engine == "llama.cpp":
-        return [f"{token}{shift:+g}" for token, shift in by_id.items()]
-    if engine == "vllm":
-        return {str(token): max(-100, min(100, shift)) for token, shift in by_id.items()}
-    return [[[token], max(-1e9, shift)] for token, shift in by_id.items()] or None
-
-
-def _strategy(recipe: Recipe, engine: str, values: Values) -> list[str]:
-    """Add the strategy's settings to `values`, and return what is lost."""
-    strategy = recipe.strategy
-    greedy = strategy.takes_best or values["temperature"] == 0
-    lost = (
-        [] if strategy.is_plain else [f"{strategy.title or strategy.type} cannot be set this way."]
-    )
-    if engine == "transformers":
-        values["do_sample"] = not greedy
-        values["temperature"] = values["temperature"] or 1
-        if config := strategy.generation_config():
-            settings, lost = config
-            values |= settings
-    elif greedy:
-        values["temperature"] = 0
-    if engine == "vllm" and values["temperature"] > 2:
-        lost.append("vLLM refuses a temperature over 2.")
-    return lost
-
-
-def _written(engine: str, values: Values) -> str:
-    name = ENGINES[engine].name
-    if engine in ("transformers", "vllm"):
-        floats = {"temperature", "repeat_penalty"}  # transformers refuses a whole number for these
-        return json.dumps(
-            {
-                name(key): float(v) if key in floats else v
-                for key, v in values.items()
-                if v is not None
-            },
-            indent=2,
-            ensure_ascii=False,
-        )
-    if values.get("dry_sequence_breakers") == []:
-        values["dry_sequence_breakers"] = ["none"]
-    pairs = [
-        (key, each)
-        for key, value in values.items()
-        for each in (value if isinstance(value, list) else [value])
-    ]
-    if engine == "ollama":
-        lines = [
-            f'PARAMETER stop """{v}"""' if key == "stop" else f"PARAMETER {name(key)} {v}"
-            for key, v in pairs
-        ]
-        return "\n".join(["FROM your-model", *lines])
-    words = [
-        flags_of(key)[0] + " " + shlex.quote(str(v).replace("\n", "\\n").replace("\t", "\\t"))
-        for key, v in pairs
-    ]
-    return " ".join(["llama-cli -m model.gguf", *words])
+    def _seed(self) -> Values:
+        seed, accepted = self._recipe.seed, self._profile.ranges.get("seed")
+        if seed is None or not self._holds("seed"):
+            return {}
+        if accepted and seed > accepted.high:
+            self.lost.append(
+                f"The seed is left out, because {self._profile.title}'s end at {accepted.high:,}."
+            )
+            return {}
+        return {"seed": seed}

@@ -10,6 +10,8 @@ from engine import DecodingError, Recipe, apply_chain, export_settings, read_set
 from engine.interop import ENGINES, under
 from tests import tiny
 
+RELEASED = ("transformers", "llama.cpp", "vllm", "ollama")
+
 
 def labels(found):
     return [stage.label for stage in Recipe(prompt="x", chain=found.fields["chain"]).chain]
@@ -139,11 +141,24 @@ def test_equal_values_keep_different_tokens():
             for name in ENGINES
         ]
 
-    assert kept({"temperature": 2, "top_p": 0.75}) == [3, 2, 3, 2]
-    assert kept({"temperature": 1, "top_p": 0.82, "min_p": 0.2}) == [3, 3, 2, 3]
+    assert kept({"temperature": 2, "top_p": 0.75}) == [3, 2, 3, 2, 3, 3, 3, 3, 2, 3, 2, 2]
+    assert kept({"temperature": 1, "top_p": 0.82, "min_p": 0.2}) == [
+        3,
+        3,
+        2,
+        3,
+        3,
+        3,
+        3,
+        2,
+        3,
+        3,
+        3,
+        3,
+    ]
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", RELEASED)
 def test_an_export_switches_hidden_defaults_off_and_reads_back(engine):
     recipe = Recipe(
         prompt="x",

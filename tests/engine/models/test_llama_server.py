@@ -1,43 +1,19 @@
 """A real llama-server, on loopback, holding the tiny model."""
 
-import os
-import shutil
-import subprocess
-import time
-from contextlib import suppress
-
-import httpx
 import numpy as np
 import pytest
-import torch
 
 from engine import DecodingError, Engine, Server
-from engine.bench.llama_cpp import write_gguf
-from engine.models import ModelSpec
-from tests import tiny
-from tests.browser.driver import free_port
+from tests import llama_cpp
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory, tiny_model):
-    if not (program := shutil.which("llama-server")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("llama-server is not on PATH")
-    path, port = tmp_path_factory.mktemp("gguf") / "tiny.gguf", free_port()
-    write_gguf(ModelSpec.load(tiny_model), tiny.build(), path, torch.float32)
-    options = f"--host 127.0.0.1 --port {port} --api-key right -t 1 -ctk f32 -ctv f32 -fa off"
-    with subprocess.Popen([program, "-m", path, "--offline", *options.split()]) as process:
-        try:
-            for _ in range(600):
-                assert process.poll() is None
-                with suppress(httpx.ConnectError):
-                    if httpx.get(f"http://127.0.0.1:{port}/health").is_success:
-                        break
-                time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.kill()
+    file = llama_cpp.tiny_gguf(tiny_model, tmp_path_factory.mktemp("gguf"))
+    with llama_cpp.serving(file, "--api-key", "right") as address:
+        yield address
 
 
 @pytest.fixture

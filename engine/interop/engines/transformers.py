@@ -1,0 +1,76 @@
+"""transformers' `generate`."""
+
+from engine.interop.forms import Form
+from engine.interop.profile import Clues, EngineProfile, Greedy, Range
+from engine.interop.settings import SEARCH
+
+_PROGRAM = """\
+from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
+
+name = $model
+tokenizer = AutoTokenizer.from_pretrained(name)
+model = AutoModelForCausalLM.from_pretrained(name)
+prompt = $prompt
+inputs = tokenizer(prompt, add_special_tokens=$raw, return_tensors="pt")
+${set_seed}output = model.generate(
+    **inputs,
+    tokenizer=tokenizer,
+$samplers
+$run
+)
+print(tokenizer.decode(output[0, inputs.input_ids.shape[1] :], skip_special_tokens=True))
+"""
+
+TRANSFORMERS = EngineProfile(
+    title="transformers",
+    version="5.27.1",
+    order=(
+        *("logit_bias", "penalties", "no_repeat_ngram", "min_tokens", "temperature", "top_h"),
+        *("top_k", "top_p", "min_p", "typical", "epsilon", "eta"),
+    ),
+    defaults={"do_sample": False, "top_k": 50},
+    others=(
+        *("temperature", "top_p", "min_p", "typical_p", "top_h", "epsilon_cutoff", "eta_cutoff"),
+        *("repeat_penalty", "no_repeat_ngram_size", "min_tokens", "logit_bias", "suppress_tokens"),
+        *("bad_words_ids", "penalty_alpha", *SEARCH.values()),
+    ),
+    names={
+        "repeat_penalty": "repetition_penalty",
+        "min_tokens": "min_new_tokens",
+        "max_tokens": "max_new_tokens",
+        "stop": "stop_strings",
+        "logit_bias": "sequence_bias",
+    },
+    remark="A model's own generation_config.json overrides the defaults.",
+    clues=Clues(
+        module="transformers",
+        signs=(
+            *("transformers_version", "bos_token_id", "eos_token_id", "pad_token_id"),
+            *("GenerationConfig", "AutoModelForCausalLM", "pipeline", "return_tensors"),
+        ),
+        needs=(
+            *("do_sample", "max_new_tokens", "min_new_tokens", "num_beams", "penalty_alpha"),
+            *("no_repeat_ngram_size", "epsilon_cutoff", "eta_cutoff", "top_h", "sequence_bias"),
+            *("suppress_tokens", "bad_words_ids"),
+        ),
+    ),
+    unsupported={
+        "max_length": "it counts the prompt too, unlike max_new_tokens",
+        "min_length": "it counts the prompt too, unlike min_new_tokens",
+    },
+    meanings={"top_k": {None: 0}},
+    ranges={"typical_p": Range(0, above=True)},
+    lists={"logit_bias": "sequences"},
+    greedy=Greedy(refuses_zero=True),
+    beams_keep_penalties=True,
+    forms={
+        "python": Form("Python", "python", "Run it as a Python program.", template=_PROGRAM),
+        "config": Form(
+            "generation_config.json",
+            "config",
+            "Save it as the model's generation_config.json, and give generate() your prompt.",
+            parts=("raw",),
+        ),
+    },
+    usual_form="config",
+)
