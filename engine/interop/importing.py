@@ -1,7 +1,7 @@
 """From pasted settings to the fields of a recipe, with all that was assumed or left out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -55,7 +55,10 @@ def read_settings(text: str, engine: str | None = None) -> Imported:
     pasted = parse(text)
     verdict = choose(pasted, asked)
     source = pasted.engine or verdict.engine
-    profile = ENGINES[verdict.engine].variant(pasted.context if source == verdict.engine else "")
+    if source == verdict.engine:
+        profile = ENGINES[source].variant(pasted.context)
+    else:  # the numbers keep the units that they were written in
+        profile = replace(ENGINES[verdict.engine], units=ENGINES[source].units)
     # Names are held to the engine's own spelling where it is the one that would get them.
     is_received = not verdict.guessed or is_a_request(pasted)
     strict = pasted.exact and source == verdict.engine and is_received

@@ -22,6 +22,8 @@ from engine.limits import bounded_text
 _QUOTED_OR_NO_BREAK = re.compile(r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|\\.|\u00a0""")
 # Prose, which has no quote or brace that a fence could be inside, and then a fenced block.
 _BLOCK_AFTER_PROSE = re.compile(r'[^"{=|]*?^```[^\n]*\n(.*?)^```(.*)', re.DOTALL | re.MULTILINE)
+_COMMENT_LINE = re.compile(r"^[ \t]*+(//|#).*", re.MULTILINE)
+_HTTP_REQUEST = re.compile(r"POST (\S++)[^\n]*+\n(?:[\w-]++:[^\n]*+\n)*+\s*+(?=\{)")
 
 
 def parse(pasted: str) -> Pasted:
@@ -34,8 +36,12 @@ def parse(pasted: str) -> Pasted:
         return ollama_show.read(text)
     if block := _BLOCK_AFTER_PROSE.match(text):
         return _block(block)
-    if text.lstrip().startswith(("{", "[")):
-        return _bracketed(text)
+    if (bare := _COMMENT_LINE.sub("", text)).lstrip().startswith(("{", "[")):
+        return _bracketed(bare, text)
+    if request := _HTTP_REQUEST.match(text):
+        found = presets.read(parse_json(text[request.end() :], "The request's body"))
+        found.sent_to([request[1], *re.findall(r"(?im)^host: *(\S+)", request[0])])
+        return found
     if command.starts(text):
         return command.read(text)
     if (program := python.read(text)) is not None:
@@ -55,10 +61,10 @@ def _block(found: re.Match[str]) -> Pasted:
     return pasted
 
 
-def _bracketed(text: str) -> Pasted:
+def _bracketed(bare: str, text: str) -> Pasted:
     """JSON, or a dict as Python prints it."""
     try:
-        body = parse_json(text, "The pasted text")
+        body = parse_json(bare, "The pasted text")
     except DecodingError:
         if re.search(r"[{,]\s*'|:\s*(True|False|None)\b", text) and (found := python.read(text)):
             return found

@@ -29,6 +29,7 @@ _LEAD = re.compile(
     re.IGNORECASE,
 )
 _LEADING_NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:e[-+]?\d+)?(?=[`*]{0,2}(?:[.,;|]?$|\s+[(|#]|\. ))")
+_MAY_SET_SOMETHING = re.compile(r'[\d"=]|: \S')  # unlike a heading, or the rule of a table
 
 
 def read(text: str) -> Pasted:
@@ -40,7 +41,8 @@ def read(text: str) -> Pasted:
         for piece in _pieces(_BULLET.sub("", line.strip()).strip()):
             entry = _entry(piece)
             if entry is None:
-                unread += [piece] if re.search(r"[\d\"]", piece) and piece[0] != "#" else []
+                if _MAY_SET_SOMETHING.search(piece) and not piece.startswith("#"):
+                    unread.append(piece)
             elif usual_name(entry.name) == "stop":
                 stops += entry.value if isinstance(entry.value, list) else [entry.value]
             else:

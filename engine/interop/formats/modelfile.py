@@ -7,7 +7,7 @@ from engine.errors import DecodingError
 from engine.interop.formats.pasted import Pasted
 
 _INSTRUCTION = re.compile(
-    r'^[ \t]*(\w+)[ \t]+((?:\w+[ \t]+)?(?:""".*?"""|"[^"]*")(?=[ \t]*$)|[^\n]*)',
+    r'^[ \t]*(\w+)[ \t]+((?:\w+[ \t]+)?(?>""".*?"""+|"[^"]*")(?=[ \t]*$)|[^\n]*)',
     re.MULTILINE | re.DOTALL,
 )
 _WITHOUT_SETTINGS = ("FROM", "ADAPTER", "LICENSE", "REQUIRES", "RENDERER", "PARSER")

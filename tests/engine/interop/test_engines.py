@@ -50,7 +50,8 @@ def order(found):
                 "temperature_last": True,
                 "mirostat": True,
             },
-            "Smoothing 0.3, Top-k 50, Top-a 0.2, Tail-free 0.9, Mirostat 2, tau 1.5, Temperature 0.8",
+            "Smoothing 0.3, Top-k 50, Top-a 0.2, Tail-free 0.9, Mirostat 2, tau 1.5, "
+            "Temperature 0.8",
         ),
         (
             "tabbyapi",
@@ -201,6 +202,11 @@ def test_ollamas_openai_route_has_other_defaults():
             "koboldcpp",  # there a range of 0 switches the penalty off
             "Temperature 1.3, Top-k 30, Top-a 0.4, Top-p 0.9, Tail-free 0.95",
             ["epsilon_cutoff"],
+        ),
+        (
+            "transformers",
+            "Penalties 1.1, Temperature 1.3, Top-k 30, Top-p 0.9, Epsilon 0.00015",
+            ["top_a", "tfs", "rep_pen_range"],
         ),
         ("llama.cpp", "Top-k 30, Top-p 0.9, Temperature 1.3", ["top_a", "tfs", "epsilon_cutoff"]),
     ],
