@@ -10,6 +10,7 @@ from engine.interop.translation import Translation
 from engine.interop.writers import WRITERS, Contents, filled, unwritable
 from engine.options import Frozen
 from engine.records.recipe import Recipe
+from engine.strategies import Score
 
 _LEFT_OUT: dict[Part, str] = {
     "system": "The system prompt is left out.",
@@ -37,6 +38,8 @@ def export_settings(recipe: Recipe, engine: str, form: str | None = None) -> Exp
     Hidden defaults are switched off by name.
     """
     profile = ENGINES[key_of(engine)]
+    if isinstance(recipe.strategy, Score):  # the request is the one that would write the text
+        recipe = recipe.replace(strategy=recipe.strategy.under)
     name = _best_form(recipe, profile) if form is None else form
     chosen = look_up(profile.forms, name, "form")
     translation = Translation(recipe, profile, chosen)

@@ -130,6 +130,7 @@ class EngineProfile:
     # What can be written for it. The first form runs as it is.
     forms: Mapping[str, Form] = field(default_factory=dict)
     usual_form: str = "json"
+    takes_generation_config: bool = False  # whatever a strategy asks of transformers
 
     def knows(self, setting: str) -> bool:
         return setting in (*self.defaults, *self.others, *RUN)

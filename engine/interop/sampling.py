@@ -35,10 +35,14 @@ class Sampling:
         """Where the engine's form of a stage or of the strategy differs from ours."""
         kinds = dict.fromkeys(each["type"] for each in (*self.chain, self.strategy))
         always, after_a_ban = self._profile.caveats, self._profile.caveats_after_a_ban
-        return [
-            *(always[kind] for kind in kinds if kind in always),
-            *(after_a_ban[kind] for kind in _after_a_ban(self.chain) if kind in after_a_ban),
-        ]
+        caveats = [always[kind] for kind in kinds if kind in always]
+        caveats += [after_a_ban[kind] for kind in _after_a_ban(self.chain) if kind in after_a_ban]
+        if self.strategy["type"] == "beam" and self.chain:
+            caveats.append(
+                f"Beam search in {self._profile.title} does not renormalise after penalties and "
+                "bans, so its scores differ from those here."
+            )
+        return caveats
 
     def _strategy(self) -> Values:
         profile, values = self._profile, self._values

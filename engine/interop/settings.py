@@ -206,6 +206,7 @@ _HARMLESS = (
     *("include_stop_str_in_output", "encode_special_tokens", "completion_only", "add_bos"),
     *("parallel_tool_calls", "include_reasoning", "reasoning_format", "service_tier", "priority"),
     *("api_key", "base_url", "url", "api_type", "api_server", "extensions", "genamt"),
+    *("draft_model", "num_draft_tokens", "tool_naming", "parsing"),
     *("speculative_ngram", "rep_pen_size", "json_schema_allow_empty", "guided_decoding_backend"),
 )
 

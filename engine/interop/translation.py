@@ -59,11 +59,12 @@ class Translation:
         if strategy.type == "backtrack" and self._has("banned_strings"):
             self._values["banned_strings"] = list(dict(strategy)["phrases"])
             return {}
-        config = strategy.generation_config()
-        if config is not None and (not config[0] or self._has("do_sample")):
+        if (config := strategy.generation_config()) is not None:
             settings, caveats = config
-            if self._profile.beams_keep_penalties or all(map(self._has, settings)):
-                self.lost += caveats if self._profile.beams_keep_penalties else []
+            if self._profile.takes_generation_config:
+                self.lost += caveats
+                return settings
+            if all(map(self._has, settings)):
                 return settings
         self.lost.append(f"{strategy.title or strategy.type} cannot be set this way.")
         return {}

@@ -73,4 +73,5 @@ TRANSFORMERS = EngineProfile(
         ),
     },
     usual_form="config",
+    takes_generation_config=True,
 )

@@ -71,6 +71,8 @@ def _lm_studio(fields: dict[str, Any]) -> Pasted:
         setting = usual_name(name)
         if name == "mirostatSampling" and isinstance(value, dict):
             settings |= {LM_STUDIO_MIROSTAT.get(key) or key: value[key] for key in value}
+        elif name == "tools" and isinstance(value, dict):
+            settings[name] = value.get("tools")
         elif not (isinstance(value, dict) and "checked" in value):
             settings[name] = value
         elif value["checked"]:

@@ -252,6 +252,8 @@ def test_an_lm_studio_preset_ignores_the_number_beside_an_empty_box():
         "llama.xtcProbability": {"checked": True, "value": 0.4},
         "llama.mirostatSampling": {"version": 0, "learningRate": 0.1, "targetEntropy": 5},
         "llama.cpuThreads": 4,
+        "reasoning.parsing": {"enabled": True, "startString": "<think>"},
+        "tools": {"type": "none"},
         "systemPrompt": "Be kind.",
         "stopStrings": ["##"],
         "structured": {"type": "gbnf", "gbnfGrammar": 'root ::= "a"', "jsonSchema": {}},

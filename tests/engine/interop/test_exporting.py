@@ -233,6 +233,12 @@ def test_backtracking_is_written_as_banned_strings():
     assert read_back(exported, "tabbyapi")[0].strategy == recipe.strategy
 
 
+def test_a_scored_text_is_exported_as_the_request_that_would_write_it():
+    recipe = Recipe(prompt="Hi", strategy={"type": "greedy"})
+    scored = recipe.replace(strategy={"type": "score", "text": "Hello", "under": recipe.strategy})
+    assert export_settings(scored, "vllm") == export_settings(recipe, "vllm")
+
+
 def test_an_unknown_form_lists_the_forms():
     with pytest.raises(DecodingError, match="Choose from: curl, json, modelfile"):
         export_settings(Recipe(prompt="Hi"), "Ollama", "command")

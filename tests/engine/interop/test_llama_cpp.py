@@ -143,3 +143,22 @@ def test_the_command_runs_in_a_shell_with_the_users_text(file, engine, tiny_mode
         command, shell=True, cwd=file.parent, capture_output=True, text=True, timeout=60
     )
     assert result.stdout.rstrip() == (prompt + engine.run(recipe).text).rstrip()
+
+
+def test_it_draws_before_it_applies_the_mask_as_the_manual_says(url):
+    grammar = {"type": "grammar", "syntax": "gbnf", "text": "root ::= [a-z ]+"}
+    recipe = Recipe(
+        prompt="Hi",
+        chat=False,
+        max_tokens=1,
+        constraint=grammar,
+        chain=[{"type": "top_k", "k": 20}],
+    )
+    asked = {"n_probs": 20, "post_sampling_probs": True}
+    candidates = set()
+    for seed in range(30):
+        answer = send(url, recipe.replace(seed=seed), **asked).json()
+        candidates.add(
+            frozenset(p["id"] for p in answer["completion_probabilities"][0]["top_probs"])
+        )
+    assert len(candidates) == 2  # the best 20 of all tokens, or the best 20 of the legal ones

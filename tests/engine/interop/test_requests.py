@@ -204,6 +204,7 @@ def test_beams_for_vllm_run_with_no_penalty():
         ("ollama", {"temperature": 0.2}, "reads it only inside options"),
         ("ollama", {"think": "high"}, "its level, high, is left out"),
         ("transformers", {"temperature": 0.2}, "greedy unless do_sample is set"),
+        ("transformers", {"num_beams": 2, "repetition_penalty": 2}, "does not renormalise"),
         ("transformers", {"max_length": 50}, "it counts the prompt too"),
         ("transformers", {"bad_words_ids": [[4, 5]]}, "with several ids are left out"),
         ("tabbyapi", {"dry_multiplier": 0.8}, "dry_multiplier is left out"),
