@@ -135,6 +135,9 @@ export class Actions {
       case "Export":
         this.sharing?.export(action.kind);
         return false;
+      case "Copy":
+        this.sharing?.copy(action.text, action.do);
+        return false;
       case "SaveImage":
         this.views.refresh().then(() => saveImage(this.views.panels, action.panel, action.format));
         return false;

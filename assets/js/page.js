@@ -121,7 +121,7 @@ export class Page {
     this.pointing = false;
     if (key === "Escape") {
       this.closeMenus();
-      state.options = false;
+      Object.assign(state, { options: false, pasting: false, exporting: false });
       this.views.sync();
     }
     const entered = key === "Enter" && !shiftKey && !event.isComposing;

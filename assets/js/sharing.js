@@ -46,14 +46,17 @@ export class Sharing {
   async export(kind) {
     const { name, text, link } = await this.ask("export", { ...snapshot(), kind });
     if (name) downloadText(name, text ?? "");
-    if (!link) return;
-    const address = addressOf(link) + (kind === "embed" ? "&embed=1" : "");
+    if (link) await this.copy(addressOf(link) + (kind === "embed" ? "&embed=1" : ""), "Export");
+  }
+
+  /** @param {string} text @param {Action["do"]} by the action whose button says "Copied" */
+  async copy(text, by) {
     try {
-      await navigator.clipboard.writeText(address);
+      await navigator.clipboard.writeText(text);
     } catch {
-      return void prompt("Copy this link:", address); // a frame, or plain HTTP, has no clipboard
+      return void prompt("Copy this:", text); // a frame, or plain HTTP, has no clipboard
     }
-    for (const copied of [true, false]) {
+    for (const copied of [by, ""]) {
       state.copied = copied;
       this.views.sync();
       await new Promise((done) => setTimeout(done, COPIED_MS));

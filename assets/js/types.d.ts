@@ -13,6 +13,7 @@ type Action =
   | { do: "Focus"; key: string }
   | { do: "Reveal"; panel: string }
   | { do: "Export"; kind: string }
+  | { do: "Copy"; text: string }
   | { do: "SaveImage"; panel: string; format: string }
   | { do: "Download"; id: string; name: string }
   | { do: "Upload"; name: string; accept: string; limit: number }

@@ -39,6 +39,7 @@ class Automaton(Language):
             for first, last, target in state_runs:
                 self.table[state, first : last + 1] = target
         self.nbytes = 3 * self.table.nbytes + 2_000_000  # with its drawing and its masks
+        self._latest = (b"", START)  # the text that was walked last, and its state
         self._mask = functools.lru_cache(64)(self._walk)
 
     @classmethod
@@ -53,17 +54,31 @@ class Automaton(Language):
             found.append(state := step(state, byte))
         return found
 
+    def state_after(self, data: bytes) -> int:
+        """A run asks about a text that grows, so this goes on from the last one where it can."""
+        known, state = self._latest
+        if not data.startswith(known):
+            known, state = b"", START
+        for byte in data[len(known) :]:
+            state = self.table.item(state, byte)
+        self._latest = (data, state)
+        return state
+
     def read(self, data: bytes) -> int:
-        return [*self.states(data), DEAD].index(DEAD) - 1
+        state = START
+        for count, byte in enumerate(data):
+            if (state := self.table.item(state, byte)) == DEAD:
+                return count
+        return len(data)
 
     def may_stop(self, data: bytes) -> bool:
-        return self.states(data)[-1] in self.finals
+        return self.state_after(data) in self.finals
 
     def next_characters(self, data: bytes) -> Ranges:
-        return merged(run[:2] for run in self.characters(self.states(data)[-1]))
+        return merged(run[:2] for run in self.characters(self.state_after(data)))
 
     def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> BoolArray:
-        packed = self._mask(vocabulary, self.states(vocabulary.written(output))[-1])
+        packed = self._mask(vocabulary, self.state_after(vocabulary.written(output)))
         return np.unpackbits(packed, count=len(vocabulary)).view(np.bool_)
 
     def _walk(self, vocabulary: Vocabulary, state: int) -> Any:

@@ -10,30 +10,30 @@ from engine.interop.settings import SETTINGS, usual_name
 _STRATEGY_SETTINGS = {"do_sample", "num_beams", "penalty_alpha"}
 
 
-class Verdict(NamedTuple):
+class EngineChoice(NamedTuple):
     engine: str
     guessed: bool
     why: str
 
 
-def choose(pasted: Pasted, asked: str | None) -> Verdict:
+def choose(pasted: Pasted, asked: str | None) -> EngineChoice:
     if asked is not None:
         why = f"The text is read for {ENGINES[asked].title}, because you chose that engine"
         if pasted.engine not in (None, asked) and pasted.certain:
             why += f", though it was written for {ENGINES[pasted.engine].title}"
-        return Verdict(asked, False, f"{why}.")
+        return EngineChoice(asked, False, f"{why}.")
     if pasted.engine is None:
         return _guess(pasted)
     title = ENGINES[pasted.engine].title
     if pasted.certain:
         why = f"The text is read for {title}, because {pasted.evidence}."
-        return Verdict(pasted.engine, False, why)
-    return Verdict(
+        return EngineChoice(pasted.engine, False, why)
+    return EngineChoice(
         pasted.engine, True, f"The engine is assumed to be {title}, because {pasted.evidence}."
     )
 
 
-def _guess(pasted: Pasted) -> Verdict:
+def _guess(pasted: Pasted) -> EngineChoice:
     """An engine that has a sign in the text comes first, and then one that reads more of it."""
     names = {entry.name for entry in pasted.entries if entry.place != TEMPLATE}
     settings = {usual_name(name) for name in names} & {*SETTINGS}
@@ -65,4 +65,6 @@ def _guess(pasted: Pasted) -> Verdict:
         reason = "the text names no engine, and this one adds no defaults of its own"
     else:
         reason = "the text names no engine, and this one reads the most of its keys"
-    return Verdict(engine, True, f"The engine is assumed to be {profile.title}, because {reason}.")
+    return EngineChoice(
+        engine, True, f"The engine is assumed to be {profile.title}, because {reason}."
+    )

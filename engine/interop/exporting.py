@@ -3,7 +3,7 @@
 from engine.errors import look_up, quoted, validated
 from engine.interop.constraints import ways_to_write
 from engine.interop.engines import ENGINES, key_of
-from engine.interop.forms import Form, Part
+from engine.interop.forms import ExportForm, Part
 from engine.interop.profile import EngineProfile
 from engine.interop.settings import Values
 from engine.interop.translation import Translation
@@ -67,7 +67,7 @@ def _best_form(recipe: Recipe, profile: EngineProfile) -> str:
 class _Request:
     """The parts of a recipe beside its samplers, as far as one form can hold them."""
 
-    def __init__(self, recipe: Recipe, profile: EngineProfile, form: Form) -> None:
+    def __init__(self, recipe: Recipe, profile: EngineProfile, form: ExportForm) -> None:
         self._recipe, self._profile, self._form = recipe, profile, form
         self.lost: list[str] = []
         self._chat = recipe.chat or bool(recipe.messages) or not self._holds("raw")

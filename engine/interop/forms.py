@@ -42,7 +42,7 @@ class Api:
 
 
 @dataclass(frozen=True)
-class Form:
+class ExportForm:
     """One kind of text for one engine."""
 
     title: str
@@ -57,13 +57,13 @@ class Form:
 
 def request_forms(
     server: str, api: Api, without: tuple[Part, ...] = (), **fields: Any
-) -> dict[str, Form]:
+) -> dict[str, ExportForm]:
     """A request to a server, as a curl command and as its body alone."""
     parts = tuple(part for part in EVERY_PART if part not in without)
     naming = f', with your model\'s name in place of "{api.model}"' if api.model else ""
     run = f"Run it in a shell while {server} is listening at {{url}}{naming}."
     send = f"Send it in a POST request to {server} at {{url}}{naming}."
     return {
-        "curl": Form("curl", "curl", run, parts, api=api, **fields),
-        "json": Form("Request body", "body", send, parts, api=api, **fields),
+        "curl": ExportForm("curl", "curl", run, parts, api=api, **fields),
+        "json": ExportForm("Request body", "body", send, parts, api=api, **fields),
     }

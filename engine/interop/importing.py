@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from engine.errors import DecodingError, problems, quoted, validated
-from engine.interop.detection import Verdict, choose
+from engine.interop.detection import EngineChoice, choose
 from engine.interop.engines import ENGINES, key_of
 from engine.interop.formats import parse
 from engine.interop.keys import Keys, convert_dynamic_temperature, is_a_request
 from engine.interop.profile import EngineProfile
-from engine.interop.request import RECIPE_FIELDS, Request
+from engine.interop.request import RECIPE_FIELDS, RequestParts
 from engine.interop.sampling import Sampling
 from engine.interop.settings import ORDERS, SETTINGS, SETTINGS_OF_A_DRAW, Values, listed, matters
 from engine.interop.values import read_value
@@ -53,25 +53,25 @@ def read_settings(text: str, engine: str | None = None) -> Imported:
         )
     asked = None if engine is None else key_of(engine)
     pasted = parse(text)
-    verdict = choose(pasted, asked)
-    source = pasted.engine or verdict.engine
-    if source == verdict.engine:
+    choice = choose(pasted, asked)
+    source = pasted.engine or choice.engine
+    if source == choice.engine:
         profile = ENGINES[source].variant(pasted.context)
     else:  # the numbers keep the units that they were written in
-        profile = replace(ENGINES[verdict.engine], units=ENGINES[source].units)
+        profile = replace(ENGINES[choice.engine], units=ENGINES[source].units)
     # Names are held to the engine's own spelling where it is the one that would get them.
-    is_received = not verdict.guessed or is_a_request(pasted)
-    strict = pasted.exact and source == verdict.engine and is_received
+    is_received = not choice.guessed or is_a_request(pasted)
+    strict = pasted.exact and source == choice.engine and is_received
     keys = Keys(pasted, profile, strict)
     raw = pasted.exact and not ENGINES[source].templates_prompt
-    request = Request(keys.request, profile, strict, raw)
+    request = RequestParts(keys.request, profile, strict, raw)
     warnings = [*pasted.warnings, *request.warnings, *keys.warnings]
     if not (keys.values or keys.dropped or request.fields):
         if not pasted.may_be_empty:
             raise DecodingError(" ".join([_NOTHING, *warnings[:3]]))
         warnings.append(f"The request is empty, so these are {profile.title}'s defaults.")
     given = _Given(keys.values, request.fields, [*pasted.ignored, *keys.ignored], warnings)
-    return _imported(verdict, profile, given)
+    return _imported(choice, profile, given)
 
 
 @validated
@@ -96,7 +96,9 @@ def under(engine: str, values: Mapping[str, Any]) -> Imported:
     ]
     request = {name: values[name] for name in RECIPE_FIELDS if name in values}
     why = f"The settings are run as {profile.title} would run them, because you chose that engine."
-    return _imported(Verdict(key, False, why), profile, _Given(known, request, ignored, warnings))
+    return _imported(
+        EngineChoice(key, False, why), profile, _Given(known, request, ignored, warnings)
+    )
 
 
 def _ask_to_sample(profile: EngineProfile, given: Values, known: Values) -> None:
@@ -120,7 +122,7 @@ class _Given:
     warnings: list[str]
 
 
-def _imported(verdict: Verdict, profile: EngineProfile, given: _Given) -> Imported:
+def _imported(choice: EngineChoice, profile: EngineProfile, given: _Given) -> Imported:
     settings = given.settings
     sampling = Sampling(profile, settings)
     run, cut = _run(settings)
@@ -129,9 +131,9 @@ def _imported(verdict: Verdict, profile: EngineProfile, given: _Given) -> Import
     warnings = [*given.warnings, *cut, *sampling.warnings, *sampling.caveats]
     warnings += _surprises(profile, settings, sampling)
     return Imported(
-        engine=verdict.engine,
-        guessed=verdict.guessed,
-        why=verdict.why,
+        engine=choice.engine,
+        guessed=choice.guessed,
+        why=choice.why,
         fields=_checked(fields, profile),
         added={
             profile.name(setting): value

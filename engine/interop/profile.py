@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from engine.interop.forms import Form
+from engine.interop.forms import ExportForm
 from engine.interop.settings import PENALTIES, RUN, SLOTS, Values
 
 _OPENAI_LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -47,7 +47,7 @@ class Range:
 
 
 @dataclass(frozen=True)
-class Greedy:
+class GreedyRule:
     """When an engine takes the best token, and what still runs then."""
 
     below: float = 0  # a temperature under this is greedy, as 0 is
@@ -114,7 +114,7 @@ class EngineProfile:
     lists: Mapping[str, ListStyle] = field(default_factory=dict)
 
     # How it samples
-    greedy: Greedy = Greedy()
+    greedy: GreedyRule = GreedyRule()
     penalties: tuple[str, ...] = PENALTIES  # in order
     output_only: tuple[str, ...] = ()  # the penalties that do not count the prompt
     windows: Mapping[str, str] = field(default_factory=dict)  # a step's window, if not the usual
@@ -128,7 +128,7 @@ class EngineProfile:
     caveats_after_a_ban: Mapping[str, str] = field(default_factory=dict)
 
     # What can be written for it. The first form runs as it is.
-    forms: Mapping[str, Form] = field(default_factory=dict)
+    forms: Mapping[str, ExportForm] = field(default_factory=dict)
     usual_form: str = "json"
     takes_generation_config: bool = False  # whatever a strategy asks of transformers
 

@@ -18,7 +18,7 @@ _CONTINUES = ("continue_final_message", "continue_", "continue_assistant_turn")
 _VARIABLES = ("chat_template_kwargs", "template_vars", "chat_template_config")
 
 
-class Request:
+class RequestParts:
     """`fields` are the recipe's.
 
     `strict` says that the engine gets these very keys, so that one which it does not read earns

@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from engine.interop.forms import Form
+from engine.interop.forms import ExportForm
 from engine.interop.losses import as_steps, can_be_compared, differences
 from engine.interop.profile import EngineProfile, Ordering
 from engine.interop.sampling import Sampling
@@ -21,7 +21,7 @@ _LARGE_SHIFT = 1e9  # for a ban, where there is neither a way to write one nor a
 class Translation:
     """`settings` holds the engine's values, each under the name that all engines share."""
 
-    def __init__(self, recipe: Recipe, profile: EngineProfile, form: Form) -> None:
+    def __init__(self, recipe: Recipe, profile: EngineProfile, form: ExportForm) -> None:
         self._recipe, self._profile, self._form = recipe, profile, form
         self._values: Values = {key: OFF[key] for key in _ALWAYS if self._has(key)}
         self.lost: list[str] = []

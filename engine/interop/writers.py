@@ -11,7 +11,7 @@ from typing import Any
 
 from engine.interop.formats.presets import LM_STUDIO_MIROSTAT, LM_STUDIO_PREFIX
 from engine.interop.formats.shell import escaped
-from engine.interop.forms import HOLE, HOLE_AS_JSON, Api, Form, Syntax
+from engine.interop.forms import HOLE, HOLE_AS_JSON, Api, ExportForm, Syntax
 from engine.interop.profile import EngineProfile
 from engine.interop.request import with_arguments_parsed
 from engine.interop.settings import OFF, Values
@@ -22,7 +22,7 @@ class Contents:
     """What a text is to hold. Whatever its form cannot hold is already gone."""
 
     profile: EngineProfile
-    form: Form
+    form: ExportForm
     model: str
     settings: Values
     messages: list[Values]  # a raw prompt is the one message

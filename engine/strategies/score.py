@@ -63,13 +63,15 @@ class Score(Strategy):
         ):
             return None
         if (index := outcome.remover(token)) is not None:
-            return Obstacle(cause=outcome.chain.stages[index].type, reason=outcome.removal(token))
+            reason = outcome.removal(token) + _demotion(outcome, token, index)
+            return Obstacle(cause=outcome.chain.stages[index].type, reason=reason)
         if outcome.logits[token] == float("-inf"):
             return Obstacle(cause="model", reason="The model gives it no probability.")
         return Obstacle(
             cause="greedy",
             reason=f"Greedy decoding takes rank 1, with {percent(outcome.probs.max())}; this has "
-            f"{percent(outcome.probs[token])}, at rank {rank_of(outcome.logits, token):,}.",
+            f"{percent(outcome.probs[token])}, at rank {rank_of(outcome.logits, token):,}."
+            f"{_demotion(outcome, token, len(outcome.chain.stages))}",
         )
 
     def _can_take(self, outcome: Outcome, token: int) -> bool:
@@ -97,6 +99,17 @@ class Score(Strategy):
             return ()
         name = (self.under.title or self.under.type).lower()
         return (f"The text is judged by the constraint and the samplers, and not by {name}.",)
+
+
+def _demotion(outcome: Outcome, token: int, stages: int) -> str:
+    """Which of the first `stages` lowered the token's rank the most. It is often the real cause."""
+    ranks = [rank_of(column, token) for column in outcome.columns[: stages + 1]]
+    falls = [after - before for before, after in itertools.pairwise(ranks)]
+    if max(falls, default=0) <= 0:
+        return ""
+    index = falls.index(max(falls))
+    title = outcome.chain.stages[index].title()
+    return f" Before that, {title} moved it from rank {ranks[index]:,} to {ranks[index + 1]:,}."
 
 
 def _other_cases(outcome: Outcome) -> list[Outcome]:

@@ -3,7 +3,7 @@
 from engine.studies.answers import AUTOMATIC, EXTRACTORS, Gold, is_cut_off
 from engine.studies.base import Study
 from engine.studies.caveats import METHOD, remarks, stopped_remark
-from engine.studies.judging import Judged
+from engine.studies.judging import JudgedText
 from engine.studies.likelihood import RANK_LABELS, Likelihood, rank_bin
 from engine.studies.metrics import DEFINITIONS
 from engine.studies.reliability import Reliability, unconstrained
@@ -37,7 +37,7 @@ __all__ = [
     "RANK_LABELS",
     "Axes",
     "Gold",
-    "Judged",
+    "JudgedText",
     "Likelihood",
     "Parting",
     "Point",

@@ -28,7 +28,7 @@ class Sampled:
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgedText:
     row: Sampled
     averaged: bool  # whether its round is complete
     diversity: float | None
@@ -44,7 +44,7 @@ class Judged:
         diversity: float | None,
         gold: Gold,
         key: AnswerKey | None,
-    ) -> "Judged":
+    ) -> "JudgedText":
         answer = key.extract(row.text) if key and not is_cut_off(row.finish) else ""
         metrics = overlap_metrics() if gold.references else {}
         overlap = {name: m.statistics(row.text, gold.references) for name, m in metrics.items()}
@@ -77,7 +77,7 @@ def diversities(rows: Sequence[Sampled]) -> list[float | None]:
     ]
 
 
-def summarised(setting: str, texts: Sequence[Judged], deterministic: bool) -> Summary:
+def summarised(setting: str, texts: Sequence[JudgedText], deterministic: bool) -> Summary:
     """`texts` are those of one setting, from the complete rounds."""
     overlap = {
         name: _estimate(texts, [t.overlap.get(name) for t in texts], metric.corpus_score)
@@ -97,7 +97,7 @@ def summarised(setting: str, texts: Sequence[Judged], deterministic: bool) -> Su
     )
 
 
-def _accuracies(texts: Sequence[Judged]) -> dict[str, Estimate]:
+def _accuracies(texts: Sequence[JudgedText]) -> dict[str, Estimate]:
     """The texts of one prompt are alike, so the size of the sample is the number of prompts."""
     answers: dict[AnswerKey, list[str]] = defaultdict(list)  # each prompt has a key of its own
     for text in texts:
@@ -113,19 +113,21 @@ def _accuracies(texts: Sequence[Judged]) -> dict[str, Estimate]:
     }
 
 
-def _mean_cost(texts: Sequence[Judged], name: str) -> float | None:
+def _mean_cost(texts: Sequence[JudgedText], name: str) -> float | None:
     found = _mean(texts, [text.row.figures.get(name) for text in texts])
     return found.mean if found else None
 
 
-def _mean(texts: Sequence[Judged], values: Sequence[float | None]) -> Estimate | None:
+def _mean(texts: Sequence[JudgedText], values: Sequence[float | None]) -> Estimate | None:
     return _estimate(
         texts, [None if each is None else [each, 1] for each in values], mean_of_totals
     )
 
 
 def _estimate(
-    texts: Sequence[Judged], counts: Sequence[list[float] | None], score: Callable[[Array], float]
+    texts: Sequence[JudgedText],
+    counts: Sequence[list[float] | None],
+    score: Callable[[Array], float],
 ) -> Estimate | None:
     """`counts` has the sufficient statistics of each text that has any."""
     known = [(text.row, each) for text, each in zip(texts, counts, strict=True) if each]

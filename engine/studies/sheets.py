@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.errors import validated
 from engine.studies.answers import Gold, as_number
-from engine.studies.judging import Judged
+from engine.studies.judging import JudgedText
 from engine.studies.metrics import DEFINITIONS
 from engine.studies.summary import COSTS, Summary, measured
 
@@ -22,7 +22,7 @@ def as_text(cell: str) -> str:
     )
 
 
-def runs_csv(texts: Sequence[Judged], prompts: Sequence[str], golds: Sequence[Gold]) -> str:
+def runs_csv(texts: Sequence[JudgedText], prompts: Sequence[str], golds: Sequence[Gold]) -> str:
     rows = []
     for text in texts:
         run, gold = text.row, golds[text.row.prompt]

@@ -21,7 +21,7 @@ from engine.samplers.rng import MAX_SEED
 from engine.studies import costs, sheets
 from engine.studies.answers import AUTOMATIC, EXTRACTORS, AnswerKey, Gold
 from engine.studies.base import Study, together
-from engine.studies.judging import Judged, Sampled, diversities, summarised
+from engine.studies.judging import JudgedText, Sampled, diversities, summarised
 from engine.studies.metrics import metrics
 from engine.studies.settings import is_deterministic
 from engine.studies.summary import COSTS, Summary
@@ -103,11 +103,11 @@ class Sweep:
         """For each row. A text of a complete round is compared with those of complete rounds."""
         return [diversity for _, diversity in self._averaged_and_diversity()]
 
-    def judged(self) -> list[Judged]:
+    def judged(self) -> list[JudgedText]:
         """Each row with its answer and its scores."""
         keys, found = self._answer_keys(), self._averaged_and_diversity()
         return [
-            Judged.of(row, averaged, diversity, self.golds[row.prompt], keys[row.prompt])
+            JudgedText.of(row, averaged, diversity, self.golds[row.prompt], keys[row.prompt])
             for row, (averaged, diversity) in zip(self.rows, found, strict=True)
         ]
 

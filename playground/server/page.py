@@ -12,7 +12,7 @@ from engine import DEFAULT_MODEL, DecodingError, Engine
 from engine.errors import look_up
 from playground.features.base import registry
 from playground.features.base.drawing import Drawing, explain
-from playground.features.base.header_panels import HEADER_PANELS
+from playground.features.base.header_panels import HEADER_PANELS, cards
 from playground.features.base.panel import Panel
 from playground.features.base.scene import Host, Scene
 from playground.runs.restore import restore
@@ -62,6 +62,7 @@ class Page:
             host.models,
             features,
             [feature.invitation() for feature in features],
+            cards(),
         )
         bodies = [
             tag(

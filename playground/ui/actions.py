@@ -97,6 +97,11 @@ class Export(_Action):
 
 
 @dataclass(frozen=True)
+class Copy(_Action):
+    text: str
+
+
+@dataclass(frozen=True)
 class SaveImage(_Action):
     panel: str
     format: str
@@ -139,6 +144,7 @@ Action = (
     | Focus
     | Reveal
     | Export
+    | Copy
     | SaveImage
     | Download
     | Upload

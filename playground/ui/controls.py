@@ -10,14 +10,21 @@ from typing import Any
 
 from markupsafe import Markup
 
-from playground.ui.actions import Action, Command, Set, Toggle
+from playground.ui.actions import Action, Command, Copy, Export, Set, Toggle
 from playground.ui.markup import Child, problem, tag
 from playground.ui.paths import Path
-from playground.ui.state import JOB
+from playground.ui.state import JOB, PAGE
 
 
 def button(label: Child, *actions: Action, **attributes: Any) -> Markup:
     return tag("button", label, type="button", data_action=actions, **attributes)
+
+
+def copy_button(label: str, action: Copy | Export, **attributes: Any) -> Markup:
+    """It says "Copied" for a moment afterwards."""
+    done = [PAGE / "copied", type(action).__name__]
+    words = tag("span", label, data_hide=done), tag("span", "Copied", data_show=done)
+    return button(words, action, **attributes)
 
 
 def text(path: Path, codec: str = "text", **attributes: Any) -> Markup:

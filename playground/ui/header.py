@@ -11,12 +11,12 @@ from engine.models import ModelInfo
 from engine.vocabulary import Piece
 from playground.runs.run import StoredRun
 from playground.ui import controls, conversation, presets
-from playground.ui.actions import Action, Command, Export, Job, Set, Shuffle
+from playground.ui.actions import Action, Command, Export, Focus, Job, Set, Shuffle, Toggle
 from playground.ui.cards import card, count, note
 from playground.ui.labels import describe, model_names
 from playground.ui.markup import Child, join, problem, slot, tag
 from playground.ui.settings import PROMPT_FIELDS
-from playground.ui.state import JOB, PAGE, RECIPE, TAB, set_prompt
+from playground.ui.state import EXPORTING, JOB, PAGE, PASTING, RECIPE, TAB, set_prompt
 
 _PROMPT_TOKENS_SHOWN = 2000
 
@@ -31,7 +31,7 @@ class Tab(Protocol):
     can_step: ClassVar[bool]
 
 
-def layout(models: Sequence[str], tabs: Sequence[Tab], welcome: Child) -> Markup:
+def layout(models: Sequence[str], tabs: Sequence[Tab], welcome: Child, cards: Child) -> Markup:
     promptless = [tab.name for tab in tabs if not tab.has_prompt]
     hidden = {"absent": [TAB, *promptless]} if promptless else None
     top = tag(
@@ -40,6 +40,13 @@ def layout(models: Sequence[str], tabs: Sequence[Tab], welcome: Child) -> Markup
         job_progress(),
         slot("status", "status"),
         controls.select(RECIPE / "model", "Model", model_names(models), data_then=[Job("load")]),
+        controls.button(
+            "Paste…",
+            Toggle(PASTING),
+            Focus("request"),
+            data_pressed=[PASTING, True],
+            title="Paste another engine's request or settings",
+        ),
         _sharing(),
         controls.button("◐", Command("theme"), aria_label="Light or dark", title="Light or dark"),
     )
@@ -49,6 +56,7 @@ def layout(models: Sequence[str], tabs: Sequence[Tab], welcome: Child) -> Markup
     ]
     return join(
         top,
+        cards,
         tag("div", conversation.turns_slot(), data_class=hidden),
         tag("div", _prompt_bar(tabs), cls="bar", data_class=hidden),
         tag("div", conversation.prefill_row(), data_class=hidden),
@@ -75,14 +83,13 @@ def _sharing() -> Markup:
         "Save as a web page": [Export("page")],
         "The steps, as CSV": [Export("csv")],
         "The recipe, as Python": [Export("python")],
+        "The settings, as a request…": [Set({EXPORTING: True}), Focus("write-for")],
         "Copy an embed link": [Export("embed")],
         "Open a trace…": [Command("open")],
         "Open another window's work": [Command("recover")],
     }
-    copied = [PAGE / "copied"]
-    copy = [tag("span", "Copy link", data_hide=copied), tag("span", "Copied", data_show=copied)]
     return join(
-        controls.button(copy, Export("link")),
+        controls.copy_button("Copy link", Export("link")),
         controls.menu(
             "Export ▾", {"Each figure has its own SVG and PNG": entries}, cls="examples export"
         ),

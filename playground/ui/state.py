@@ -95,7 +95,9 @@ class PageState(Frozen):
     options: bool
     unfolded: bool  # whether the tokenised prompt is on show
     playing: bool
-    copied: bool
+    pasting: bool  # whether the card for another engine's request is open
+    exporting: bool  # and the one that writes a request
+    copied: str  # the name of what was just copied, if anything
     undo: str  # what each would take back, if anything
     redo: str
     missing: bool  # whether the server lacks the run on show
@@ -106,6 +108,7 @@ PAGE = Path("", PageState)
 TAB, RECIPE, FACTS, JOB = (PAGE / name for name in ("tab", "recipe", "facts", "job"))
 KEPT = PAGE / "kept"
 CHAIN, CURSOR, STAGE = RECIPE / "chain", FeatureState.at("cursor"), FeatureState.at("stage")
+EXCHANGE, PASTING, EXPORTING = RECIPE / "exchange", PAGE / "pasting", PAGE / "exporting"
 
 
 def set_recipe(**values: Any) -> Set:

@@ -26,16 +26,17 @@ def test_lanes_part_and_one_opens_in_its_own_tab(screen):
 def test_pasted_settings_run_under_each_order_and_a_sweep_saves_its_csv(screen):
     screen.tab("Compare")
     screen.generate("=The cat", 5)
-    screen.press("Paste… or export")
-    screen.labelled("Pasted settings").fill("llama-cli -m x.gguf \\\n --temp=2 --top-p 0.5")
+    screen.press("Paste…")
+    screen.labelled("Request or settings").fill("llama-cli -m x.gguf \\\n --temp=2 --top-p 0.5")
     expect(screen.panel("pasted")).to_contain_text(
         "Top-k 40 → Top-p 0.5 → Min-p 0.05 → Temperature 2"
     )
     screen.press("Compare under each engine's order")
-    expect(screen.find(".lane h2")).to_have_text(
-        ["1 transformers", "2 llama.cpp", "3 vLLM", "4 Ollama"]
+    expect(screen.find(".lane h2")).to_contain_text(
+        ["1 llama.cpp", "2 transformers", "3 vLLM", "4 Ollama", "5 SGLang", "6 ExLlamaV2"]
     )
-    screen.press("Ollama")
+    screen.find(".export summary").click()
+    screen.press("The settings, as a request…")
     expect(screen.panel("exported")).to_contain_text("The order would be")
     screen.press("Draw samples")
     expect(screen.panel("vote")).to_contain_text("8 seeds")
@@ -43,4 +44,4 @@ def test_pasted_settings_run_under_each_order_and_a_sweep_saves_its_csv(screen):
     with screen.page.expect_download() as download:
         screen.button("Download the CSV").click()
     rows = list(csv.DictReader(download.value.path().open(encoding="utf-8-sig", newline="")))
-    assert (len(rows), rows[0]["prompt"]) == (16, "'=The cat")
+    assert (len(rows), rows[0]["prompt"]) == (24, "'=The cat")

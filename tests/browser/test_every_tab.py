@@ -75,6 +75,10 @@ def test_every_tab_fits_and_axe_finds_nothing_serious(visit, site, width, dark):
                     (name, fault["id"], [node["html"][:150] for node in fault["nodes"][:3]])
                 )
 
+    screen.press("Paste…")
+    screen.press("Try an example")
+    screen.find(".export summary").click()
+    screen.press("The settings, as a request…")
     screen.press("Reply")
     screen.press("Edit")
     screen.button("Options").click()

@@ -51,8 +51,8 @@ def test_a_teacher_lectures_by_keyboard_and_shares_the_step(visit, site):
 
 def test_an_engineer_finds_what_removed_the_end_token_and_why_a_text_fails(screen):
     screen.tab("Compare")
-    screen.press("Paste… or export")
-    screen.labelled("Pasted settings").fill("./llama-cli -m x.gguf --top-k 3 --temp 0.7 -p hi")
+    screen.press("Paste…")
+    screen.labelled("Request or settings").fill("./llama-cli -m x.gguf --top-k 3 --temp 0.7 -p hi")
     screen.press("Use in Sample")
     screen.generate("The cat", 4)
     screen.press("the end token")

@@ -106,7 +106,7 @@ def test_whatever_replaces_the_lanes_can_be_undone(screen):
         screen.find(".ready[open] button").first.click()
 
     def each_order():
-        screen.press("Paste… or export")
+        screen.press("Paste…")
         screen.press("Try an example")
         screen.button("Compare under each engine's order").click()
 

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from playground.features.compare.editor import TASKS
@@ -11,7 +9,7 @@ from tests.playground.visitor import text_of
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task["title"])
 def test_every_preset_runs_and_each_lane_opens_in_its_tab(visit, task):
     guest = visit("compare")
-    guest.ui.update(lanes=[lane_of(each) for each in task["lanes"]], pasting=True)
+    guest.ui.update(lanes=[lane_of(each) for each in task["lanes"]])
     assert guest.job("generate") == []
     assert guest.drawn()["lanes"].count("Open lane") == len(task["lanes"])
     for number, id in enumerate(guest.ui["runs"], 1):
@@ -87,11 +85,3 @@ def test_a_study_is_marked_stale_while_the_settings_are_not_its_own(visit, job, 
         assert "Stale" in guest.panel(panel)
         holder[key] = was
         assert guest.panel(panel) == ""
-
-
-def test_pasted_greedy_settings_are_greedy_in_the_tab_that_uses_them(visit):
-    guest = visit("compare")
-    guest.ui.update(pasting=True, pasted='{"do_sample": false, "repetition_penalty": 1.2}')
-    guest.click("pasted", "Use in Sample")
-    guest.job("generate")
-    assert re.search("Penalties 1.2 → greedy", guest.view()["facts"]["caption"][2])

@@ -53,7 +53,7 @@ def svg_of(html):
 class Visitor:
     def __init__(self, page, tab="sample"):
         self.page, self.kept = page, {}
-        self.work = {**page.boot()["work"], "tab": tab}
+        self.work = {**page.boot()["work"], "tab": tab, "pasting": False}
         self.recipe = self.work["recipe"]
 
     @property

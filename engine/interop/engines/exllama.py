@@ -1,7 +1,7 @@
 """ExLlamaV2, and TabbyAPI, which serves ExLlamaV3."""
 
-from engine.interop.forms import HOLE, Api, Form, request_forms
-from engine.interop.profile import Clues, EngineProfile, Greedy, TemperatureLast
+from engine.interop.forms import HOLE, Api, ExportForm, request_forms
+from engine.interop.profile import Clues, EngineProfile, GreedyRule, TemperatureLast
 
 _PROGRAM = """\
 from exllamav2 import ExLlamaV2, ExLlamaV2Cache, ExLlamaV2Config, ExLlamaV2Tokenizer
@@ -92,7 +92,7 @@ EXLLAMAV2 = EngineProfile(
         "mirostat": {1: True, 2: True},
         "dry_penalty_last_n": {-1: 0},
     },
-    greedy=Greedy(below=0.01),
+    greedy=GreedyRule(below=0.01),
     temperature_last=TemperatureLast(before="dynamic_temperature", yields_to_dynamic=True),
     caveats={
         "dry": "ExLlamaV2's DRY has breakers of its own, and looks for repeats of up to 20 tokens.",
@@ -103,7 +103,7 @@ EXLLAMAV2 = EngineProfile(
         "xtc": "ExLlamaV2's XTC never removes a line break or the end token.",
     },
     forms={
-        "python": Form(
+        "python": ExportForm(
             "Python",
             "python",
             "Run it as a Python program, with your model's folder in place of path/to/model.",

@@ -2,7 +2,7 @@
 
 from engine.interop.engines.llama_cpp import EVERYTHING
 from engine.interop.forms import HOLE, HOLE_AS_JSON, Api, request_forms
-from engine.interop.profile import Clues, EngineProfile, Greedy, Ordering, Range
+from engine.interop.profile import Clues, EngineProfile, GreedyRule, Ordering, Range
 
 _FIRST = ("logit_bias", "dry", "fixed_top_k")
 
@@ -67,7 +67,7 @@ KOBOLDCPP = EngineProfile(
     ranges={"seed": Range(-1, 2**31 - 1)},
     bias_limit=100,
     lists={"suppress_tokens": "commas"},
-    greedy=Greedy(skips_cuts=False),
+    greedy=GreedyRule(skips_cuts=False),
     fixed_top_k=3000,
     ordering=Ordering(
         "sampler_order",

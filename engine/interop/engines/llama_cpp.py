@@ -1,7 +1,7 @@
 """llama.cpp, and the two programs that hand their settings to it: Ollama and LM Studio."""
 
-from engine.interop.forms import HOLE, OPENAI_SCHEMA, Api, Form, request_forms
-from engine.interop.profile import Clues, EngineProfile, Greedy, Ordering, Range
+from engine.interop.forms import HOLE, OPENAI_SCHEMA, Api, ExportForm, request_forms
+from engine.interop.profile import Clues, EngineProfile, GreedyRule, Ordering, Range
 
 _ORDER = (
     *("logit_bias", "penalties", "dry", "top_n_sigma", "top_k", "typical", "top_p", "min_p"),
@@ -87,7 +87,7 @@ LLAMA_CPP = EngineProfile(
     written_as={"repeat_last_n": {-1: EVERYTHING}, "dry_penalty_last_n": {-1: EVERYTHING}},
     ranges={"seed": _SEEDS},
     lists={"logit_bias": "pairs", "dry_sequence_breakers": "never_empty"},
-    greedy=Greedy(skips_cuts=False),
+    greedy=GreedyRule(skips_cuts=False),
     ordering=Ordering(
         "samplers",
         steps={
@@ -124,7 +124,7 @@ LLAMA_CPP = EngineProfile(
             ),
             constraints={"schema": {"json_schema": HOLE}, "gbnf": {"grammar": HOLE}},
         ),
-        "command": Form(
+        "command": ExportForm(
             "Command line",
             "command",
             "Run it in a shell, with your model's file in place of model.gguf.",
@@ -168,7 +168,7 @@ OLLAMA = EngineProfile(
     meanings={"seed": _RANDOM_SEED},
     written_as={"repeat_last_n": {-1: EVERYTHING}},
     ranges={"seed": _SEEDS},
-    greedy=Greedy(skips_cuts=False),
+    greedy=GreedyRule(skips_cuts=False),
     forms={
         **request_forms(
             "Ollama",
@@ -184,11 +184,11 @@ OLLAMA = EngineProfile(
             ),
             constraints={"schema": {"format": HOLE}},
         ),
-        "modelfile": Form(
+        "modelfile": ExportForm(
             "Modelfile",
             "modelfile",
-            "Save it as Modelfile with your model in FROM, run `ollama create mine`, and give "
-            "your prompt to `ollama run mine`.",
+            "Save it as Modelfile with your model in FROM, run ollama create mine, and give "
+            "your prompt to ollama run mine.",
             parts=("system", "seed"),
         ),
     },
@@ -230,7 +230,7 @@ LM_STUDIO = EngineProfile(
     request_keys=("response_format", "structured"),
     ranges={"seed": _SEEDS},
     bias_limit=100,
-    greedy=Greedy(skips_cuts=False),
+    greedy=GreedyRule(skips_cuts=False),
     mirostat_order=_MIROSTAT_ORDER,
     caveats={"tail_free": "LM Studio's presets hold tail-free sampling, which may no longer run."},
     forms={
@@ -244,7 +244,7 @@ LM_STUDIO = EngineProfile(
                 *("mirostat", "mirostat_tau", "mirostat_eta"),
             ),
         ),
-        "preset": Form(
+        "preset": ExportForm(
             "Preset",
             "preset",
             "Save it as a .preset.json file, import it in LM Studio, and type your prompt there.",

@@ -39,5 +39,5 @@ MLX_LM = EngineProfile(
     penalties=("repetition", "presence", "frequency"),
     windows={"presence": "presence_context_size", "frequency": "frequency_context_size"},
     caveats={"xtc": "mlx-lm's XTC never removes a line break or the end token."},
-    forms=request_forms("`mlx_lm.server`", Api(8080, model=""), without=("prefill",)),
+    forms=request_forms("mlx_lm.server", Api(8080, model=""), without=("prefill",)),
 )

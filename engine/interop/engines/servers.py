@@ -1,7 +1,7 @@
 """The servers for data centres: vLLM, SGLang and TensorRT-LLM."""
 
 from engine.interop.forms import HOLE, OPENAI_SCHEMA, Api, request_forms
-from engine.interop.profile import Clues, EngineProfile, Greedy, Range
+from engine.interop.profile import Clues, EngineProfile, GreedyRule, Range
 
 _SETTINGS = (
     *("temperature", "top_k", "top_p", "min_p", "repeat_penalty", "frequency_penalty"),
@@ -44,11 +44,11 @@ VLLM = EngineProfile(
     ranges={**_RANGES, "temperature": Range(0, 2)},
     most_stops=4,
     bias_limit=100,
-    greedy=Greedy(floor=0.01),
+    greedy=GreedyRule(floor=0.01),
     output_only=("frequency", "presence"),
     caveats={"beam": _OTHER_BEAMS.format("vLLM")},
     forms=request_forms(
-        "`vllm serve`",
+        "vllm serve",
         Api(
             8000,
             # The template still gets the tools. "auto" is refused unless the server has a parser.
@@ -93,7 +93,7 @@ SGLANG = EngineProfile(
     written_as={"top_k": {0: -1}},
     ranges={**_RANGES, "repeat_penalty": Range(0, 2, above=True)},
     bias_limit=1e30,
-    greedy=Greedy(below=1e-6),
+    greedy=GreedyRule(below=1e-6),
     penalties=("frequency", "presence", "repetition"),
     output_only=("frequency", "presence", "repetition"),
     caveats={"beam": _OTHER_BEAMS.format("SGLang")},
@@ -119,10 +119,10 @@ TENSORRT_LLM = EngineProfile(
     request_keys=("response_format", "guided_decoding", "chat_template_kwargs"),
     unsupported=_UNSUPPORTED,
     bias_limit=100,
-    greedy=Greedy(unless_given=("temperature", "top_p", "top_k", "min_p")),
+    greedy=GreedyRule(unless_given=("temperature", "top_p", "top_k", "min_p")),
     caveats={"beam": _OTHER_BEAMS.format("TensorRT-LLM")},
     forms=request_forms(
-        "`trtllm-serve`",
+        "trtllm-serve",
         Api(8000),
         without=("prefill",),
         constraints={

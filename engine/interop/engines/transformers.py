@@ -1,7 +1,7 @@
 """transformers' `generate`."""
 
-from engine.interop.forms import Form
-from engine.interop.profile import Clues, EngineProfile, Greedy, Range
+from engine.interop.forms import ExportForm
+from engine.interop.profile import Clues, EngineProfile, GreedyRule, Range
 from engine.interop.settings import SEARCH
 
 _PROGRAM = """\
@@ -61,11 +61,11 @@ TRANSFORMERS = EngineProfile(
     meanings={"top_k": {None: 0}},
     ranges={"typical_p": Range(0, above=True)},
     lists={"logit_bias": "sequences"},
-    greedy=Greedy(refuses_zero=True),
+    greedy=GreedyRule(refuses_zero=True),
     beams_keep_penalties=True,
     forms={
-        "python": Form("Python", "python", "Run it as a Python program.", template=_PROGRAM),
-        "config": Form(
+        "python": ExportForm("Python", "python", "Run it as a Python program.", template=_PROGRAM),
+        "config": ExportForm(
             "generation_config.json",
             "config",
             "Save it as the model's generation_config.json, and give generate() your prompt.",

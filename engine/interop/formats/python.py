@@ -56,9 +56,9 @@ def _settings(module: ast.Module, reader: CodeReader) -> Pasted | None:
     calls = [call for call in reader.calls if _is_for_an_engine(call)]
     objects = [value for value in reader.variables.values() if isinstance(value, dict)]
     if calls:
-        pasted = _Calls(calls).pasted
+        pasted = _CallReader(calls).pasted
     elif bodies := [each for each in objects if any(usual_name(str(key)) for key in each)]:
-        known = _Calls([])
+        known = _CallReader([])
         pasted = presets.read(known.literal_part(bodies[-1]))
         pasted.warnings += known.pasted.warnings
     else:
@@ -93,7 +93,7 @@ def _is_for_an_engine(call: Call) -> bool:
     return call.name in _GENERATORS and (call.name != "parse" or "messages" in call.keywords)
 
 
-class _Calls:
+class _CallReader:
     """The settings that some calls are given."""
 
     def __init__(self, calls: list[Call]) -> None:

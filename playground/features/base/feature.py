@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from engine import Engine, Recipe
 from playground.features.base.panel import Exhibits, Panel
+from playground.features.base.pasted import PastedRequest
 from playground.features.base.scene import Host, Scene
 from playground.runs.recordings import Recording
 from playground.runs.run import SavedRun
@@ -80,6 +81,10 @@ class Feature(ABC):
 
     def offer(self, recipe: Mapping[str, Any]) -> Markup | None:
         """What it shows in other tabs, to take over their settings."""
+        return None
+
+    def offer_pasted(self, pasted: PastedRequest) -> Markup | None:
+        """Its buttons for a request that was pasted in the header."""
         return None
 
     def can_show(self, recipes: Sequence[Recipe]) -> bool:

@@ -2,9 +2,16 @@
 
 from markupsafe import Markup
 
+from playground.features.base import export_card, paste_card
 from playground.features.base.panel import Panel
 from playground.features.base.scene import Scene
 from playground.ui import conversation, header
+from playground.ui.markup import join
+
+
+def cards() -> Markup:
+    """Those that the header's buttons unfold."""
+    return join(paste_card.layout(), export_card.layout())
 
 
 def _status(scene: Scene) -> Markup:
@@ -17,6 +24,8 @@ HEADER_PANELS = {
     "status": Panel(_status),
     "template": Panel(lambda s: header.template_note(s.host.engine, str(s.recipe.get("model")))),
     "prompt-tokens": Panel(lambda scene: header.prompt_tokens(scene.host.engine, scene.recipe)),
+    "pasted": Panel(paste_card.reading, key=paste_card.key),
+    "exported": Panel(export_card.request),
     "turns": Panel(
         lambda scene: conversation.turns(scene.typed.get("messages")),
         key=lambda scene: conversation.outline(scene.typed.get("messages")),

@@ -15,7 +15,7 @@ from playground.ui import labels
 from playground.ui.charts import Canvas
 from playground.ui.palette import DARK, LIGHT
 from playground.ui.paths import Path
-from playground.ui.settings import PROMPT_FIELDS
+from playground.ui.settings import PROMPT_FIELDS, Exchange
 from playground.ui.state import CHAIN, Facts, FeatureState
 
 if TYPE_CHECKING:
@@ -95,6 +95,10 @@ class Scene:
         except ValidationError:
             return ""
         return labels.digest((recipe.model_dump_json(exclude={"thinking"}), self._thinks(recipe)))
+
+    @property
+    def exchange(self) -> Exchange:
+        return Exchange.model_validate(self.typed.get("exchange", {}))
 
     def request(self) -> Recipe:
         """What an export to another engine holds."""

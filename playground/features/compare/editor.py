@@ -40,7 +40,6 @@ def layout() -> Markup:
         problem("lanes"),
         controls.menu("Task presets ▾", {"A prompt and its lanes": tasks}, cls="ready"),
         controls.menu("+ Add a lane", {"Settings that suit": usual}, cls="ready"),
-        controls.toggle(CompareState.at("pasting"), "Paste… or export"),
         cls="fields",
     )
     return join(lanes, slot("lane", "chain"))

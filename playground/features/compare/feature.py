@@ -8,13 +8,15 @@ from markupsafe import Markup
 from engine import Recipe
 from playground.features.base.feature import Feature
 from playground.features.base.panel import Exhibits, Panel
+from playground.features.base.pasted import PastedRequest
 from playground.features.base.scene import Host
-from playground.features.compare import editor, interop, jobs, lanes, studies
+from playground.features.compare import editor, jobs, lanes, studies
+from playground.features.compare.pasted import engine_lanes, own_lane
 from playground.features.compare.state import CompareScene, CompareState, lane_of, parting
 from playground.runs.recordings import Recording
 from playground.runs.run import SavedRun
 from playground.ui import controls, presets, strip
-from playground.ui.actions import Action
+from playground.ui.actions import Action, Job
 from playground.ui.cards import card, heading
 from playground.ui.markup import figure, join, slot, tag
 
@@ -48,8 +50,6 @@ class Compare(Feature):
     panels = {  # noqa: RUF012
         "lane-list": Panel(editor.lane_list),
         "lane": Panel(editor.lane_controls),
-        "pasted": Panel(interop.pasted, key=lambda s: (s.ui.pasting, s.ui.pasted, s.ui.read_as)),
-        "exported": Panel(interop.exported),
         "lanes": Panel(lanes.texts, key=lanes.editions),
         "figures": Panel(lanes.figures, key=lanes.editions),
         "ending": Panel(lambda scene: strip.badge(scene.run)),
@@ -92,9 +92,17 @@ class Compare(Feature):
             return None
         return controls.button(f"Add these settings to {self.title}", *add, cls="link")
 
+    def offer_pasted(self, pasted: PastedRequest) -> Markup:
+        add = self.switch_to(pasted.taken, editor.added(own_lane(pasted.imported)))
+        buttons = [controls.button(f"Add to {self.title} as a lane", *add)]
+        if len(each := engine_lanes(pasted.imported)) > 1:
+            every = self.switch_to(pasted.taken | CompareState.put(lane=0, lanes=each))
+            label = f"{self.title} under each engine's order"
+            buttons.append(controls.button(label, *every, Job("generate")))
+        return join(buttons)
+
     def layout(self, host: Host) -> Markup:
         main = [
-            interop.layout(),
             _TEXTS,
             card(
                 strip.steps(),

@@ -11,7 +11,7 @@ from engine.prompts import evenly_spread, parse_prompts
 from engine.studies import AUTOMATIC, EXTRACTORS, Gold
 from playground.features.base.feature import Uploaded
 from playground.features.base.panel import Panel
-from playground.features.compare.state import CompareScene, CompareState, PromptFile
+from playground.features.compare.state import CompareScene, CompareState, UploadedFile
 from playground.runs.run import new_id
 from playground.runs.task import Task
 from playground.ui import controls, labels
@@ -36,7 +36,7 @@ def read(name: str, data: bytes) -> Uploaded:
         {"prompt": row["prompt"], "references": gold.references, "answer": gold.answers}
         for row, gold in zip(file.rows, golds, strict=True)
     ]
-    found = PromptFile(
+    found = UploadedFile(
         id=new_id(),
         name=name,
         count=len(rows),
@@ -48,7 +48,7 @@ def read(name: str, data: bytes) -> Uploaded:
     return Uploaded(CompareState.put(prompt_file=found, prompt_limit=None), kept)
 
 
-def rows_of(task: Task, file: PromptFile, limit: object) -> list[Any]:
+def rows_of(task: Task, file: UploadedFile, limit: object) -> list[Any]:
     """The rows that a sweep is to use. `limit` is as it was typed."""
     if limit is not None and not (isinstance(limit, int) and limit > 0):
         message = "Give the number of prompts to use, or leave it empty to use them all."

@@ -16,7 +16,6 @@ from playground.features.base.scene import Scene
 from playground.ui import labels
 from playground.ui.state import FeatureState
 
-EngineName = Literal["transformers", "llama.cpp", "vllm", "ollama"]
 THE_LANES = "lanes"  # what a sweep varies, in place of a parameter
 MOST_SETTINGS = 64  # of a sweep
 
@@ -75,7 +74,7 @@ class Swept(Study):
     texts: SweptTexts | None = None
 
 
-class PromptFile(Frozen):
+class UploadedFile(Frozen):
     id: str  # under which the browser keeps its rows
     name: str
     count: int
@@ -86,11 +85,11 @@ class PromptFile(Frozen):
 
 class CompareState(FeatureState):
     looking: ClassVar[tuple[str, ...]] = (
-        *("cursor", "stage", "lane", "pasting", "export"),
+        *("cursor", "stage", "lane"),
         *("metric", "cost", "reading"),
     )
     aside: ClassVar[tuple[str, ...]] = (
-        *("lanes", "lane", "stage", "pasting", "pasted", "read_as", "export", "count", "answer"),
+        *("lanes", "lane", "stage", "count", "answer"),
         *("vary", "values", "seeds", "prompts", "samples", "sweep"),
         *("prompt_file", "prompt_limit", "extractor", "metric", "cost", "reading"),
     )
@@ -99,10 +98,6 @@ class CompareState(FeatureState):
     runs: tuple[str, ...] = Field(min_length=1, max_length=64)
     names: tuple[str, ...] = ()  # of the lanes when they ran
     lane: int = Field(0, ge=0)
-    pasting: bool = False
-    pasted: str = ""
-    read_as: EngineName | None = None
-    export: EngineName = "llama.cpp"
     count: Literal[4, 8, 16] = 8
     answer: str = "last number"
     vary: str = THE_LANES
@@ -111,7 +106,7 @@ class CompareState(FeatureState):
     prompts: tuple[str, ...] = ()
     samples: Sampled | None = None
     sweep: Swept | None = None
-    prompt_file: PromptFile | None = None  # it takes the place of the page's prompts in a sweep
+    prompt_file: UploadedFile | None = None  # it takes the place of the page's prompts in a sweep
     prompt_limit: Any = None
     extractor: str = AUTOMATIC
     metric: str = ""  # the axes of the sweep's plot; an empty one is chosen to suit
@@ -173,6 +168,9 @@ class CompareScene(Scene):
     def lane_recipes(self) -> list[Recipe | None]:
         """None for a lane that is not valid."""
         return self._lanes[0]
+
+    def request(self) -> Recipe:
+        return self.lane_recipe(self.ui.selected)
 
     def problems(self) -> list[Problem]:
         return self._lanes[1]

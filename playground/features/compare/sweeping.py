@@ -12,7 +12,7 @@ from engine.limits import at_most
 from engine.options import Option
 from engine.studies import (
     AUTOMATIC,
-    Judged,
+    JudgedText,
     assumptions,
     is_cut_off,
     parse_values,
@@ -158,7 +158,7 @@ def _texts_by_prompt(sweep: Sweep) -> list[dict[str, Any]]:
     return found
 
 
-def _about(text: Judged) -> str:
+def _about(text: JudgedText) -> str:
     parts = [text.row.setting, f"seed {text.row.seed}"]
     if is_cut_off(text.row.finish):
         parts.append("cut off")

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
-from engine import DecodingError
+from engine import DecodingError, Recipe
 from playground.features.base.scene import Scene
 from playground.features.learn.lessons import Case, Lesson, lessons
 from playground.runs.run import SavedRun, StoredRun
@@ -129,6 +129,9 @@ class LearnScene(Scene):
     @property
     def count(self) -> int:
         return self.borrowed.count if self.is_stepped else 0
+
+    def request(self) -> Recipe:
+        return self.run.trace.recipe.replace(chain=self.borrowed.recipe["chain"])
 
     def basis(self) -> bytes | None:
         return self.borrowed.basis()

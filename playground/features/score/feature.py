@@ -11,6 +11,7 @@ from engine.strategies import Score
 from playground.features.base import registry, step_panels, stepwise
 from playground.features.base.feature import Feature
 from playground.features.base.panel import Exhibits, Panel
+from playground.features.base.pasted import PastedRequest
 from playground.features.base.scene import Host
 from playground.features.score import jobs, panels
 from playground.features.score.scene import ScoreScene, ScoreState
@@ -126,6 +127,13 @@ class ScoreTab(Feature):
         return controls.button(
             "Score a text with these settings", *self.switch_to(taken), cls="link"
         )
+
+    def offer_pasted(self, pasted: PastedRequest) -> Markup | None:
+        if not pasted.answer:
+            return None
+        text = ScoreState.put(text=pasted.answer, as_ids=False, with_prompt=True)
+        actions = self.switch_to(pasted.taken | self.adopt(pasted.recipe) | text)
+        return controls.button("Score its answer", *actions, Job("generate"), cls="lead")
 
     def layout(self, host: Host) -> Markup:
         judged_by = card(tag("h2", "Then"), slot("judged-by", "fields"), cls="fields")

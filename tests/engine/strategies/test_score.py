@@ -198,3 +198,11 @@ def test_the_command(engine, recipe, tmp_path):
         assert Trace.model_validate_json(result.stdout).choices == expected.choices
     result = CliRunner().invoke(app, [*start, "--ids", "1, 2.5"])
     assert (result.exit_code, "got '2.5'" in result.stderr) == (2, True)
+
+
+def test_the_verdict_names_a_stage_that_pushed_the_token_under_the_cut(engine, recipe):
+    (best,) = engine.run(recipe(max_tokens=1, strategy={"type": "greedy"})).tokens
+    bias = {"type": "logit_bias", "bias": [{"id": best, "shift": -100}]}
+    verdict = engine.score([best], recipe(chain=[bias, {"type": "top_k", "k": 5}])).verdict
+    assert verdict.cause == "top_k"
+    assert verdict.message.endswith("Before that, Logit bias moved it from rank 1 to 384.")

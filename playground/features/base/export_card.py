@@ -1,0 +1,57 @@
+"""The header's card that writes the page's settings as a request for another engine."""
+
+from markupsafe import Markup
+from pydantic import ValidationError
+
+from engine import DecodingError, export_settings, problems
+from engine.errors import look_up
+from engine.interop import ENGINES
+from playground.features.base.scene import Scene
+from playground.ui import controls, labels
+from playground.ui.actions import Copy, Set
+from playground.ui.cards import card, heading, note
+from playground.ui.markup import join, slot, tag
+from playground.ui.state import EXCHANGE, EXPORTING
+
+ENGINE, FORM = EXCHANGE / "write_for", EXCHANGE / "form"
+
+
+def layout() -> Markup:
+    engines = {key: f"For {each.title}" for key, each in ENGINES.items()}
+    close = controls.button("✕", Set({EXPORTING: False}), cls="icon", aria_label="Close the export")
+    choose = controls.select(ENGINE, "Write it for", engines, data_key="write-for")
+    return card(
+        heading("These settings, as a request", choose, close),
+        slot("exported", "fields", data_show=[EXPORTING]),
+        cls="exchange fields",
+        data_show=[EXPORTING],
+    )
+
+
+def request(scene: Scene) -> Markup:
+    typed = scene.exchange
+    try:
+        engine, recipe = look_up(ENGINES, typed.write_for, "engine"), scene.request()
+        form = typed.form if typed.form in engine.forms else next(iter(engine.forms))
+        found = export_settings(recipe, typed.write_for, form)
+    except (DecodingError, ValidationError) as error:
+        return note(f"No request can be written yet. {problems(error)[0].message}")
+    forms = [
+        controls.button(
+            each.title, Set({FORM: name}), aria_pressed=str(name == form).lower(), data_key=name
+        )
+        for name, each in engine.forms.items()
+    ]
+    chooser = tag("div", forms, cls="chooser", role="group", aria_label="Form")
+    copy = controls.copy_button("Copy", Copy(found.text), cls="lead")
+    lost = [tag("p", f"△ {each}", cls="warning") for each in found.lost]
+    return join(
+        tag("div", copy, chooser, tag("span", labels.settings(recipe), cls="help"), cls="tools"),
+        lost or tag("p", "✓ Nothing is left out.", cls="good help"),
+        tag("pre", found.text, cls="copy", tabindex=0),
+        tag(
+            "p",
+            f"{found.usage} The same seed gives another text there. {engine.remark}",
+            cls="help",
+        ),
+    )
