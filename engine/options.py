@@ -64,6 +64,7 @@ class Option(Frozen):
     """
 
     registry: ClassVar[dict[str, Any]]
+    _displaced: ClassVar[Any] = None  # the built-in whose type this plug-in has taken
     type: str
 
     @classmethod
@@ -82,6 +83,9 @@ class Option(Frozen):
                 "its place; give it another type to use both.",
                 stacklevel=3,  # the class statement, past pydantic's metaclass
             )
+            cls._displaced = taken
+        elif taken is not None:
+            cls._displaced = taken._displaced
         cls.registry[name] = cls
 
     @classmethod
@@ -91,6 +95,10 @@ class Option(Frozen):
         if not cls.is_built_in() or family not in _RESERVED_TYPES:
             return False
         return cls.model_fields["type"].default not in _RESERVED_TYPES[family]
+
+    @classmethod
+    def _has_fields(cls, value: Mapping[str, Any]) -> bool:
+        return value.keys() <= cls.model_fields.keys()
 
     @classmethod
     def is_built_in(cls) -> bool:
@@ -108,7 +116,11 @@ class Option(Frozen):
             near = difflib.get_close_matches(value["type"][:100], cls.registry, n=1)
             hint = f" Did you mean {near[0]!r}?" if near else ""
             raise DecodingError(f"Unknown type {quoted(value['type'])}.{hint} Known: {names}.")
-        member: Self = cls.registry[value["type"]].model_validate(value)
+        kind = cls.registry[value["type"]]
+        # What was saved with the built-in, such as a recorded example, must still open.
+        if kind._displaced and kind._displaced._has_fields(value) and not kind._has_fields(value):
+            kind = kind._displaced
+        member: Self = kind.model_validate(value)
         return member
 
 

@@ -8,9 +8,11 @@ import pytest
 
 import playground
 from engine import LIMITS
+from engine.strategies import Sample
 from engine.studies import Likelihood
+from playground.runs import recordings
 from tests import tiny
-from tests.playground.visitor import Elements, text_of, with_file, with_link
+from tests.playground.visitor import Elements, Visitor, text_of, with_file, with_link
 
 TEXT = " the sky is blue because the cat sat on the mat"
 
@@ -162,3 +164,18 @@ def test_a_text_that_was_stopped_gets_no_verdict_on_the_whole(visit, stop_after)
     stop_after(guest, "generate", 1)
     assert (guest.trace.finish, guest.trace.verdict) == ("cancelled", None)
     assert "could have written the first" in text_of(guest.drawn()["verdicts"])
+
+
+def test_it_still_works_beside_a_plug_in_that_has_taken_its_type(host, own_registries):
+    with pytest.warns(UserWarning, match="is now built in"):
+
+        class Mine(Sample):
+            title = "Mine"
+            type: str = "score"
+
+    recordings._load.cache_clear()
+    guest = Visitor(host(), "score")
+    assert (guest.job("generate"), guest.trace.verdict.cause) == ([], "top_p")
+    guest.work["tab"] = "sample"
+    guest.click("strategy", "Mine")
+    assert (guest.job("generate"), type(guest.trace.recipe.strategy)) == ([], Mine)

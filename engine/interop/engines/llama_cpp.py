@@ -187,8 +187,8 @@ OLLAMA = EngineProfile(
         "modelfile": ExportForm(
             "Modelfile",
             "modelfile",
-            "Save it as Modelfile with your model in FROM, run ollama create mine, and give "
-            "your prompt to ollama run mine.",
+            "Save it as Modelfile with your model in FROM, run “ollama create mine”, and give "
+            "your prompt to “ollama run mine”.",
             parts=("system", "seed"),
         ),
     },

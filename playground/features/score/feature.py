@@ -7,7 +7,6 @@ from markupsafe import Markup
 
 from engine import Recipe, scoring
 from engine.extend import Strategy
-from engine.strategies import Score
 from playground.features.base import registry, step_panels, stepwise
 from playground.features.base.feature import Feature
 from playground.features.base.panel import Exhibits, Panel
@@ -64,7 +63,6 @@ class ScoreTab(Feature):
     specificity = 3
     verb = "Score"
     can_step = False
-    strategies = (Score().type,)
     state = ScoreState
     scene = ScoreScene
     examples = (Recording(presets.FOLDER, name, _EXAMPLE, position=19),)
