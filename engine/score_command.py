@@ -61,13 +61,16 @@ def score(
 def _report(trace: Trace) -> None:
     found, verdict, choices = Likelihood.of(trace), trace.verdict, trace.choices
     assert verdict is not None
+    obstacles = trace.obstacles
     ranks = (f"{label}: {count:,}" for label, count in zip(RANK_LABELS, found.ranks, strict=True))
     print(
         f"Tokens: {found.tokens:,}. Perplexity: {found.perplexity:,.2f}. Bits: {found.bits:,.1f}."
     )
     print(f"Tokens by rank: {'; '.join(ranks)}.")
     print(verdict.message)
-    table = Table("Place", "Token", "Model", "Rank", "Removed by", title="The least likely tokens")
+    table = Table(
+        "Place", "Token", "Model", "Rank", "Ruled out by", title="The least likely tokens"
+    )
     for position in found.least_likely:
         choice = choices[position]
         table.add_row(
@@ -75,6 +78,6 @@ def _report(trace: Trace) -> None:
             trace.pieces[trace.tokens[position]].label,
             percent(0 if choice.logprob is None else math.exp(choice.logprob)),
             f"{choice.rank:,}",
-            choice.removed_by or "",
+            obstacles[position].cause if position in obstacles else "",
         )
     Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 130).print(table)

@@ -159,8 +159,10 @@ def parse_ids(text: str) -> tuple[int, ...]:
     listed = text.strip().removeprefix("tensor").removeprefix("array").strip("[]()")
     words = listed.replace(",", " ").split()
     for word in words:
-        if not (word.isascii() and word.isdecimal() and len(word) < 10):
+        if not (word.isascii() and word.isdecimal()):
             raise DecodingError(f"Token ids are whole numbers; got {quoted(word)}.", "text")
+        if len(word) > 9:
+            raise DecodingError(f"{quoted(word)} is too large for a token id.", "text")
     return tuple(map(int, words))
 
 

@@ -68,7 +68,8 @@ export class Panels {
     const now = { step: `${state.tab} ${facts().runs} ${cursor()}`, change: facts().change };
     this.scrolledFor = now;
     for (const strip of findAll(this.root, ".strip")) {
-      let target = state.job.stoppable ? strip.lastElementChild : null;
+      const follows = state.job.stoppable && !strip.matches(".still");
+      let target = follows ? strip.lastElementChild : null;
       if (now.step !== was.step) target ??= strip.querySelector(".current");
       else if (now.change !== was.change) target ??= strip.querySelector(".changed");
       if (!target) continue;
@@ -87,6 +88,7 @@ export class Panels {
     pressed?.scrollIntoView({ block: "nearest", inline: "center" });
     closest(slot, ".card")?.scrollIntoView({ block: "nearest" });
     slot?.scrollIntoView({ block: "nearest" }); // the card may be taller than the window
+    slot?.querySelector(".tok.current")?.scrollIntoView({ block: "nearest" });
   }
 }
 

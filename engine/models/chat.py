@@ -74,6 +74,14 @@ class ChatTemplate:
             plain = [{**message, "tool_calls": None} for message in chat.messages]
             if self._gives(tokens, replace(chat, messages=plain)):
                 ignored.append("the tool calls in the messages")
+        roles = dict.fromkeys(each["role"] for each in chat.messages if each["content"])
+        for role in roles if len(chat.messages) > 1 else ():
+            reworded = [
+                {**each, "content": f"x{each['content']}x"} if each["role"] == role else each
+                for each in chat.messages
+            ]
+            if self._gives(tokens, replace(chat, messages=reworded)):
+                ignored.append(f"messages with the role {role}")
         if chat.thinking and not self.has_thinking_switch:
             ignored.append("the setting for thinking")
         return [f"The chat template of {self.model} ignores {what}." for what in ignored]

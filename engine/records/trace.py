@@ -1,6 +1,6 @@
 """A trace: what happened in a run, as plain data."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pydantic import field_validator
@@ -73,10 +73,10 @@ class Trace(Frozen):
         found = ((step.position, step.detail) for step in self.steps)
         return {position: detail for position, detail in found if isinstance(detail, Obstacle)}
 
-    def verdict_from(self, obstacles: Mapping[int, Obstacle], stop: Sequence[str]) -> Verdict:
-        """The verdict under settings that meet these obstacles and have these stops."""
+    def verdict_from(self, obstacles: Mapping[int, Obstacle], settings: Recipe) -> Verdict:
+        """The verdict under `settings`, which meet these obstacles."""
         pieces = [self.pieces[token] for token in self.tokens]
-        return Verdict.of(obstacles, pieces, [t in self.end_tokens for t in self.tokens], stop)
+        return Verdict.of(obstacles, pieces, [t in self.end_tokens for t in self.tokens], settings)
 
     @property
     def first_token_seconds(self) -> float | None:

@@ -6,6 +6,7 @@ from typing import ClassVar
 from engine.decoding.path import Specials, first_stop
 from engine.options import Frozen
 from engine.records.obstacle import Obstacle
+from engine.records.recipe import Recipe
 from engine.vocabulary import Piece
 
 
@@ -21,6 +22,7 @@ class Verdict(Frozen):
     position: int | None = None
     cause: str | None = None
     message: str
+    unfinished: bool = False  # every token is possible, but the constraint needs more
     # Every impossible position, as far as the first one at which the text leaves the constraint.
     impossible: tuple[int, ...] = ()
 
@@ -30,43 +32,64 @@ class Verdict(Frozen):
         obstacles: Mapping[int, Obstacle],
         pieces: Sequence[Piece],
         ends: Sequence[bool],
-        stops: Sequence[str],
+        settings: Recipe,
     ) -> "Verdict":
         """`pieces` are the text's tokens, and `ends` says which of them are end tokens."""
-        found = {**obstacles, **_after_the_ending(pieces, ends, stops)}
+        found = {**obstacles, **_stop_obstacle(pieces, ends, settings)}
         impossible = []
         for position in sorted(found):
             impossible.append(position)
             if found[position].cause == "mask":
                 break
         if not impossible:
-            return cls(possible=True, message="These settings could have written this text.")
+            return cls._with_no_obstacle(pieces, settings)
         first = impossible[0]
         return cls(
             possible=False,
             position=first,
             cause=found[first].cause,
             message=f"These settings could not have written token {first + 1:,}, "
-            f"{pieces[first].label}. {found[first].reason}",
+            f"“{pieces[first].label}”. {found[first].reason}",
             impossible=tuple(impossible),
         )
 
+    @classmethod
+    def _with_no_obstacle(cls, pieces: Sequence[Piece], settings: Recipe) -> "Verdict":
+        written = b"".join(piece.data for piece in pieces if not piece.special)
+        language = settings.constraint.compiled().language if settings.constraint else None
+        if language is None or language.may_stop(written):
+            return cls(possible=True, message="These settings could have written this text.")
+        return cls(
+            possible=True,
+            unfinished=True,
+            message="These settings could have begun with this text, but the constraint does not "
+            f"let it end here: it expects {language.expected(written)}. A length limit or a stop "
+            "string may have cut it off.",
+        )
 
-def _after_the_ending(
-    pieces: Sequence[Piece], ends: Sequence[bool], stops: Sequence[str]
+
+def _stop_obstacle(
+    pieces: Sequence[Piece], ends: Sequence[bool], settings: Recipe
 ) -> dict[int, Obstacle]:
-    """The token, if there is one, that follows the place where a run would have stopped."""
-    strings, data = tuple(stop.encode() for stop in stops), b""
+    """Where the text goes on, though a run would have stopped."""
+    strings, data, last = tuple(stop.encode() for stop in settings.stop), b"", len(pieces) - 1
     specials: Specials = ()
-    for position, piece in enumerate(pieces[:-1]):
+    for position, piece in enumerate(pieces):
         if ends[position]:
             reason = f"The end token {piece.label} before it would have ended the run."
-            return {position + 1: Obstacle(cause="stop", reason=reason)}
+            return {} if position == last else {position + 1: Obstacle(cause="stop", reason=reason)}
         if piece.special:
             specials = (*specials, (len(data), piece.data))
         else:
             data += piece.data
-        if match := first_stop(strings, data, specials):
-            reason = f"The stop string {match[1].decode()!r} before it would have ended the run."
+        if (match := first_stop(strings, data, specials)) is None:
+            continue
+        stop = f"stop string {match[1].decode()!r}"
+        if position < last:
+            reason = f"The {stop} before it would have ended the run."
             return {position + 1: Obstacle(cause="stop", reason=reason)}
+        # A run's tokens end with those of its stop string, but its text does not.
+        if isinstance(settings.strategy.given_text, str):
+            reason = f"It completes the {stop}, which is always cut from a run's text."
+            return {position: Obstacle(cause="stop", reason=reason)}
     return {}

@@ -58,8 +58,9 @@ def _encoded(recipe: Recipe, spec: ModelSpec) -> list[int]:
         blamed = "messages" if recipe.messages else "system" if recipe.system else "chat"
         return spec.template.encode(_chat(recipe), blamed)
     if recipe.messages:
+        why = "the prompt is raw text" if spec.has_template else f"{spec.name} has none"
         raise DecodingError(
-            f"A conversation or a prefill needs a chat template, and {_why_raw(recipe, spec)}. "
+            f"A conversation or a prefill needs a chat template, and {why}. "
             "Write all of it in the prompt, or use a chat model in its chat form.",
             "messages",
         )

@@ -57,7 +57,7 @@ class TraceBuilder:
         trace = self._validator.validated(self.delta(0, 0))
         if trace.finish != "stop" or trace.recipe.strategy.given_text is None:
             return trace
-        verdict = trace.verdict_from(trace.obstacles, trace.recipe.stop)
+        verdict = trace.verdict_from(trace.obstacles, trace.recipe)
         return trace.model_copy(update={"verdict": verdict})
 
     def delta(self, first_step: int, first_pass: int) -> Trace:

@@ -63,7 +63,9 @@ class Score(Strategy):
         ):
             return None
         if (index := outcome.remover(token)) is not None:
-            reason = outcome.removal(token) + _demotion(outcome, token, index)
+            # The mask counts characters within the token, which a verdict on a text must say.
+            removal = outcome.removal(token).replace(": character ", ": its character ", 1)
+            reason = removal + _demotion(outcome, token, index)
             return Obstacle(cause=outcome.chain.stages[index].type, reason=reason)
         if outcome.logits[token] == float("-inf"):
             return Obstacle(cause="model", reason="The model gives it no probability.")

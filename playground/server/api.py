@@ -1,7 +1,9 @@
 """The endpoints for other programs. Gradio's API page shows their types and their docstrings."""
 
+import copy
 from collections.abc import Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any, Literal, TypedDict, TypeVar, cast
 
 import gradio as gr
@@ -55,11 +57,20 @@ class Endpoints:
     def __init__(self, page: Page) -> None:
         self._page = page
 
-    def register(self, concurrency_limit: int) -> None:
-        """Call it inside the app's `Blocks`."""
-        for endpoint in (self.run, self.score, self.check):
+    def register(self, app: gr.Blocks, concurrency_limit: int) -> None:
+        """Call it inside `with app`."""
+        recipe = {"model": self._page.host.models[0], "prompt": "Name a fruit.", "max_tokens": 8}
+        examples: dict[Callable[..., Any], list[Any]] = {
+            self.run: [recipe],
+            self.score: ["A pear.", {**recipe, "chain": [{"type": "top_p", "p": 0.9}]}],
+            self.check: [{"type": "regex", "pattern": "a+"}, "aab"],
+        }
+        for endpoint, arguments in examples.items():
             name = endpoint.__name__
-            gr.api(endpoint, api_name=name, concurrency_limit=concurrency_limit)  # type: ignore[attr-defined]
+            added = gr.api(endpoint, api_name=name, concurrency_limit=concurrency_limit)  # type: ignore[attr-defined]
+            # `gr.api` takes no examples, and the API page would show "..." for each argument.
+            for component, example in zip(app.fns[added["id"]].inputs, arguments, strict=True):
+                vars(component)["example_payload"] = partial(copy.deepcopy, example)
 
     async def run(self, recipe: RecipeFields) -> str:
         """Run a recipe, and return its trace as JSON text.

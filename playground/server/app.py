@@ -65,7 +65,7 @@ def blocks(page: Page) -> gr.Blocks:
             concurrency_limit=at_once,
             api_visibility="private",
         ).failure(None, js="() => window.dispatchEvent(new Event('playground-failed'))")
-        Endpoints(page).register(at_once)
+        Endpoints(page).register(app, at_once)
     app.queue(max_size=_OPENING, api_open=False)
     return app
 
@@ -81,7 +81,7 @@ def serve(page: Page, **options: Any) -> gr.Blocks:
         # In the head, because Gradio rewrites the selectors of the CSS that it is given.
         head=f"<style>{style_sheet()}</style>{preloads}",
         theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        footer_links=[],
+        footer_links=["api"],
         run_history=False,
         ssr_mode=False,
         max_file_size=1,  # files come through a route of ours, so the upload route keeps nothing

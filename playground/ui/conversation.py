@@ -1,16 +1,21 @@
 """The turns before the prompt and the prefill after it. Neither shows until there is one."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, get_args
 
 from markupsafe import Markup
 
+from engine import Recipe
+from engine.models import one_turn
 from engine.records import Role
 from playground.runs.run import StoredRun
 from playground.ui import controls
 from playground.ui.actions import Action, Focus, Job, Push, Remove
+from playground.ui.cards import count
 from playground.ui.labels import fitted
 from playground.ui.markup import join, problem, slot, tag
+from playground.ui.settings import recipe_fields
 from playground.ui.state import RECIPE, set_recipe
 
 TURNS, PREFILL = RECIPE / "messages", RECIPE / "prefill"
@@ -60,9 +65,9 @@ def turns(given: Any) -> Markup | None:
         return None
     rows = [_turn(index, turn, index == len(listed) - 1) for index, turn in enumerate(listed)]
     next_role = "assistant" if listed[-1].get("role") == "user" else "user"
-    hint = "These turns come before the prompt below, which is the user's next message."
+    hint = f"{count(len(rows), 'earlier turn')}. The prompt below is the user's next message."
     return join(
-        tag("div", rows, cls="turn-list", role="group", aria_label="Earlier turns"),
+        tag("div", tag("div", rows), cls="turn-list", role="group", aria_label="Earlier turns"),
         tag("div", _turn_adder(next_role), tag("span", hint, cls="help"), cls="tools"),
     )
 
@@ -83,15 +88,28 @@ def _turn(index: int, turn: dict[str, Any], is_last: bool) -> Markup:
     )
 
 
-def reply_button(run: StoredRun, typed_prompt: Any) -> Markup:
-    """It makes the run's prompt and answer the earlier turns of a conversation."""
+def _holds_the_turns(typed: Mapping[str, Any], recipe: Recipe) -> bool:
+    """Whether the page has `recipe`'s conversation, whatever is in its prompt box."""
+    for prompt in (recipe.question, ""):
+        fields = recipe_fields({**typed, "prompt": prompt})
+        if (
+            fields.get("messages") or one_turn(prompt, fields.get("system"))
+        ) == recipe.conversation:
+            return True
+    return False
+
+
+def reply_button(run: StoredRun, typed: Mapping[str, Any]) -> Markup | None:
+    """It makes the run's prompt and answer earlier turns. It never overwrites other turns."""
     recipe, messages = run.trace.recipe, run.trace.recipe.conversation
+    if not _holds_the_turns(typed, recipe):
+        return None
     if messages[-1]["role"] == "assistant":
         messages[-1]["content"] += run.trace.text
     else:
         messages.append({"role": "assistant", "content": run.trace.text})
     changes = set_recipe(messages=messages, system=None, prefill=None, chat=True)
-    if typed_prompt == recipe.question:  # anything else is the next question, typed ahead
+    if typed.get("prompt") == recipe.question:  # anything else is the next question, typed ahead
         changes |= set_recipe(prompt="")
     actions: list[Action] = [changes, Focus("prompt")]
     about = "Continue as a conversation, with this answer as a turn"

@@ -74,7 +74,7 @@ def settings(recipe: Recipe) -> str:
     return way if recipe.seed is None else f"{way}; seed {recipe.seed}"
 
 
-def asked(recipe: Recipe, columns: int) -> str:
+def _asked(recipe: Recipe, columns: int) -> str:
     """The prompt on one line. Of a conversation it gives the last question, and the length."""
     question = fitted(" ".join(recipe.question.split()), columns)
     if len(recipe.messages) > 1:
@@ -86,7 +86,7 @@ def caption(recipe: Recipe, *instead: str) -> tuple[str, ...]:
     """The lines under an exported figure. `instead` takes the place of the recipe's settings."""
     rule = [f"Constraint: {each}" for each in constraint(recipe, 300)]
     return (
-        f"Prompt: {asked(recipe, 300)}",
+        f"Prompt: {_asked(recipe, 300)}",
         f"Model: {recipe.model}",
         *(instead or [f"Settings: {settings(recipe)}", *rule]),
     )

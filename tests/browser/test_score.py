@@ -50,3 +50,14 @@ def test_a_saved_page_marks_the_impossible_tokens(screen, browser, tmp_path):
     expect(saved.panel("selected-token")).to_contain_text("at rank 3")
     assert saved.errors == []
     saved.page.close()
+
+
+def test_the_first_impossible_token_of_a_long_text_is_in_sight(screen):
+    screen.tab("Score")
+    screen.labelled("Text to score").fill("z\n" * 100)
+    screen.press("Score")
+    strip = screen.panel("texts").locator(".strip")
+    assert strip.evaluate("strip => strip.scrollTop") < 20
+    strip.evaluate("strip => { strip.scrollTop = 1000 }")
+    screen.press("Show it")
+    assert strip.evaluate("strip => strip.scrollTop") < 20

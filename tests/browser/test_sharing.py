@@ -129,7 +129,16 @@ def test_the_endpoints_take_conversations_and_score_and_check_texts(site):
         client.predict({"type": "regexp"}, "a", api_name="/check")
 
 
-def test_the_api_page_gives_every_field_and_a_description(site):
+def test_the_api_page_opens_and_its_examples_run(screen, site):
+    screen.page.get_by_role("button", name="Use via API").click()
+    for words in ("/run", "/score", "/check", "Score a text or a list of token ids", "thinking"):
+        expect(screen.page.locator(".api-docs")).to_contain_text(words)
+    client = Client(site.url, verbose=False, analytics_enabled=False)
+    for name, endpoint in client.view_api(return_format="dict")["named_endpoints"].items():
+        assert client.predict(*(p["example_input"] for p in endpoint["parameters"]), api_name=name)
+
+
+def test_the_endpoints_give_every_field_and_a_description(site):
     client = Client(site.url, verbose=False, analytics_enabled=False)
     found = client.view_api(return_format="dict")["named_endpoints"]
     assert [*found] == ["/run", "/score", "/check"]

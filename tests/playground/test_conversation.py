@@ -71,6 +71,14 @@ def test_a_question_that_was_typed_ahead_outlasts_reply(visit):
     )
 
 
+def test_reply_is_not_offered_where_it_would_overwrite_an_edited_turn(visit):
+    guest = visit(messages=[turn("user", "Hi"), turn("assistant", "Hello")])
+    guest.job("generate")
+    assert "Reply" in guest.panel("ending")
+    guest.recipe["messages"][0]["content"] = "Good day"
+    assert "Reply" not in guest.panel("ending")
+
+
 def test_an_answer_is_edited_at_a_token(visit, page):
     guest = visit(messages=[turn("user", "Hi"), turn("assistant", "Hello")])
     guest.job("generate")

@@ -68,6 +68,25 @@ def test_an_answer_is_scored_and_a_fix_is_copied_out(visit):
     assert body.get("top_k", 0) <= 0
 
 
+def test_a_length_that_the_request_does_not_set_is_named_on_both_cards(visit):
+    guest = paste(visit(max_tokens=5), {"messages": MESSAGES[1:2], "temperature": 0.5})
+    assert "It sets no length, so it gets 64 tokens" in text_of(guest.panel("pasted"))
+    guest.click("pasted", "Add to Compare")
+    assert "cut off after 64 tokens" in text_of(guest.panel("exported"))
+
+
+@pytest.mark.parametrize(
+    ("message", "said"),
+    [
+        ({"content": None, "tool_calls": [{"id": "1"}]}, "holds no text"),
+        ({"content": "Yes", "reasoning_content": "Hmm"}, "took reasoning or a tool call out"),
+    ],
+)
+def test_what_a_response_keeps_apart_from_its_text_is_named(visit, message, said):
+    response = {"object": "chat.completion", "choices": [{"message": message}]}
+    assert said in text_of(paste(visit(), REQUEST, answer=json.dumps(response)).panel("pasted"))
+
+
 def test_the_assumed_engine_is_explained_and_can_be_changed(visit):
     guest = paste(visit(), "- Temperature: 0.6\n- Top_P: 0.9\n- skew: 1")
     said = Elements(guest.panel("pasted")).found

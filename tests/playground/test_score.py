@@ -42,7 +42,7 @@ def test_it_opens_on_a_recorded_text_with_its_verdict(visit, page):
     guest = visit("score")
     drawn = guest.drawn()
     assert page.engine.loaded(guest.recipe["model"]) is None
-    assert "could not have written token 20, ·m. Top-p" in text_of(drawn["verdicts"])
+    assert "could not have written token 20, “·m”. Top-p" in text_of(drawn["verdicts"])
     assert (marked(guest), guest.ui["text"]) == ([19, 20], guest.trace.text)
 
 
@@ -71,6 +71,7 @@ def test_the_figures_are_those_of_the_engine(guest):
         ({"chain": [{"type": "mirostat", "enabled": True, "tau": 4}]}, {}),
         ({"chain": []}, {"strategy": {"type": "greedy"}}),
         ({"chain": []}, {"constraint": {"type": "regex", "pattern": "[^u]*"}}),
+        ({"chain": []}, {"constraint": {"type": "regex", "pattern": "[a-z ]+!"}}),
     ],
 )
 def test_the_verdict_follows_the_settings_with_no_new_pass(guest, shared, own):
@@ -164,6 +165,8 @@ def test_a_text_that_was_stopped_gets_no_verdict_on_the_whole(visit, stop_after)
     stop_after(guest, "generate", 1)
     assert (guest.trace.finish, guest.trace.verdict) == ("cancelled", None)
     assert "could have written the first" in text_of(guest.drawn()["verdicts"])
+    guest.recipe["chain"] = top_k(1)
+    assert "Scoring was stopped after" in text_of(guest.drawn()["verdicts"])
 
 
 def test_it_still_works_beside_a_plug_in_that_has_taken_its_type(host, own_registries):

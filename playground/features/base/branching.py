@@ -185,12 +185,12 @@ def _reply(scene: BranchingScene) -> Markup | None:
     spec = scene.host.engine.registry.loaded_spec(recipe.model)
     if not recipe.chat or (spec and not spec.has_template):
         return None
-    return conversation.reply_button(scene.run, scene.typed.get("prompt"))
+    return conversation.reply_button(scene.run, scene.typed)
 
 
 def outdated_note(scene: Scene) -> Markup | None:
     trace = scene.run.trace
-    prompt = labels.asked(trace.recipe, 90)
+    prompt = labels.fitted(trace.recipe.question, 90)
     written = f"Written by {trace.model.name} for “{prompt}”. Generate runs what is above."
     return note(written) if scene.outdated else None
 

@@ -9,7 +9,7 @@ from engine.interop import ENGINES
 from playground.features.base.scene import Scene
 from playground.ui import controls, labels
 from playground.ui.actions import Copy, Set
-from playground.ui.cards import card, heading, note
+from playground.ui.cards import card, count, heading, note
 from playground.ui.markup import join, slot, tag
 from playground.ui.state import EXCHANGE, EXPORTING
 
@@ -45,8 +45,11 @@ def request(scene: Scene) -> Markup:
     chooser = tag("div", forms, cls="chooser", role="group", aria_label="Form")
     copy = controls.copy_button("Copy", Copy(found.text), cls="lead")
     lost = [tag("p", f"△ {each}", cls="warning") for each in found.lost]
+    length = tag("b", f"The answer is cut off after {count(recipe.max_tokens, 'token')}")
+    model = f"; Options has that length. The model is {recipe.model}, as on this page."
     return join(
         tag("div", copy, chooser, tag("span", labels.settings(recipe), cls="help"), cls="tools"),
+        tag("p", length, model),
         lost or tag("p", "✓ Nothing is left out.", cls="good help"),
         tag("pre", found.text, cls="copy", tabindex=0),
         tag(

@@ -89,7 +89,7 @@ def key(scene: Scene) -> object:
 def reading(scene: Scene) -> Markup | None:
     """What the pasted text means, and the ways to use it."""
     if not scene.exchange.request.strip():
-        return None
+        return note("Paste the request that gave this answer.") if scene.exchange.answer else None
     try:
         pasted = PastedRequest.read(scene.exchange)
     except DecodingError as error:
@@ -101,17 +101,19 @@ def reading(scene: Scene) -> Markup | None:
         "Given, but without effect": ", ".join(found.inactive),
         "Ignored": ", ".join(found.ignored),
     }
-    if pasted.answer and pasted.answer != scene.exchange.answer:
+    if pasted.answer and pasted.response:
         findings["The answer in that response"] = f"“{labels.fitted(pasted.answer, 200)}”"
     way = labels.settings(pasted.recipe.replace(seed=None))
     change = " If that is wrong, choose the engine above." if found.guessed else None
     remarks = ["It runs on the model that is picked on this page.", engine.remark]
+    if pasted.has_prompt and "max_tokens" not in found.fields:
+        remarks.insert(1, f"It sets no length, so it gets {pasted.recipe.max_tokens} tokens here.")
     if any(stage.type == "logit_bias" for stage in pasted.recipe.chain):
         remarks.append("Token ids belong to one model's vocabulary.")
     return join(
         tag("p", f"{engine.title} would run: ", tag("b", way)),
         tag("p", found.why, change),
-        [tag("p", f"△ {warning}", cls="warning") for warning in found.warnings],
+        [tag("p", f"△ {warning}", cls="warning") for warning in pasted.warnings],
         [tag("p", f"{name}: {said}", cls="help") for name, said in findings.items() if said],
         tag("div", _uses(pasted), cls="tools"),
         tag("p", " ".join(remarks), cls="help"),

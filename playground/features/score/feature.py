@@ -1,5 +1,6 @@
 """The Score tab's layout, and its place among the other tabs."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,16 @@ def _judged_by(scene: ScoreScene) -> Markup:
     return join(
         strategy.editor(at("strategy"), ui.strategy, known, scene.host.models),
         strategy.constraint_picker(at("constraint"), ui.constraint),
+        _rule(ui.constraint) if ui.constraint else None,
+    )
+
+
+def _rule(constraint: Mapping[str, Any]) -> Markup:
+    fields = {name: value for name, value in constraint.items() if name != "type"}
+    shown = json.dumps(fields, indent=1, ensure_ascii=False)
+    return join(
+        controls.checkbox(at("constrained"), "Judge by this constraint"),
+        tag("pre", shown, cls="copy judged-rule", tabindex=0) if fields else None,
     )
 
 
@@ -105,7 +116,7 @@ class ScoreTab(Feature):
     def adopt(self, recipe: Recipe) -> Set:
         fields = recipe.model_dump(mode="json")
         changes = set_recipe(chain=fields["chain"]) | ScoreState.put(
-            constraint=fields["constraint"], strategy=fields["strategy"]
+            constraint=fields["constraint"], constrained=True, strategy=fields["strategy"]
         )
         if (given := recipe.strategy.given_text) is None:
             return changes
@@ -177,7 +188,7 @@ class ScoreTab(Feature):
         return card(
             text,
             tag("div", tools, cls="tools"),
-            problem("text", "strategy.text"),
+            problem("strategy.text"),
             controls.job_status("rerun"),
             cls="fields first-on-a-phone",
         )

@@ -78,7 +78,9 @@ def _strip(scene: ScoreScene, run: StoredRun) -> Markup:
         piece = run.piece(choice.token)
         spans.append(strip.token_span(choice.token, piece, "", _standing(choice), **attributes))
     label = f"The text, as {_model_name(scene, run)} reads it"
-    return tag("div", spans, cls="strip", tabindex=0, role="group", aria_label=label, dir="auto")
+    return tag(
+        "div", spans, cls="strip still", tabindex=0, role="group", aria_label=label, dir="auto"
+    )
 
 
 def _histogram(run: StoredRun) -> Markup:
@@ -101,14 +103,23 @@ def verdicts(scene: ScoreScene) -> Markup | None:
     if not all(run.trace.finish for run in scene.runs):
         return None
     pairs = zip(scene.runs, scene.judgements, strict=True)
-    return join(_verdict(scene, run, judgement) for run, judgement in pairs)
+    stopped = [
+        f"△ Scoring was stopped after {count(len(run.choices), 'token')}, so the figures and the "
+        "verdict leave out the rest of the text."
+        for run in scene.runs
+        if run.trace.finish == "cancelled"
+    ]
+    return join(
+        [tag("p", said, cls="verdict warning") for said in stopped[:1]],
+        [_verdict(scene, run, judgement) for run, judgement in pairs],
+    )
 
 
 def _verdict(scene: ScoreScene, run: StoredRun, judgement: Judgement) -> Markup:
     verdict, judged, total = judgement.verdict, judgement.judged, len(run.choices)
     name = tag("b", f"{_model_name(scene, run)}: ") if len(scene.runs) > 1 else None
     if verdict.position is not None and verdict.position <= judged and judged:
-        show = go_to(scene.start_of(run) + verdict.position)
+        show = go_to(scene.start_of(run) + verdict.position), Reveal("texts")
         others = count(len(verdict.impossible) - 1, "later token")
         among = f" among the first {judged:,}" if judged < total else ""
         return tag(
@@ -117,11 +128,12 @@ def _verdict(scene: ScoreScene, run: StoredRun, judgement: Judgement) -> Markup:
             tag("b", "✕ "),
             labels.left_to_right(verdict.message),
             f" Also impossible{among}: {others}." if len(verdict.impossible) > 1 else None,
-            controls.button("Show it", show, cls="link"),
+            controls.button("Show it", *show, cls="link"),
             cls="verdict impossible",
         )
     if judged == total and run.trace.finish != "cancelled":
-        return tag("p", name, tag("b", "✓ "), verdict.message, cls="verdict possible")
+        sign, cls = ("△ ", "impossible") if verdict.unfinished else ("✓ ", "possible")
+        return tag("p", name, tag("b", sign), verdict.message, cls=f"verdict {cls}")
     said = f"These settings could have written the first {count(judged, 'token')}."
     if judgement.awaits_logits:
         said = "These settings are judged once the model has read the text again."
@@ -146,9 +158,23 @@ def remarks(scene: ScoreScene) -> Markup:
         said.append(f"With no prompt, the text is read after the token {start}.")
     elif isinstance(limit := scene.recipe.get("max_tokens"), int) and limit < len(trace.tokens):
         said.append(f"The verdict leaves aside the length limit of {count(limit, 'token')}.")
+    said += _read_without_template(scene)
     if isinstance(trace.recipe.strategy.given_text, str):
         said.append(Verdict.OTHER_SPLITS)
     return join(strip.as_read(scene.runs[0]), note(" ".join(said)) if said else None)
+
+
+def _read_without_template(scene: ScoreScene) -> list[str]:
+    """A base model beside a chat model gets another context, which their figures do not show."""
+    recipe = scene.runs[0].trace.recipe
+    specs = [scene.host.engine.registry.loaded_spec(run.trace.recipe.model) for run in scene.runs]
+    raw = [spec.name for spec in specs if spec and not spec.has_template]
+    if not (recipe.chat and recipe.has_prompt and len(raw) == 1 and len(specs) == 2):
+        return []
+    return [
+        f"{labels.short_name(raw[0])} has no chat template, so it reads the text straight after "
+        "the bare prompt. To compare like with like, score the text without the prompt."
+    ]
 
 
 def place(scene: ScoreScene) -> Markup:

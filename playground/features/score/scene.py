@@ -34,6 +34,7 @@ class ScoreState(StepwiseState):
     with_prompt: bool = True
     other_model: str | None = None
     constraint: dict[str, Any] | None = None
+    constrained: bool = True  # whether that counts, so that it can be set aside and not be lost
     colour: Literal["surprise", "rank"] = "surprise"
 
     @property
@@ -48,7 +49,7 @@ class ScoreState(StepwiseState):
         with contextlib.suppress(DecodingError):  # the job that scores it says what is wrong
             text = self.given()
         strategy = {"type": Score().type, "text": text, "under": self.strategy}
-        return {"strategy": strategy, "constraint": self.constraint}
+        return {"strategy": strategy, "constraint": self.constraint if self.constrained else None}
 
 
 class ScoreScene(StepScene):
@@ -103,7 +104,7 @@ class ScoreScene(StepScene):
         text = self.run.trace.recipe.strategy.given_text
         return {
             **{name: self.recipe.get(name) for name in ("chain", "stop")},
-            "constraint": self.ui.constraint,
+            "constraint": self.ui.recipe_fields()["constraint"],
             "strategy": {"type": Score().type, "text": text, "under": self.ui.strategy},
         }
 

@@ -26,7 +26,9 @@ def judge(engine: Engine, run: StoredRun, settings: Recipe) -> Judgement:
     """`settings` may belong to the other model's run of the same text."""
     trace = run.trace
     if _judging(settings) == _judging(trace.recipe):
-        return Judgement(trace.verdict_from(trace.obstacles, settings.stop), len(trace.tokens))
+        recorded = trace.verdict if settings.stop == trace.recipe.stop else None
+        verdict = recorded or trace.verdict_from(trace.obstacles, settings)
+        return Judgement(verdict, len(trace.tokens))
     key = run.edition, repr(_judging(settings)), settings.stop
     with _LOCK:
         if known := _JUDGED.get(key):
@@ -47,7 +49,7 @@ def _replayed(engine: Engine, run: StoredRun, settings: Recipe) -> Judgement:
     trace, obstacles, judged = run.trace, dict[int, Obstacle](), 0
     spec = engine.registry.loaded_spec(trace.recipe.model)
     if spec is None:
-        return Judgement(trace.verdict_from({}, ()), 0, awaits_logits=True)
+        return Judgement(trace.verdict_from({}, settings), 0, awaits_logits=True)
     try:
         for obstacle in Replay(trace, run.logits, settings, spec.vocabulary).obstacles():
             if obstacle:
@@ -56,4 +58,4 @@ def _replayed(engine: Engine, run: StoredRun, settings: Recipe) -> Judgement:
     except MissingLogits:
         pass
     storable = min(len(trace.tokens), leading_rows(spec.width))
-    return Judgement(trace.verdict_from(obstacles, settings.stop), judged, judged < storable)
+    return Judgement(trace.verdict_from(obstacles, settings), judged, judged < storable)

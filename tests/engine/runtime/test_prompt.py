@@ -104,8 +104,14 @@ def test_what_a_template_ignores_is_named(with_template):
     ]
 
 
+def test_a_role_that_a_template_drops_is_named(with_template):
+    _, run = with_template("{% for m in messages if m.role == 'user' %}{{ m.content }}{% endfor %}")
+    (warning,) = run(messages=[{"role": "developer", "content": "In French."}, user("Hi")]).warnings
+    assert warning.endswith("ignores messages with the role developer.")
+
+
 def test_a_conversation_that_cannot_be_templated_is_refused_by_name(with_template):
-    with pytest.raises(DecodingError, match="the model has no chat template"):
+    with pytest.raises(DecodingError, match="mine has none"):
         with_template(None)[1](messages=[user("Hi")])
     with pytest.raises(DecodingError, match="refuses this: Roles must alternate") as caught:
         with_template("{{ raise_exception('Roles must alternate') }}")[1](messages=[user("Hi")])

@@ -132,7 +132,7 @@ def test_scoring_goes_on_past_a_token_that_the_constraint_refuses(engine, recipe
     assert_equals_transformers(trace)
     assert [choice.removed_by for choice in trace.choices] == [None, None, *["mask"] * 3]
     assert (trace.verdict.impossible, trace.constraint.validity.status) == ((2,), "invalid")
-    assert "Mask removed it: character 1 is 7" in trace.verdict.message
+    assert "Mask removed it: its character 1 is 7" in trace.verdict.message
     assert trace.obstacles[3].reason.endswith("the text has already left the constraint.")
 
 
@@ -144,12 +144,26 @@ def test_nothing_can_follow_a_stop_string_or_an_end_token(engine, recipe):
     assert engine.score(" the<|im_end|>", recipe()).verdict.possible
 
 
+def test_a_text_cannot_end_in_a_stop_string_though_its_tokens_can(engine, recipe):
+    trace = engine.score(" the cat", recipe(stop=["at"]))
+    assert (trace.verdict.position, trace.verdict.cause) == (1, "stop")
+    assert engine.score(trace.tokens, trace.recipe).verdict.possible
+
+
+def test_a_text_that_the_constraint_would_go_on_with_is_unfinished(engine, recipe):
+    date = recipe(constraint={"type": "regex", "pattern": "[0-9]{4}-[0-9]{2}"})
+    verdict = engine.score("2024", date).verdict
+    assert (verdict.possible, verdict.unfinished) == (True, True)
+    assert "does not let it end here: it expects -" in verdict.message
+    assert not engine.score("2024-01", date).verdict.unfinished
+
+
 def test_stored_logits_give_the_verdict_of_a_new_score(engine, recipe):
     logits, other = {}, Recipe(**recipe(chain=[{"type": "min_p", "p": 0.01}], stop=["mat"]))
     trace = engine.score(TEXT, recipe(), logits)
     obstacles = dict(enumerate(Replay(trace, logits, other).obstacles()))
     found = {position: each for position, each in obstacles.items() if each}
-    assert trace.verdict_from(found, other.stop) == engine.score(TEXT, other).verdict
+    assert trace.verdict_from(found, other) == engine.score(TEXT, other).verdict
 
 
 def test_a_scored_trace_is_saved_and_run_again(engine, tiny_model):
