@@ -21,7 +21,9 @@ const TYPING = 'textarea, input[type="text"]';
 
 /** @param {HTMLElement} element */
 function nameOf(element) {
-  const label = element.ariaLabel ?? (element.closest("label") ?? element).textContent ?? "";
+  const parts = [...(element.closest("label") ?? element).childNodes];
+  const shown = parts.filter((part) => !(part instanceof HTMLElement && part.hidden));
+  const label = element.ariaLabel ?? shown.map((part) => part.textContent).join("");
   return label.trim().split("\n")[0].slice(0, 60);
 }
 

@@ -33,7 +33,7 @@ def test_pasted_settings_run_under_each_order_and_a_sweep_saves_its_csv(screen):
     )
     screen.press("Compare under each engine's order")
     expect(screen.find(".lane h2")).to_contain_text(
-        ["1 llama.cpp", "2 transformers", "3 vLLM", "4 Ollama", "5 SGLang", "6 ExLlamaV2"]
+        ["1 llama.cpp", "2 transformers", "3 vLLM, SGLang", "4 Ollama", "5 ExLlamaV2", "6 Kobold"]
     )
     screen.find(".export summary").click()
     screen.press("The settings, as a request…")

@@ -130,6 +130,8 @@ def test_the_endpoints_take_conversations_and_score_and_check_texts(site):
 
 
 def test_the_api_page_opens_and_its_examples_run(screen, site):
+    # Gradio's page asks for this even where there is no MCP server, and logs the 404.
+    screen.page.route("**/mcp/schema", lambda route: route.fulfill(json=[]))
     screen.page.get_by_role("button", name="Use via API").click()
     for words in ("/run", "/score", "/check", "Score a text or a list of token ids", "thinking"):
         expect(screen.page.locator(".api-docs")).to_contain_text(words)
