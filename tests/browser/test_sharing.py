@@ -130,11 +130,12 @@ def test_the_endpoints_take_conversations_and_score_and_check_texts(site):
 
 
 def test_the_api_page_opens_and_its_examples_run(screen, site):
-    # Gradio's page asks for this even where there is no MCP server, and logs the 404.
-    screen.page.route("**/mcp/schema", lambda route: route.fulfill(json=[]))
-    screen.page.get_by_role("button", name="Use via API").click()
+    # Gradio's page asks for this even where there is no MCP server, and the browser logs the 404.
+    with screen.page.expect_response("**/mcp/schema"):
+        screen.page.get_by_role("button", name="Use via API").click()
     for words in ("/run", "/score", "/check", "Score a text or a list of token ids", "thinking"):
         expect(screen.page.locator(".api-docs")).to_contain_text(words)
+    assert "404" in screen.errors.pop()
     client = Client(site.url, verbose=False, analytics_enabled=False)
     for name, endpoint in client.view_api(return_format="dict")["named_endpoints"].items():
         assert client.predict(*(p["example_input"] for p in endpoint["parameters"]), api_name=name)
