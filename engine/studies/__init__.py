@@ -1,14 +1,16 @@
 """Questions that take many runs or draws. Each answers in plain data, and yields as it goes."""
 
-from engine.studies.answers import AUTOMATIC, EXTRACTORS, Gold, is_cut_off
+from engine.studies.answers import AUTOMATIC, EXTRACTORS, is_cut_off
 from engine.studies.base import Study
 from engine.studies.caveats import METHOD, remarks, stopped_remark
+from engine.studies.gold import Gold, left_out_remarks
 from engine.studies.judging import JudgedText
+from engine.studies.labels import SettingLabel, setting_labels
 from engine.studies.likelihood import RANK_LABELS, Likelihood, rank_bin
 from engine.studies.metrics import DEFINITIONS
 from engine.studies.reliability import Reliability, unconstrained
 from engine.studies.samples import Samples
-from engine.studies.settings import assumptions, parse_values
+from engine.studies.settings import assumptions, comma_remark, parse_values
 from engine.studies.sheets import as_text
 from engine.studies.speedup import Parting, Point, Race
 from engine.studies.summary import (
@@ -44,16 +46,20 @@ __all__ = [
     "Race",
     "Reliability",
     "Samples",
+    "SettingLabel",
     "Study",
     "Summary",
     "Tally",
     "as_text",
     "assumptions",
+    "comma_remark",
     "is_cut_off",
+    "left_out_remarks",
     "measured",
     "parse_values",
     "rank_bin",
     "remarks",
+    "setting_labels",
     "stopped_remark",
     "table_layout",
     "unconstrained",

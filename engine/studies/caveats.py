@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from engine.studies.answers import AUTOMATIC
+from engine.studies.gold import left_out_remarks
 from engine.studies.summary import Summary
 from engine.studies.sweep import Sweep
 
@@ -28,6 +29,7 @@ def remarks(sweep: Sweep, summaries: Sequence[Summary]) -> list[str]:
     """`summaries` is the sweep's own `summary()`."""
     said = [stopped_remark(sweep), _cut_off(sweep, summaries), _extractor(sweep)]
     said += [
+        *left_out_remarks(sweep.golds),
         _partly("a gold answer", "the accuracies", [bool(g.answers) for g in sweep.golds]),
         _partly("a reference", "BLEU, chrF and ROUGE-L", [bool(g.references) for g in sweep.golds]),
     ]

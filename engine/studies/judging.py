@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.samplers.maths import Array
-from engine.studies.answers import AnswerKey, Gold, is_cut_off
+from engine.studies.answers import AnswerKey, is_cut_off
+from engine.studies.gold import Gold
 from engine.studies.intervals import Estimate, bootstrap, mean_of_totals, wilson
 from engine.studies.metrics import ngrams, words
 from engine.studies.overlap import overlap_metrics

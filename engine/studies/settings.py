@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 from engine.decoding.strategy import Strategy
 from engine.errors import DecodingError, quoted, validated
@@ -31,6 +31,25 @@ def parse_values(text: str) -> list[Any]:
         if value in values[:place]:
             raise _unclear(text, f"{quoted(value)} would be there twice")
     return values
+
+
+def comma_remark(parameter: str, text: str) -> str | None:
+    """Where a field takes decimals, `0,7` could be one value. `parse_values` reads it as two."""
+    owner, _, name = parameter.partition(".")
+    kinds = Strategy.registry.values() if owner == "strategy" else [Stage.registry.get(owner)]
+    fields = [kind.model_fields[name] for kind in kinds if kind and name in kind.model_fields]
+    text = text.strip()
+    if not _DECIMAL_COMMA.fullmatch(text) or not any(_has_float(f.annotation) for f in fields):
+        return None
+    first, second = text.split(",")
+    return (
+        f"{quoted(text)} reads as two values, {first} and {second}. For one decimal value, write "
+        f"{first}.{second}. For two values, put a space after the comma."
+    )
+
+
+def _has_float(annotation: Any) -> bool:
+    return annotation is float or any(map(_has_float, get_args(annotation)))
 
 
 def _words(text: str) -> list[str]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from engine.errors import validated
-from engine.studies.answers import Gold, as_number
+from engine.studies.gold import Gold
 from engine.studies.judging import JudgedText
 from engine.studies.metrics import DEFINITIONS
+from engine.studies.numerals import as_number
 from engine.studies.summary import COSTS, Summary, measured
 
 

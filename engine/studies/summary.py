@@ -25,7 +25,12 @@ QUALITY = {
     ),
     "bleu": Measure("BLEU", ".1f", "sacrebleu's corpus BLEU, from 0 to 100."),
     "chrf": Measure("chrF", ".1f", "sacrebleu's corpus chrF, from 0 to 100."),
-    "rouge_l": Measure("ROUGE-L", ".3f", "The mean F1 of the longest common run of words."),
+    "rouge_l": Measure(
+        "ROUGE-L",
+        ".3f",
+        "The mean F1 of the longest common subsequence: the words that a text and its reference "
+        "share in the same order, though not always side by side.",
+    ),
 }
 COSTS = {
     "passes": Measure("Passes", ",.1f", "Passes of the model for a text, the prompt counting one."),

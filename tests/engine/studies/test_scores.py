@@ -10,11 +10,12 @@ import sacrebleu
 from rouge_score.rouge_scorer import RougeScorer
 from scipy import stats
 
-from engine import DecodingError, Recipe, Sweep
+from engine import DecodingError, Recipe, Sweep, vote
 from engine.studies import Axes, Samples, remarks
-from engine.studies.answers import AnswerKey, as_number
+from engine.studies.answers import AnswerKey
 from engine.studies.intervals import bootstrap, mean_of_totals, wilson
 from engine.studies.judging import Sampled
+from engine.studies.numerals import as_number
 
 DRAW = Recipe(prompt="-")
 GREEDY = DRAW.replace(strategy={"type": "greedy"})
@@ -202,6 +203,81 @@ def test_an_answer_is_found_and_compared(answers, extractor, right, wrong):
 def test_an_extractor_that_could_never_be_right_is_refused_before_the_run(extractor, words):
     with pytest.raises(DecodingError, match=words):
         Sweep({"draw": DRAW}, [{"prompt": "-", "answer": "New York"}], [0], extractor=extractor)
+
+
+@pytest.mark.parametrize(
+    ("gold", "right", "wrong"),
+    [
+        ("-1/2", ["It is -1/2", r"$-\frac{1}{2}$", "−0.5", "-½"], ["It is 1/2", "-2", "1 - 1/2"]),
+        ("1/2", ["So 1/2.", "0.50", "1 / 2"], ["The answer is -1/2", "is 1.2", "2 1/2", "1/0"]),
+        (r"\dfrac{1}{3}", ["1/3", "2/6"], ["0.333", "3"]),
+        ("2", ["4/2", "x^3 = 2", "2 m^3"], ["The answer is 1/2.", "3^2", "√2", "1:2", "1/1/2"]),
+        ("2,5", ["Es ist 2,5.", "2.5", "2½"], ["Es ist 5.", "At (2,5)", "1,2,5"]),
+        ("5", ["3\u20135", "3-5", "1,2,5", "3%-5%", "7 minus 5"], ["Es ist 2,5.", "minus 5"]),
+        ("-5", ["The answer is \u20135", "答案是-5", "x=-5"], ["3\u20135", "- 5"]),
+        ("1000", ["It is 1 000.", "1{,}000", "1e3", "1.000,0"], ["1.000", "1, 000"]),
+        ("x = -3", ["So x=−3.", "x = -3.0"], ["x = 3", "x > -3", "-x = -3"]),
+        ("x + 1", ["It is x+1"], ["x - 1", "x/1", "x*1", "2x + 1"]),
+        ("-2x", ["It is -2x"], ["2x", "-2"]),
+        ("(2, 5)", ["At (2,5)."], ["2.5", "(2, -5)"]),
+        (["-4", "minus four"], ["It is -4 degrees", "Minus four."], ["It is 4", "four"]),
+        ("C++", ["It is **C++**."], ["It is C#", "It is C"]),
+        ("C", ["It is (C)."], ["It is C#", "It is C++", "It is C-."]),
+        ("+", ["The sign is +."], ["The sign is -."]),
+        ("10:30", ["At 10:30."], ["At 10.30", "30"]),
+        ("O'Brien", ["It is O’Brien"], ["It is Brien"]),
+        ("New York", ["new-york", "*New York*"], ["York"]),
+        ("Café", ["Cafe\u0301"], ["Cafe"]),
+        ("दिल्ली", ["यह दिल्ली।"], ["दाल्ला"]),
+    ],
+)
+def test_signs_fractions_and_marks_are_part_of_an_answer(gold, right, wrong):
+    judged = sweep_of([{"answer": gold}], [[*right, *wrong]]).judged()
+    assert [text.row.text for text in judged if text.correct] == right
+
+
+@pytest.mark.parametrize("extractor", ["first word", "last word", "last line", "whole text"])
+def test_every_extractor_keeps_different_answers_apart(extractor):
+    texts = ["-5", "5", "1/2", "1.2", "C++", "C#", "C"]
+    assert vote([*texts, "5.0", "**c**"], extractor) == [
+        *[("5", 2), ("c", 2)],
+        *[(answer, 1) for answer in ("-5", "0.5", "1.2", "c++", "c#")],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "reference", "score"),
+    [
+        ("दिल्ली", "दाल्ला", 0),
+        ("मेरा काम", "मेरा नाम", 0.5),
+        ("ปู", "ปี", 0),
+        ("Cafe\u0301 d’or", "café d'or", 1),
+        ("東京abc", "東 京 abc", 1),
+        ("a x b y c", "a b c", 0.75),  # a subsequence may have gaps
+    ],
+)
+def test_rouge_compares_whole_words_in_any_script(text, reference, score):
+    (found,) = sweep_of([{"reference": reference}], [[text]]).summary()
+    assert found.rouge_l.mean == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("field", "given", "cause"),
+    [
+        ("answer", "??", "no word, number or mathematical sign"),
+        ("answer", {"a": 1}, 'an object with no "value", "aliases" or "text"'),
+        ("answer", [[1]], "must be text, a number, or a list of those"),
+        ("answer", "\ud800", "not valid Unicode"),
+        ("reference", [{"a": 1}], "must be text, a number, or a list of those"),
+    ],
+)
+def test_what_cannot_be_judged_against_is_left_out_with_its_cause(field, given, cause):
+    sweep = sweep_of([{field: "1"}, {field: given}, {field: given}], [["1"], ["2"], ["3"]])
+    (found,) = sweep.summary()
+    assert (found.accuracy or found.rouge_l).mean == 1
+    (said,) = [each for each in remarks(sweep, [found]) if cause in each]
+    assert said.startswith(f"The {field} of prompt 2, ")
+    assert said.endswith(f"the {field}s of 2 prompts were left out.")
 
 
 def test_no_cell_of_the_csv_is_a_formula():
