@@ -38,6 +38,7 @@ class Columns:
     answer: str | None
     references: tuple[str, ...]
     unused: tuple[str, ...]
+    remarks: tuple[str, ...] = ()  # on what was left out, or could have been read in another way
 
 
 def plain_name(name: str) -> str:
@@ -56,17 +57,29 @@ def is_known(name: str) -> bool:
     return named or _is_numbered_reference(name)
 
 
-def find_columns(names: Sequence[str], file: str) -> Columns | None:
-    """None where no name is that of a prompt."""
-    prompt = _best_match(names, PROMPT, file, "prompt")
-    if prompt is None:
+def find_columns(names: Sequence[str], file: str, prefer_exact: bool = False) -> Columns | None:
+    """None where no name is that of a prompt. With `prefer_exact`, `prompt` beats `Prompt`.
+
+    Only the prompts are needed to run a file, so an unclear answer or reference is left out.
+    """
+    prompts, answers, references = (
+        _best_matches(names, tiers, prefer_exact) for tiers in (PROMPT, ANSWER, REFERENCE)
+    )
+    if not prompts:
         return None
-    answer = _best_match(names, ANSWER, file, "answer")
-    reference = _best_match(names, REFERENCE, file, "reference")
-    references = [name for name in names if name == reference or _is_numbered_reference(name)]
-    used = {prompt, answer, *references}
+    if len(prompts) > 1:
+        raise DecodingError(f"{file} has {_rivals(prompts, 'prompt')}")
+    remarks = []
+    for role, matches in (("answer", answers), ("reference", references)):
+        if len(matches) > 1:
+            remarks.append(f"No {role} is taken from {_rivals(matches, role)}")
+            matches.clear()
+    references = [name for name in names if name in references or _is_numbered_reference(name)]
+    # A row's own "reference" counts wherever it has no "references".
+    used = {*prompts, *answers, *references, "reference"}
     unused = [name for name in names if name not in used and name.strip()]
-    return Columns(prompt, answer, tuple(references), tuple(unused))
+    answer = answers[0] if answers else None
+    return Columns(prompts[0], answer, tuple(references), tuple(unused), tuple(remarks))
 
 
 def listed(names: Iterable[str]) -> str:
@@ -79,14 +92,17 @@ def _is_numbered_reference(name: str) -> bool:
     return _NUMBERED_REFERENCE.fullmatch(plain_name(name)) is not None
 
 
-def _best_match(names: Sequence[str], tiers: Tiers, file: str, role: str) -> str | None:
+def _best_matches(names: Sequence[str], tiers: Tiers, prefer_exact: bool) -> list[str]:
     for tier in tiers:
-        matches = [name for name in names if plain_name(name) in tier]
-        if len(matches) > 1:
-            raise DecodingError(
-                f"{file} has several columns that could be the {role}: {listed(matches)}. "
-                f'Give just one of them the name "{role}".'
-            )
-        if matches:
-            return matches[0]
-    return None
+        if prefer_exact and len(tier) == 1 and tier[0] in names:
+            return [tier[0]]
+        if matches := [name for name in names if plain_name(name) in tier]:
+            return matches
+    return []
+
+
+def _rivals(names: Sequence[str], role: str) -> str:
+    return (
+        f"several columns that could be the {role}: {listed(names)}. "
+        f'Give just one of them the name "{role}".'
+    )

@@ -4,14 +4,14 @@ import contextlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
 from engine.errors import DecodingError, quoted, validated
 from engine.files import decoded, parse_json, read_bytes
-from engine.prompts.columns import Columns, find_columns, listed
-from engine.prompts.tables import Header, Placed, find_header, read_table
+from engine.prompts.columns import Columns, find_columns, listed, plain_name
+from engine.prompts.tables import Placed, find_header, is_surely_a_table, read_table
 
 T = TypeVar("T")
 _TABLES = (".csv", ".tsv", ".tab")
@@ -29,9 +29,12 @@ class PromptFile:
 
     @property
     def about(self) -> str:
-        """Which column was taken for what."""
+        """Which column was taken for what, and what was left out."""
+        return " ".join([self._about_columns(), *self.columns.remarks])
+
+    def _about_columns(self) -> str:
         columns = self.columns
-        if columns == _ONLY_PROMPTS:
+        if replace(columns, remarks=()) == _ONLY_PROMPTS:
             return "It has no references and no gold answers."
         parts = [f"The prompts are in {listed([columns.prompt])}"]
         if columns.answer is not None:
@@ -76,7 +79,8 @@ def _without_fence(text: str) -> str:
 
 def _rows(text: str, suffix: str, file: str) -> tuple[Columns, list[Placed]]:
     header = find_header(text)
-    if suffix in _TABLES and header is not None:
+    is_json_lines = text.startswith("{") and _is_json(text.partition("\n")[0])
+    if suffix in _TABLES and header is not None and not is_json_lines:
         return read_table(text, header, file)
     if suffix in _JSON or (suffix != ".txt" and text.lstrip().startswith(("{", "["))):
         return _json_rows(text, file)
@@ -86,16 +90,16 @@ def _rows(text: str, suffix: str, file: str) -> tuple[Columns, list[Placed]]:
             f'{file} needs a header row with a column named "prompt" or "question", and perhaps '
             f'one named "reference" or "answer". Its first line is {quoted(first)}.'
         )
-    if header is not None and _is_surely_a_table(header):
+    if header is not None and is_surely_a_table(text, header):
         return read_table(text, header, file)
-    return _ONLY_PROMPTS, [(f"line {n}", {"prompt": line}) for n, line in _lines(text)]
-
-
-def _is_surely_a_table(header: Header) -> bool:
-    """Excel saves a table with tabs as .txt, and standard input has no name at all."""
-    if header.delimiter == "\t":
-        return len(header.names) > 1
-    return header.known > 1 and all(name == name.rstrip(".?!") for name in header.names)
+    columns = _ONLY_PROMPTS
+    if header is not None and len(header.names) > 1:
+        remark = (
+            f"Every line is a prompt, though line {header.line} looks like a header. If the file "
+            "is a table, end its name with .csv or .tsv."
+        )
+        columns = replace(columns, remarks=(remark,))
+    return columns, [(f"line {n}", {"prompt": line}) for n, line in _lines(text)]
 
 
 def _lines(text: str) -> list[tuple[int, str]]:
@@ -109,12 +113,16 @@ def _json_rows(text: str, file: str) -> tuple[Columns, list[Placed]]:
     else:
         items = _items(parse_json(text, file), file)
         given = [(f"item {n}", item) for n, item in enumerate(items, 1)]
-    fields = (field for _, row in given if isinstance(row, dict) for field in row.items())
+    fields = [field for _, row in given if isinstance(row, dict) for field in row.items()]
+    keys = list(dict.fromkeys(key for key, _ in fields))
     # An object, as under "summary" or "label", is some other data that happens to have that name.
-    names = list(dict.fromkeys(key for key, value in fields if not isinstance(value, dict)))
-    columns = find_columns(names, file) if names else _ONLY_PROMPTS
+    plain = {key for key, value in fields if not isinstance(value, dict)}
+    names = [key for key in keys if key in plain or plain_name(key) in ("answer", "answers")]
+    columns = find_columns(names, file, prefer_exact=True) if names else _ONLY_PROMPTS
     if columns is None:
-        raise DecodingError(f'{file}: expected some text under "prompt". It has {listed(names)}.')
+        raise DecodingError(f'{file}: expected some text under "prompt". It has {listed(keys)}.')
+    used = set(names) - set(columns.unused)
+    columns = replace(columns, unused=tuple(key for key in keys if key not in used))
     return columns, [(at, {columns.prompt: r} if isinstance(r, str) else r) for at, r in given]
 
 
@@ -130,7 +138,7 @@ def _items(document: Any, file: str) -> list[Any]:
     if isinstance(document, list):
         return document
     if isinstance(document, dict):
-        columns = find_columns(list(document), file)
+        columns = find_columns(list(document), file, prefer_exact=True)
         is_a_row = columns is not None and isinstance(document[columns.prompt], str)
         lists = {key: value for key, value in document.items() if isinstance(value, list)}
         if lists and not is_a_row:

@@ -69,6 +69,82 @@ def test_marks_that_are_part_of_a_prompt_stay_in_it():
     assert [p for p, _ in read("p.txt", "Question\nText, please")] == ["Question", "Text, please"]
 
 
+@pytest.mark.parametrize("name", ["p.txt", "-"])
+@pytest.mark.parametrize("line", ["Question, answer", "Text\tHello there", "Question\tAnswer"])
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_list_of_prompts_keeps_a_line_that_looks_like_a_header(name, line, place):
+    prompts = ["Name a fruit", "Tell a joke, please"]
+    prompts.insert(place, line)
+    file = parse_prompts("\n".join(prompts).encode(), name)
+    assert [row["prompt"] for row in file.rows] == prompts
+    assert f"line {place + 1} looks like a header" in file.about
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "ending"),
+    [
+        ("p.csv", "Sums,\n,\nprompt,answer\na,1", "line above the header was skipped: 'Sums'."),
+        ("p.txt", "Sums\nv2\nprompt\tanswer\na\t1", "were skipped, starting with 'Sums'."),
+        ("p.md", "# Sums\n\nprompt | answer\n--|--\na | 1", "was skipped: '# Sums'."),
+        ("p.csv", "sep=;\nprompt;answer\na;1", "the gold answers in 'answer'."),
+    ],
+)
+def test_lines_above_the_header_are_reported(name, text, ending):
+    assert read(name, text) == [("a", Gold(answers=["1"]))]
+    assert parse_prompts(text.encode(), name).about.endswith(ending)
+
+
+@pytest.mark.parametrize("name", ["p.txt", "p.csv", "p.md"])
+def test_a_markdown_table_is_read(name):
+    text = '| prompt | answer |\n|:--|---:|\n| "Is" \\|-2\\| \\le 1? | no |\n'
+    assert read(name, text) == [('"Is" |-2| \\le 1?', Gold(answers=["no"]))]
+
+
+def test_a_quotation_over_two_rows_of_a_corpus_does_not_merge_them():
+    corpus = 'source\ttarget\n"Hi there.\tSalut.\nBye now."\tAu revoir.\nOk\tOk'
+    assert [(prompt, *gold.references) for prompt, gold in read("p.tsv", corpus)] == [
+        ('"Hi there.', "Salut."),
+        ('Bye now."', "Au revoir."),
+        ("Ok", "Ok"),
+    ]
+    assert read("p.tsv", 'prompt\tanswer\n"if a:\n\tb"\t1')[0][0] == "if a:\n\tb"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.csv", "prompt,answers\nCity?,['Paris' 'Lutetia']"),
+        ("p.csv", "prompt,answers\nCity?,\"['Paris'\n 'Lutetia']\""),
+        ("p.csv", "prompt,answer\nCity?,\"['Paris', 'Lutetia']\""),
+        ("p.tsv", "prompt\tanswers\nCity?\t{'text': ['Paris', 'Lutetia'], 'answer_start': [1, 9]}"),
+        ("p.jsonl", '{"prompt": "City?", "answer": {"value": "Paris", "aliases": ["Lutetia"]}}'),
+        ("p.jsonl", '{"question": "City?", "answers": {"text": ["Paris", "Lutetia", "Paris"]}}'),
+        ("p.jsonl", '{"prompt": "City?", "answers": [{"text": "Paris"}, {"text": "Lutetia"}]}'),
+    ],
+)
+def test_several_right_answers_are_read_as_data_sets_write_them(name, text):
+    assert read(name, text) == [("City?", Gold(answers=["Paris", "Lutetia"]))]
+
+
+def test_numbers_in_brackets_are_several_answers_only_under_a_plural_name():
+    assert read("p.tsv", "prompt\tanswer\na\t[0, 1]") == [("a", Gold(answers=["[0, 1]"]))]
+    assert read("p.tsv", "prompt\tanswers\na\t[0 1]") == [("a", Gold(answers=["0", "1"]))]
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ('"gold": "a", "gold_answer": "b"', "No answer is taken from several columns"),
+        ('"ref": "a", "target": "b"', "could be the reference: 'ref', 'target'"),
+        ('"Prompt": "b", "summary": {"steps": 2}', "Not used: 'Prompt', 'summary'."),
+    ],
+)
+def test_other_fields_never_keep_a_row_with_a_prompt_from_running(fields, words):
+    text = f'{{"prompt": "a", {fields}}}'
+    assert read("p.jsonl", text) == [("a", Gold())]
+    assert words in parse_prompts(text.encode(), "p.jsonl").about
+
+
 def test_a_row_keeps_its_other_fields_and_the_file_names_its_columns(tmp_path):
     (tmp_path / "p.csv").write_text("Question,Target,category\nHi,Hallo,chat")
     (row,) = read_prompts(tmp_path / "p.csv")
@@ -96,7 +172,7 @@ def test_a_row_keeps_its_other_fields_and_the_file_names_its_columns(tmp_path):
         ("p.xlsx", "PK", 'Save its sheet as "CSV UTF-8"'),
         ("p.json", '{"prompt": ["a"], "answer": [1]}', "holds several lists"),
         ("p.jsonl", '{"turns": "a", "id": 1}', "It has 'turns', 'id'"),
-        ("p.jsonl", '{"prompt": "a", "answer": {"text": 1}}', "answer of prompt 1 must be text"),
+        ("p.csv", "prompt,answers\na,[Paris Lutetia]", "cannot be read as a list"),
     ],
 )
 def test_an_unclear_file_gets_a_message_that_names_the_cause(name, text, words):
