@@ -32,6 +32,7 @@ from engine.studies import (
     METRICS,
     Axes,
     assumptions,
+    comma_remark,
     remarks,
 )
 from engine.studies.sweep import Sweep
@@ -164,6 +165,9 @@ def bench(
         elif constraints:
             found = masks.costs(engine, model, progress)
         elif sweeps:
+            parameter, _, values = (each.strip() for each in (sweep or "").partition("="))
+            if remark := comma_remark(parameter, values):
+                typer.echo(remark, err=True)  # now, since the sweep may be long or be refused
             varied = quality.settings_of(recipes[0], sweep, lanes)
             study = Sweep(varied, rows, range(seeds), extractor=extractor.replace("_", " "))
             axes = Axes.among(study.measures, metric, cost)
@@ -171,7 +175,7 @@ def bench(
             summaries = study.summary()
             found, table = [each.as_json() for each in summaries], quality.tables(summaries)
             notes = [f"{prompts}: {file.about}"] if prompts else []
-            notes += assumptions(recipes[0], (sweep or "").partition("=")[0].strip())
+            notes += assumptions(recipes[0], parameter)
             notes += [*remarks(study, summaries), METHOD]
             picture = scatter_svg(study, summaries, axes) if plot else None
         elif scoring:

@@ -14,6 +14,7 @@ from engine.files import parse_json, read_text
 from engine.models.hub import Progress
 from engine.records.recipe import Recipe
 from engine.runtime.engine import Engine
+from engine.studies.labels import setting_labels
 from engine.studies.settings import parse_values, varied
 from engine.studies.summary import MEASURES, Summary, table_layout
 from engine.studies.sweep import Sweep
@@ -80,9 +81,10 @@ def _table(summaries: Sequence[Summary], names: Sequence[str], with_counts: bool
         show_edge=False,
         padding=(0, 0, 0, 1),
     )
-    for each in summaries:
+    labels = setting_labels([each.setting for each in summaries])
+    for each, label in zip(summaries, labels, strict=True):
         cells = [f"{getattr(each, name):,}" for name in counts]
         for mean, interval in map(each.written, names):
             cells.append(f"{mean}\n({interval})" if interval else mean)
-        shown.add_row(Text(each.setting), *cells)
+        shown.add_row(Text(label.full), *cells)
     return shown

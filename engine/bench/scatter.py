@@ -1,4 +1,4 @@
-"""A sweep as an SVG picture: a numbered point for each setting, with its intervals."""
+"""A sweep as an SVG picture: a labelled point for each setting, with its intervals."""
 
 import math
 import re
@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
-from engine.studies import COSTS, MEASURES, Axes, Summary, stopped_remark
+from engine.studies import COSTS, MEASURES, Axes, Summary, setting_labels, stopped_remark
 from engine.studies.intervals import Estimate
 from engine.studies.sweep import Sweep
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _LINE = 820, 76, 790, 64, 400, 18
 _POINT, _GRID, _BARS = "#2563eb", "#e2e8f0", "#64748b"
+_CHARACTER = 8  # pixels
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -47,15 +48,18 @@ class _Scale:
 
 def scatter_svg(sweep: Sweep, summaries: Sequence[Summary], axes: Axes) -> str:
     """`summaries` is the sweep's own `summary()`."""
-    points = {n: point for n, each in enumerate(summaries, 1) if (point := axes.point(each))}
+    labelled = list(
+        zip(setting_labels([each.setting for each in summaries]), summaries, strict=True)
+    )
+    points = {label.point: point for label, each in labelled if (point := axes.point(each))}
     across = _Scale.of(axes.against, [x for x, _ in points.values()], _LEFT, _RIGHT)
     upwards = _Scale.of(axes.metric, [y for _, y in points.values()], _BOTTOM, _TOP)
     title = f"{MEASURES[axes.metric].title} against {MEASURES[axes.against].title.lower()}"
     models = ", ".join(dict.fromkeys(recipe.model for recipe in sweep.settings.values()))
     about = f"Measured on {models}. Prompts: {len(sweep.prompts):,}. Lines are 95% intervals."
     legend = [
-        f"{number}: {each.setting}. {MEASURES[axes.metric].title} {each.written(axes.metric)[0]}."
-        for number, each in enumerate(summaries, 1)
+        f"{label.full}. {MEASURES[axes.metric].title} {each.written(axes.metric)[0]}."
+        for label, each in labelled
     ]
     legend.append(stopped_remark(sweep) or "")
     lines = [line for entry in legend for line in textwrap.wrap(entry, 105)]
@@ -105,13 +109,20 @@ def _intervals(x: Estimate, y: Estimate, across: _Scale, upwards: _Scale) -> str
     return f'<path d="{upright}{level}" stroke="{_BARS}" fill="none"/>'
 
 
-def _markers(places: dict[int, tuple[float, float]]) -> list[str]:
-    """Points too near for a label each share one, as in "1, 2"."""
-    labels: dict[tuple[float, float], list[str]] = {}
-    for number, place in places.items():
-        near = next((other for other in labels if math.dist(other, place) < 14), place)
-        labels.setdefault(near, []).append(str(number))
+def _markers(places: dict[str, tuple[float, float]]) -> list[str]:
+    """Points too near for a label each share one, from left to right, as in "1; 3"."""
+    shared: dict[tuple[float, float], str] = {}
+    for label, (x, y) in sorted(places.items(), key=lambda item: item[1][0]):
+        for (left, height), text in shared.items():
+            if abs(y - height) < 14 and x - left < _CHARACTER * len(text) + 6:
+                shared[left, height] = f"{text}; {label}"
+                break
+        else:
+            shared[x, y] = label
     return [
         *(f'<circle cx="{x}" cy="{y}" r="5" fill="{_POINT}"/>' for x, y in places.values()),
-        *(_text(x + 7, y - 7, ", ".join(numbers)) for (x, y), numbers in labels.items()),
+        *(
+            _text(max(0, min(x + 7, _WIDTH - _CHARACTER * len(text))), y - 9, text)
+            for (x, y), text in shared.items()
+        ),
     ]

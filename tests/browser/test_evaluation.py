@@ -40,6 +40,21 @@ def test_a_file_is_part_of_the_work(screen):
     expect(screen.panel("swept")).to_contain_text("for 2 prompts of mine.csv: 20 runs")
 
 
+def test_a_file_needs_no_prompt_in_the_header_and_a_fault_is_shown_once(screen):
+    screen.tab("Compare")
+    screen.option("Length, in tokens", "3")
+    upload(screen, "mine.csv", b"question,answer\nCity?,Le Mans\n")
+    screen.labelled("A text's answer is").select_option(label="its last word")
+    screen.press("Run the sweep")
+    expect(screen.problems).to_have_count(1)
+    expect(screen.problems).to_contain_text("is not one word")
+
+    screen.labelled("A text's answer is").select_option(label="its last line")
+    screen.labelled("Prompt").fill("")
+    screen.press("Run the sweep")
+    expect(screen.panel("swept")).to_contain_text("for 1 prompt of mine.csv")
+
+
 def test_the_plot_follows_its_choices_and_every_text_can_be_read(screen):
     screen.tab("Compare")
     screen.option("Length, in tokens", "4")

@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from engine import LIMITS
+from playground.features.compare.figures import label_sides
 from tests.playground.visitor import Elements, text_of
 
 FILE = "question,answer,reference\n<b>Sum?,12,twelve\nHalf?,2.5,a half\nCity?,Paris,Paris\n"
@@ -76,6 +77,52 @@ def test_beams_are_varied_in_a_lane_that_draws_and_decimal_commas_are_understood
     assert guest.job("sweep") == []
     assert [each["setting"][-3:] for each in guest.ui["sweep"]["summaries"]] == ["0.5", "1.5"]
     assert guest.panel("sweep")["layout"]["xaxis"]["title"]["text"] == "Diversity between seeds"
+
+
+def test_a_lone_decimal_comma_gets_a_message(guest):
+    guest.ui.update(vary="temperature.value", values="0,7")
+    assert "For one decimal value, write 0.7." in guest.job("sweep")[0][1]
+    guest.ui["values"] = "1,5"
+    assert guest.job("sweep") == []
+    assert "reads as two values, 1 and 5" in guest.panel("swept")
+    guest.ui["values"] = "0, 7"
+    assert guest.job("sweep") == []
+    assert "two values" not in guest.panel("swept")
+
+
+def test_a_point_has_the_same_name_in_the_plot_and_the_table(guest):
+    assert guest.job("sweep") == []
+    second = guest.panel("sweep")["data"][1]
+    assert (second["text"], second["name"][:12]) == (["Lane 2"], "Lane 2: Beam")
+    assert second["name"] in text_of(guest.panel("swept"))
+    guest.ui.update(vary="strategy.beams", values="1,3,5")
+    assert guest.job("sweep") == []
+    assert [(*each["text"], each["name"]) for each in guest.panel("sweep")["data"]] == [
+        (beams, f"strategy.beams = {beams}") for beams in "135"
+    ]
+
+
+def test_the_labels_of_near_points_face_outwards():
+    sides = label_sides({0: 8.0, 1: 3.0, 2: 7.9})
+    assert sides == {0: "bottom right", 1: "top right", 2: "top left"}
+
+
+@pytest.mark.parametrize("turns", [[], ["user", "assistant"]])
+def test_a_sweep_of_a_file_needs_no_prompt_in_the_header(guest, turns):
+    guest.take(upload(guest))
+    guest.recipe.update(prompt="", messages=[{"role": role, "content": "Hi"} for role in turns])
+    assert guest.job("sweep") == []
+    guest.recipe["prompt"] = "The cat"
+    assert guest.panel("sweep-stale") == ""
+    guest.recipe.update(prompt="", max_tokens=2)
+    assert "Stale" in guest.panel("sweep-stale")
+
+
+def test_an_answer_that_is_left_out_is_named_at_the_upload_and_in_the_result(guest):
+    guest.take(upload(guest, '{"prompt": "A?", "answer": {"a": 1}}', "p.jsonl"))
+    assert guest.job("sweep") == []
+    for panel in ("prompt-file", "swept"):
+        assert "was left out. It is an object" in text_of(guest.panel(panel))
 
 
 def test_a_stopped_sweep_says_what_it_averaged(guest, stop_after):

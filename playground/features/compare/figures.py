@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from engine import Choice
 from engine.samplers import percent
-from engine.studies import COSTS, MEASURES, Axes, Samples, Summary
+from engine.studies import COSTS, MEASURES, Axes, Samples, SettingLabel, Summary, setting_labels
 from engine.vocabulary import Piece, visible
 from playground.ui import svg
 from playground.ui.charts import Canvas, Chart, plain
@@ -18,7 +18,7 @@ from playground.ui.svg.tree import Box, Look, tree
 _ROWS, _PITCH, _HEAD = 7, 22, 40
 _NARROWEST, _ROOMY = 180, 205  # pixels for one lane
 _SYMBOLS = ("circle", "square-open", "diamond", "triangle-up-open", "cross", "star")
-_SIDES = ("top right", "bottom right", "top left", "bottom left")
+_NEAR = 0.12  # of the horizontal span, within which two points' labels could meet
 
 
 def lanes_drawing(
@@ -100,15 +100,35 @@ def samples_drawing(width: int, found: Samples, caption: Sequence[str]) -> Marku
     return tree(width, boxes, None, widest=420, data_caption=list(caption))
 
 
+def sweep_labels(summaries: Sequence[Summary]) -> list[SettingLabel]:
+    """A lane's setting starts with its number, which its label gives again."""
+    return setting_labels([s.setting.removeprefix(f"{n} ") for n, s in enumerate(summaries, 1)])
+
+
+def label_sides(places: dict[int, float]) -> dict[int, str]:
+    """From each point's x. The labels of near points face outwards, so that none cross."""
+    reach = _NEAR * max(map(abs, places.values()), default=0)
+    groups: list[list[int]] = []
+    for number in sorted(places, key=places.__getitem__):
+        if not groups or places[number] - places[groups[-1][-1]] > reach:
+            groups.append([])
+        groups[-1].append(number)
+    return {
+        number: f"{('top', 'bottom')[rank % 2]} {'left' if rank < len(group) // 2 else 'right'}"
+        for group in groups
+        for rank, number in enumerate(group)
+    }
+
+
 def sweep_chart(canvas: Canvas, summaries: Sequence[Summary], axes: Axes) -> Chart:
     colours, data = canvas.colours, list[dict[str, Any]]()
     across, upwards = MEASURES[axes.against], MEASURES[axes.metric]
-    for number, each in enumerate(summaries):
+    sides = label_sides({n: at[0].mean for n, s in enumerate(summaries) if (at := axes.point(s))})
+    for number, (each, label) in enumerate(zip(summaries, sweep_labels(summaries), strict=True)):
         if (point := axes.point(each)) is None:
             continue
         x, y = point
         colour = (colours.kept, colours.ink)[number // len(_SYMBOLS) % 2]
-        name = each.setting if each.setting[:1].isdigit() else f"{number + 1} {each.setting}"
         errors = {
             f"error_{axis}": {
                 "array": [estimate.high - estimate.mean],
@@ -123,16 +143,16 @@ def sweep_chart(canvas: Canvas, summaries: Sequence[Summary], axes: Axes) -> Cha
             {
                 "type": "scatter",
                 "mode": "markers+text",
-                "text": [str(number + 1)],
-                "textposition": _SIDES[number % len(_SIDES)],
+                "text": [plain(label.point)],
+                "textposition": sides[number],
                 "cliponaxis": False,
-                "name": plain(fitted(name, 40)),
+                "name": plain(fitted(label.full, 40)),
                 **errors,
                 "x": [x.mean],
                 "y": [y.mean],
                 "marker": {"symbol": _SYMBOLS[number % len(_SYMBOLS)], "size": 12, "color": colour},
                 "hovertext": (
-                    f"{plain(each.setting)}<br>{upwards.title}: {y.mean:{upwards.format}}<br>"
+                    f"{plain(label.full)}<br>{upwards.title}: {y.mean:{upwards.format}}<br>"
                     f"{axes.titles[0]}: {x.mean:{across.format}}"
                 ),
                 "hoverinfo": "text",

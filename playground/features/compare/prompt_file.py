@@ -8,7 +8,7 @@ from markupsafe import Markup
 from engine import LIMITS, DecodingError
 from engine.files import parse_json
 from engine.prompts import evenly_spread, parse_prompts
-from engine.studies import AUTOMATIC, EXTRACTORS, Gold
+from engine.studies import AUTOMATIC, EXTRACTORS, Gold, left_out_remarks
 from playground.features.base.feature import Uploaded
 from playground.features.base.panel import Panel
 from playground.features.compare.state import CompareScene, CompareState, UploadedFile
@@ -32,20 +32,32 @@ def layout() -> Markup:
 def read(name: str, data: bytes) -> Uploaded:
     file = parse_prompts(data, name, LIMITS.upload_bytes)
     golds = [Gold.of(row, number) for number, row in enumerate(file.rows, 1)]
-    rows = [
-        {"prompt": row["prompt"], "references": gold.references, "answer": gold.answers}
-        for row, gold in zip(file.rows, golds, strict=True)
-    ]
+    rows = [_kept(row, gold) for row, gold in zip(file.rows, golds, strict=True)]
     found = UploadedFile(
         id=new_id(),
         name=name,
         count=len(rows),
-        about=file.about,
+        about=" ".join([file.about, *left_out_remarks(golds)]),
         first=labels.fitted(" ".join(file.rows[0]["prompt"].split()), 100),
         has_answers=any(gold.answers for gold in golds),
     )
     kept = {found.id: json.dumps(rows, ensure_ascii=False)}
     return Uploaded(CompareState.put(prompt_file=found, prompt_limit=None), kept)
+
+
+def _kept(row: dict[str, Any], gold: Gold) -> dict[str, Any]:
+    """What could not be used stays as it was given, so that the sweep can say why."""
+    references = row.get("references") or row.get("reference")
+    return {
+        "prompt": row["prompt"],
+        "references": references if gold.reference_fault else gold.references,
+        "answer": row["answer"] if gold.answer_fault else gold.answers,
+    }
+
+
+def sweep_field(name: str, control: Markup) -> Markup:
+    """It has no place for a message, since the sweep's status just above it shows them."""
+    return tag("div", tag("label", tag("span", name), control, cls="stack"), cls="field")
 
 
 def rows_of(task: Task, file: UploadedFile, limit: object) -> list[Any]:
@@ -76,14 +88,14 @@ def _panel(scene: CompareScene) -> Markup:
     )
     name = tag("span", tag("b", tag("bdi", file.name)), f": {count(file.count, 'prompt')}")
     limit = controls.number(at("prompt_limit"), optional=True, placeholder="all")
-    fields = [controls.field(at("prompt_limit"), "Prompts to use, evenly spread", limit)]
+    fields = [sweep_field("Prompts to use, evenly spread", limit)]
     if file.has_answers:
         options = {
             AUTOMATIC: "whatever suits the gold answer",
             **{n: f"its {n}" for n in EXTRACTORS},
         }
         select = controls.select(at("extractor"), "A text's answer is", options)
-        fields.append(controls.field(at("extractor"), "A text's answer is", select))
+        fields.append(sweep_field("A text's answer is", select))
     return join(
         tag("div", upload, name, remove, cls="tools"),
         note(file.about, " The first prompt is “", tag("bdi", file.first), "”."),

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from engine.studies import AGAINST, MEASURES, METHOD, METRICS, Axes, Summary, measured, table_layout
 from playground.features.base.panel import Panel
-from playground.features.compare.figures import sweep_chart
+from playground.features.compare.figures import sweep_chart, sweep_labels
 from playground.features.compare.state import CompareScene, CompareState, Swept
 from playground.ui import controls
 from playground.ui.actions import Download
@@ -101,11 +101,11 @@ def _tables(summaries: Sequence[Summary]) -> Markup | None:
 
 def _table(summaries: Sequence[Summary], names: Sequence[str], with_counts: bool) -> Markup:
     rows: list[list[Child]] = []
-    for each in summaries:
+    for each, label in zip(summaries, sweep_labels(summaries), strict=True):
         # A result that an earlier release stored has counted neither prompts nor cut-off texts.
         counts = [f"{each.runs:,}", f"{each.cut_off:,}" if each.prompts else "–"]
         figures = [[mean, tag("small", interval)] for mean, interval in map(each.written, names)]
-        rows.append([each.setting, *(counts if with_counts else ()), *figures])
+        rows.append([label.full, *(counts if with_counts else ()), *figures])
     titles = [MEASURES[name].title for name in names]
     return table(["Setting", *(("Runs", "Cut off") if with_counts else ()), *titles], rows)
 

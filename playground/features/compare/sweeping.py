@@ -1,6 +1,7 @@
 """A sweep's controls, and its job."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from markupsafe import Markup
@@ -14,6 +15,7 @@ from engine.studies import (
     AUTOMATIC,
     JudgedText,
     assumptions,
+    comma_remark,
     is_cut_off,
     parse_values,
     remarks,
@@ -36,6 +38,7 @@ from playground.runs.task import Task
 from playground.ui import controls, fields, labels
 from playground.ui.cards import count, stale_mark
 from playground.ui.markup import join, slot, tag
+from playground.ui.settings import recipe_fields
 
 at = CompareState.at
 
@@ -65,7 +68,7 @@ def layout() -> Markup:
         controls.field(at("seeds"), "Seeds", seeds),
         tag(
             "div",
-            controls.field(at("prompts"), "More prompts, one a line", prompts),
+            prompt_file.sweep_field("More prompts, one a line", prompts),
             data_hide=[at("prompt_file")],
         ),
         cls="sweep-fields",
@@ -77,19 +80,29 @@ def _swept_lanes(ui: CompareState) -> Sequence[int]:
     return range(len(ui.lanes)) if ui.vary == THE_LANES else [ui.selected]
 
 
+def _without_question(scene: CompareScene) -> CompareScene:
+    """A file's prompts replace the page's own, so whatever is typed there must not matter."""
+    if scene.ui.prompt_file is None:
+        return scene
+    return replace(scene, recipe=recipe_fields({**scene.typed, "prompt": "-"}))
+
+
 def _key(scene: CompareScene) -> str:
     ui, lanes = scene.ui, _swept_lanes(scene.ui)
     values = "" if ui.vary == THE_LANES else ui.values
     if ui.prompt_file is None:
         return labels.digest((scene.lane_keys(lanes), ui.vary, values, ui.seeds, ui.prompts))
     prompts = (ui.prompt_file.id, ui.prompt_limit, ui.extractor)
-    return labels.digest((scene.lane_keys(lanes, "-"), ui.vary, values, ui.seeds, prompts))
+    keys = _without_question(scene).lane_keys(lanes, "-")
+    return labels.digest((keys, ui.vary, values, ui.seeds, prompts))
 
 
 def _settings(ui: CompareState, recipes: Sequence[Recipe]) -> Mapping[str, Recipe]:
     if ui.vary == THE_LANES:
         return {f"{n + 1} {ui.lanes[n].name or title(r)}": r for n, r in enumerate(recipes)}
     values = parse_values(ui.values)
+    if values[0] == 0 and (remark := comma_remark(ui.vary, ui.values)):
+        raise DecodingError(remark, "sweep")  # 0,7 is far likelier to mean 0.7 than 0 and 7
     at_most(len(values), MOST_SETTINGS, "values", "sweep")
     try:
         return varied(recipes[0], ui.vary, values)
@@ -99,7 +112,7 @@ def _settings(ui: CompareState, recipes: Sequence[Recipe]) -> Mapping[str, Recip
 
 def run_sweep(task: Task, scene: CompareScene) -> None:
     ui = scene.ui
-    recipes = checked(scene, _swept_lanes(ui))
+    recipes = checked(_without_question(scene), _swept_lanes(ui))
     first, seed = recipes[0], (recipes[0].seed or 0) % 2**52
     prompts: list[Any] = [first.question, *filter(str.strip, ui.prompts)]
     extractor = AUTOMATIC
@@ -130,12 +143,13 @@ def _show(task: Task, scene: CompareScene, sweep: Sweep, lane: Recipe) -> None:
     caption = [f"Prompts: {asked}", f"Model: {lane.model}", settings, runs, stopped_remark(sweep)]
     most = max(len(each["runs"]) for each in texts)
     kept = SweptTexts(id=new_id(), prompts=len(texts), most_runs=most)
+    said = [comma_remark(ui.vary, ui.values), *assumptions(lane, ui.vary)]
     found = Swept(
         key=_key(scene),
         about=f"Measured on {lane.model}, for {asked}: {runs}.",
         caption=[line for line in caption if line],
         summaries=summaries,
-        remarks=[*assumptions(lane, ui.vary), *remarks(sweep, summaries)],
+        remarks=[*filter(None, said), *remarks(sweep, summaries)],
         csv=new_id(),
         summary_csv=new_id(),
         texts=kept,
