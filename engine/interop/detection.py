@@ -52,19 +52,25 @@ def _guess(pasted: Pasted) -> EngineChoice:
         profile = ENGINES[key]
         as_spelled = {profile.setting_named(name) for name in names} - {None}
         as_spelled |= names & {*profile.request_keys}
-        known = sum(profile.knows(str(setting)) for setting in settings)
+        # A key that the engine has counts for it even where it cannot be run here.
+        unsupported = {usual_name(name) for name in names & {*profile.unsupported}}
+        as_spelled |= unsupported
+        known = sum(profile.knows(str(setting)) or setting in unsupported for setting in settings)
         return bool(signs(profile)), len(as_spelled) if pasted.exact else 0, known
 
     keys = [key for key in dict.fromkeys((*ASSUMED_FIRST, *ENGINES)) if is_plausible(ENGINES[key])]
     engine = max(keys, key=merit)
     profile = ENGINES[engine]
+    note = ""
     if found := signs(profile):
         sign = f"the port {found[0][1:]}" if found[0].startswith(":") else found[0]
         reason = f"the text has {sign}, which points to it"
     elif engine == ASSUMED_FIRST[0]:
         reason = "the text names no engine, and this one adds no defaults of its own"
+        if pasted.exact and not names.isdisjoint(("model", "messages")):
+            note = " The request has OpenAI's form, and OpenAI does not publish its order."
     else:
         reason = "the text names no engine, and this one reads the most of its keys"
     return EngineChoice(
-        engine, True, f"The engine is assumed to be {profile.title}, because {reason}."
+        engine, True, f"The engine is assumed to be {profile.title}, because {reason}.{note}"
     )

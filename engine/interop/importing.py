@@ -10,7 +10,8 @@ from engine.errors import DecodingError, problems, quoted, validated
 from engine.interop.detection import EngineChoice, choose
 from engine.interop.engines import ENGINES, key_of
 from engine.interop.formats import parse
-from engine.interop.keys import Keys, convert_dynamic_temperature, is_a_request
+from engine.interop.keys import Keys, convert_dynamic_temperature
+from engine.interop.places import is_a_request
 from engine.interop.profile import EngineProfile
 from engine.interop.request import RECIPE_FIELDS, RequestParts
 from engine.interop.sampling import Sampling
@@ -125,7 +126,7 @@ class _Given:
 def _imported(choice: EngineChoice, profile: EngineProfile, given: _Given) -> Imported:
     settings = given.settings
     sampling = Sampling(profile, settings)
-    run, cut = _run(settings)
+    run, cut = _run(profile.defaults | settings)
     fields = {"chain": sampling.chain, "strategy": sampling.strategy, **given.request, **run}
     used = sampling.used | run.keys()
     warnings = [*given.warnings, *cut, *sampling.warnings, *sampling.caveats]

@@ -4,22 +4,22 @@ from typing import Any
 
 from engine.errors import quoted
 from engine.interop.formats.pasted import Entry, Pasted
+from engine.interop.places import Places
 from engine.interop.profile import EngineProfile
 from engine.interop.settings import (
     DYNAMIC_ENDS,
+    OFF,
     ORDERS,
     REQUEST_KEYS,
     SETTINGS,
     UNSUPPORTED,
     Values,
     is_harmless,
-    listed,
     matters,
+    some_of,
     usual_name,
 )
-from engine.interop.values import read_value
-
-_MOST_NAMED = 12  # keys in one sentence
+from engine.interop.values import is_numeric, read_value, says_off
 
 
 class Keys:
@@ -38,7 +38,8 @@ class Keys:
         self._spelled: dict[str, str] = {}
         self._reasons: dict[str, str] = {}
         self._unknown: list[str] = []
-        self._is_nested = strict and bool(profile.nested_under) and is_a_request(pasted)
+        self._is_from_a_person = not pasted.exact
+        self._places = Places(pasted, profile, strict)
         for entry in _with_beam_width(pasted.entries, profile):
             self._sort(entry)
         covered = [] if strict else self._translate(pasted)
@@ -46,11 +47,11 @@ class Keys:
             is_missed = setting not in self.values and setting not in covered
             if is_missed and matters(setting, {**self.dropped, **self.values}):
                 self.warnings.append(reason)
+        self.warnings += self._places.caution(pasted)
+        self._check_lengths()
         if self._unknown:
-            names = list(dict.fromkeys(quoted(name, 40) for name in self._unknown))
-            more = [f"{len(names) - _MOST_NAMED:,} more"] if len(names) > _MOST_NAMED else []
             self.warnings.append(
-                f"Keys that are not known here are left out: {listed(names[:_MOST_NAMED] + more)}."
+                f"Keys that are not known here are left out: {some_of(self._unknown)}."
             )
 
     def _sort(self, entry: Entry) -> None:
@@ -61,7 +62,7 @@ class Keys:
             if own and None in profile.meanings.get(own, {}):
                 self.values[own] = profile.meaning(own, None)
         elif usual in REQUEST_KEYS:
-            self.request.append(entry)
+            self._take_part(entry)
         elif name in profile.unsupported and profile.knows(str(usual)):  # with another meaning
             self._leave_out(name, profile.unsupported[name] if value else "")
         elif setting := own or (usual if usual in SETTINGS else None):
@@ -79,15 +80,26 @@ class Keys:
         if reason:
             self.warnings.append(f"{name} is left out, because {reason}.")
 
+    def _take_part(self, entry: Entry) -> None:
+        reason = self._places.of_part(entry)
+        if reason and self._places.drops(entry):
+            self._leave_out(entry.name, reason)
+            return
+        self.request.append(entry)
+        if reason:
+            self.warnings.append(f"The key {entry.name} applies here, but {reason}.")
+
     def _take(self, setting: str, entry: Entry, is_own_name: bool) -> None:
-        profile, name = self._profile, entry.name
-        value = read_value(setting, name, entry.value)
+        profile, name, given = self._profile, entry.name, entry.value
+        if self._is_from_a_person and is_numeric(setting) and setting in OFF and says_off(given):
+            given = profile.written(setting, OFF[setting])
+        value = read_value(setting, name, given)
         if not profile.knows(setting) or setting in profile.unread:
             reason = profile.unsupported.get(setting, f"{profile.title} has no such setting")
         elif self._strict and not is_own_name:
             reason = f"{profile.title} reads it only as {profile.name(setting)}"
-        elif self._is_nested and entry.place != profile.nested_under:
-            reason = f"{profile.title} reads it only inside {profile.nested_under}"
+        elif misplaced := self._places.of_setting(entry):
+            reason = misplaced
         else:
             self._keep(setting, name, value)
             return
@@ -108,14 +120,29 @@ class Keys:
                 f"{profile.title} would refuse this request, because it takes {name} only "
                 f"{accepted}."
             )
+        if setting in profile.refused and (advice := profile.refused[setting].get(given)):
+            self.warnings.append(
+                f"{profile.title} would refuse this request, because {name} is {given}. {advice}"
+            )
+
+    def _check_lengths(self) -> None:
+        profile = self._profile
+        values = profile.defaults | self.values
+        least, most = values.get("min_tokens", 0), values.get("max_tokens", 0)
+        if profile.refuses_min_above_max and least > most > 0:
+            self.warnings.append(
+                f"{profile.title} would refuse this request, because {self._spelled['min_tokens']} "
+                f"is {least:,}, which is above the maximum of {most:,} tokens."
+            )
 
     def _translate(self, pasted: Pasted) -> list[str]:
         """Say in the engine's own way what it lacks a setting for. Returns what is now covered."""
         covered = list(convert_dynamic_temperature(self._profile, self.dropped, self.values))
         if pasted.for_any_backend:  # each backend is sent only its own order
             covered += [*ORDERS, "temperature_last"]
-        elif self.dropped.get("do_sample") is False and self.values.get("num_beams", 1) == 1:
-            self.values["temperature"] = 0
+        elif self.dropped.get("do_sample") is False:
+            if self.values.get("num_beams", 1) == 1:
+                self.values["temperature"] = 0
             covered.append("do_sample")
         return covered
 
@@ -140,12 +167,6 @@ def convert_dynamic_temperature(
             values["dynamic_temperature"] = True
         return ("dynatemp_range",)
     return ()
-
-
-def is_a_request(pasted: Pasted) -> bool:
-    """Whether the text is something that a server gets, and not a bare list of settings."""
-    names = {entry.name for entry in pasted.entries} | {entry.place for entry in pasted.entries}
-    return not names.isdisjoint(("prompt", "messages", "options", "sampling_params"))
 
 
 def _is_neutral(value: Any, neutral: tuple[Any, ...]) -> bool:

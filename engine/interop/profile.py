@@ -23,6 +23,7 @@ class Clues:
     program: str = ""  # a word of a command line
     module: str = ""  # that Python code imports
     address: str = ""  # to which a request is sent
+    likely_program: str = ""  # a regex for names that other programs have too
     signs: tuple[str, ...] = ()  # keys, calls and ports that point to it
     # Without a sign, it is assumed only for text with one of these keys. None means any text.
     needs: tuple[str, ...] | None = None
@@ -97,11 +98,14 @@ class EngineProfile:
     unsupported: Mapping[str, str] = field(default_factory=dict)  # its keys that we lack, and why
     unread: tuple[str, ...] = ()  # defaults that a request cannot change
     nested_under: str = ""  # the only place in a request where it looks for settings
+    nested_keys: tuple[str, ...] = ()  # those of `request_keys` that belong there too
     templates_prompt: bool = False  # a request's `prompt` goes through the chat template
     # Command-line flags that do not spell their setting. None marks one that only seems to.
     flags: Mapping[str, str | None] = field(default_factory=dict)
     switches: Mapping[str, tuple[str, Any]] = field(default_factory=dict)  # flags with no value
-    # Changes to this table, where a regex matches the request's address or the function called.
+    # For its Python functions: the names of the arguments that may be given by position.
+    signatures: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Changes to this table, where a regex matches the address, the program or a function called.
     variants: Mapping[str, Values] = field(default_factory=dict)
 
     # What its values mean
@@ -109,6 +113,9 @@ class EngineProfile:
     written_as: Mapping[str, Mapping[Any, Any]] = field(default_factory=dict)  # our value: its
     units: Mapping[str, float] = field(default_factory=dict)
     ranges: Mapping[str, Range] = field(default_factory=dict)
+    # Values that it refuses though other engines take them, each with what to give instead.
+    refused: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
+    refuses_min_above_max: bool = False  # of the lengths
     most_stops: int | None = None
     bias_limit: float = math.inf  # it clamps every shift to this size
     lists: Mapping[str, ListStyle] = field(default_factory=dict)

@@ -7,12 +7,11 @@ from engine.files import parse_json
 from engine.interop.constraints import read_constraint
 from engine.interop.formats.pasted import TEMPLATE, Entry, plain
 from engine.interop.profile import EngineProfile
-from engine.interop.settings import CONSTRAINT_KEYS, THINKING_KEYS, Values, usual_name
+from engine.interop.settings import CONSTRAINT_KEYS, SYSTEM_KEYS, THINKING_KEYS, Values, usual_name
 from engine.interop.values import as_switch
 
 RECIPE_FIELDS = ("messages", "prompt", "system", "chat", "tools", "thinking", "constraint")
 _PROMPTS = ("prompt", "prompts", "text", "inputs", "input")
-_SYSTEMS = ("system", "system_prompt", "instructions")
 _PREFILLS = ("response_prefix", "prefill_response")
 _CONTINUES = ("continue_final_message", "continue_", "continue_assistant_turn")
 _VARIABLES = ("chat_template_kwargs", "template_vars", "chat_template_config")
@@ -100,7 +99,7 @@ class RequestParts:
         messages = [self._message(message) for message in given or []]
         if text:
             messages = [{"role": "user", "content": text}]
-        if system := self._first(_SYSTEMS):
+        if system := self._first(SYSTEM_KEYS):
             messages.insert(0, self._message({"role": "system", "content": system}))
         if messages and messages[-1]["role"] == "assistant":
             self._check_prefill(messages[-1])

@@ -50,9 +50,11 @@ class Sampling:
         self.used.update(["do_sample"] if has_switch else [])
         if values["num_beams"] > 1:
             if has_switch and values["do_sample"]:
+                advice = "Remove one of them."
+                if "do_sample" not in self._explicit:
+                    advice = "Set do_sample to false, since it is true unless it is given."
                 raise DecodingError(
-                    "Beam sampling (num_beams with do_sample) cannot be run here. Remove one of "
-                    "them."
+                    f"Beam sampling (num_beams with do_sample) cannot be run here. {advice}"
                 )
             self.used.update(SEARCH.values())
             fields = {name: values[key] for name, key in SEARCH.items() if key in values}

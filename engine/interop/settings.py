@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from engine.errors import quoted
+
 Values = dict[str, Any]
 
 # For each stage: the setting behind each field. The first setting switches it on.
@@ -130,7 +132,8 @@ _OTHER_NAMES = {
     "suppress_tokens": ("custom_token_bans", "banned_tokens"),
     "ignore_eos": ("ban_eos_token", "use_default_badwordsids"),
     "min_tokens": ("min_new_tokens", "min_length"),
-    "num_beams": ("beam_width",),
+    "num_beams": ("beam_width", "beam_size"),
+    "temperature_last": ("temp_last",),
     "samplers": ("sampler_seq", "sampling_seq"),
     "seed": ("sampler_seed", "sampling_seed"),
     "max_tokens": (
@@ -153,9 +156,10 @@ THINKING_KEYS = (
     *("chat_template_kwargs", "template_vars", "chat_template_config"),
     *("enable_thinking", "think", "thinking", "reasoning"),
 )
+SYSTEM_KEYS = ("system", "system_prompt", "instructions")
 CONVERSATION_KEYS = (
     *("prompt", "prompts", "text", "input", "inputs", "messages", "raw", "tools"),
-    *("system", "system_prompt", "instructions", "response_prefix", "prefill_response"),
+    *(*SYSTEM_KEYS, "response_prefix", "prefill_response"),
     *("continue_final_message", "continue_", "continue_assistant_turn", "add_generation_prompt"),
 )
 REQUEST_KEYS = (*CONSTRAINT_KEYS, *THINKING_KEYS, *CONVERSATION_KEYS)
@@ -222,6 +226,11 @@ _KNOWN = {
     **{squeezed(name): setting for setting, names in _OTHER_NAMES.items() for name in names},
 }
 _HARMLESS_SQUEEZED = frozenset(map(squeezed, _HARMLESS))
+_WORD_OF_SAMPLING = re.compile(
+    r"(?<![a-z])(temp(?!l|or)|top(?!i)|min[-_ ]?p|rep(e[at]|(?![a-z]))|penal|smooth|sampl|dry|xtc"
+    r"|mirostat|typical(?!ly)|tfs|beam|greedy|nucleus|contrastive|bias|dynatemp|cutoff)",
+    re.IGNORECASE,
+)
 
 
 def usual_name(name: str) -> str | None:
@@ -235,6 +244,11 @@ def is_setting(name: str) -> bool:
 
 def is_harmless(name: str) -> bool:
     return squeezed(name) in _HARMLESS_SQUEEZED
+
+
+def mentions_sampling(text: str) -> bool:
+    """Whether text that is not understood has a word from the name of a sampler or a strategy."""
+    return bool(_WORD_OF_SAMPLING.search(text))
 
 
 def is_on(setting: str, value: Any) -> bool:
@@ -261,3 +275,10 @@ def listed(words: Any) -> str:
     """As in "a, b and c"."""
     *others, last = words
     return f"{', '.join(others)} and {last}" if others else str(last)
+
+
+def some_of(texts: list[str], most: int = 12) -> str:
+    """The first few of the user's own texts, in quotes, and how many more there are."""
+    shown = list(dict.fromkeys(quoted(text, 40) for text in texts))
+    more = [f"{len(shown) - most:,} more"] if len(shown) > most else []
+    return listed(shown[:most] + more)

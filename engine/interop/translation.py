@@ -66,7 +66,8 @@ class Translation:
                 return settings
             if all(map(self._has, settings)):
                 return settings
-        self.lost.append(f"{strategy.title or strategy.type} cannot be set this way.")
+        instead = " The export is greedy instead." if strategy.takes_best else ""
+        self.lost.append(f"{strategy.title or strategy.type} cannot be set this way.{instead}")
         return {}
 
     def _take(self, step: Values) -> None:

@@ -124,6 +124,15 @@ def is_numeric(setting: str | None) -> bool:
     return setting in SETTINGS and (setting not in _READERS or setting == "mirostat")
 
 
+def is_switch(setting: str | None) -> bool:
+    return _READERS.get(str(setting)) in (as_switch, _as_early_stopping)
+
+
+def says_off(value: Any) -> bool:
+    """Whether a person wrote a word such as "off" in place of a number."""
+    return str(value).lower().rstrip(".,") in ("off", "disabled", "none", "no", "false")
+
+
 def read_value(setting: str, name: str, value: Any) -> Any:
     """`name` is the setting as the user spelled it. A value that was read reads the same again."""
     read: Callable[[str, Any], Any] = _READERS.get(setting) or as_number

@@ -45,6 +45,7 @@ KOBOLDCPP = EngineProfile(
     },
     remark="It never considers more than the 3,000 likeliest tokens.",
     clues=Clues(
+        program=r"koboldcpp[\w-]*(\.exe|\.py)?",
         address=r"/api/(v1|latest|extra)/generate\b|:5001\b",
         signs=("sampler_order", "max_context_length", "rep_pen", "sampler_seed"),
     ),

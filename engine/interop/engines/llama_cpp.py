@@ -20,6 +20,7 @@ _LISTED = (
 )
 _MIROSTAT_ORDER = ("logit_bias", "temperature", "mirostat")
 EVERYTHING = 1_000_000  # as a window: llama-server refuses -1, which used to mean it
+_NO_ENDLESS_WINDOW = {-1: "Older versions took it as the whole context. Give the context's size."}
 _SEEDS = Range(-1, 2**32 - 2)
 _RANDOM_SEED = {2**32 - 1: -1}  # -1, as an unsigned number
 _DEFAULTS = {
@@ -58,6 +59,7 @@ LLAMA_CPP = EngineProfile(
         program=r"llama([-_](cli|server|completion|run)(\.exe)?|\.cpp:.*)",
         module="llama_cpp",
         address=r"(?<!v1)(?<!chat)/completions?\b",
+        likely_program=r"(main|server)(\.exe)?|.*llama.*(?<!\.py)",
         signs=("n_predict", "samplers", "cache_prompt", "n_probs", ":8080"),
     ),
     request_keys=("response_format", "json_schema", "grammar", "chat_template_kwargs"),
@@ -86,6 +88,7 @@ LLAMA_CPP = EngineProfile(
     meanings={"seed": _RANDOM_SEED},
     written_as={"repeat_last_n": {-1: EVERYTHING}, "dry_penalty_last_n": {-1: EVERYTHING}},
     ranges={"seed": _SEEDS},
+    refused=dict.fromkeys(("repeat_last_n", "dry_penalty_last_n"), _NO_ENDLESS_WINDOW),
     lists={"logit_bias": "pairs", "dry_sequence_breakers": "never_empty"},
     greedy=GreedyRule(skips_cuts=False),
     ordering=Ordering(
@@ -163,11 +166,17 @@ OLLAMA = EngineProfile(
             "names": {},
             "request_keys": ("response_format",),
             "nested_under": "",
-        }
+        },
+        # LangChain's classes put their keywords into `options` themselves.
+        r"\b(ChatOllama|OllamaLLM|Ollama)\b": {
+            "request_keys": ("format", "reasoning"),
+            "nested_under": "",
+        },
     },
     meanings={"seed": _RANDOM_SEED},
     written_as={"repeat_last_n": {-1: EVERYTHING}},
     ranges={"seed": _SEEDS},
+    refused={"repeat_last_n": _NO_ENDLESS_WINDOW},
     greedy=GreedyRule(skips_cuts=False),
     forms={
         **request_forms(

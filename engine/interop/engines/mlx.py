@@ -4,12 +4,13 @@ from engine.interop.forms import Api, request_forms
 from engine.interop.profile import Clues, EngineProfile, Range
 
 _WINDOWS = ("repeat_last_n", "presence_context_size", "frequency_context_size")
+_DEFAULTS = {"temperature": 0, **dict.fromkeys(_WINDOWS, 20), "xtc_threshold": 0.1}
 
 MLX_LM = EngineProfile(
     title="mlx-lm",
     version="0.32.2",
     order=("logit_bias", "penalties", "top_p", "min_p", "xtc", "top_k", "temperature"),
-    defaults={"temperature": 0, **dict.fromkeys(_WINDOWS, 20), "xtc_threshold": 0.1},
+    defaults=_DEFAULTS,
     others=(
         *("top_p", "min_p", "top_k", "xtc_probability", "repeat_penalty", "presence_penalty"),
         *("frequency_penalty", "logit_bias"),
@@ -28,6 +29,20 @@ MLX_LM = EngineProfile(
     request_keys=("chat_template_kwargs",),
     flags={"-p": "prompt", "-m": "max_tokens"},
     switches={"--ignore-chat-template": ("raw", True)},
+    signatures={
+        "make_sampler": (
+            *("temp", "top_p", "min_p", "min_tokens_to_keep", "top_k", "xtc_probability"),
+            "xtc_threshold",
+        ),
+        "make_logits_processors": (
+            *("logit_bias", "repetition_penalty", "repetition_context_size", "presence_penalty"),
+            *("presence_context_size", "frequency_penalty", "frequency_context_size"),
+        ),
+    },
+    variants={
+        r"mlx_lm[. ]generate\b": {"defaults": _DEFAULTS | {"max_tokens": 100}},
+        r"mlx_lm[. ]server\b|/completions\b": {"defaults": _DEFAULTS | {"max_tokens": 512}},
+    },
     meanings={
         "top_p": {0: 1},
         "repeat_penalty": {0: 1},

@@ -28,10 +28,7 @@ VLLM = EngineProfile(
     defaults={},
     others=(*_SETTINGS, "bad_words", "length_penalty"),
     names=_NAMES,
-    remark=(
-        "A model's own generation_config.json overrides the defaults. OpenAI does not publish "
-        "its order."
-    ),
+    remark="A model's own generation_config.json overrides the defaults.",
     clues=Clues(
         module="vllm",
         signs=(
@@ -42,6 +39,7 @@ VLLM = EngineProfile(
     request_keys=("response_format", "structured_outputs", "chat_template_kwargs"),
     unsupported=_UNSUPPORTED,
     ranges={**_RANGES, "temperature": Range(0, 2)},
+    refuses_min_above_max=True,
     most_stops=4,
     bias_limit=100,
     greedy=GreedyRule(floor=0.01),
@@ -89,9 +87,19 @@ SGLANG = EngineProfile(
     },
     request_keys=("response_format", "json_schema", "regex", "ebnf", "chat_template_kwargs"),
     unsupported=_UNSUPPORTED,
+    variants={
+        r"/generate\b": {  # its own route
+            "defaults": {"max_tokens": 128},
+            "names": _NAMES | {"max_tokens": "max_new_tokens"},
+            "nested_under": "sampling_params",
+            "nested_keys": ("json_schema", "regex", "ebnf"),
+        }
+    },
     meanings={"top_k": {-1: 0}},
     written_as={"top_k": {0: -1}},
     ranges={**_RANGES, "repeat_penalty": Range(0, 2, above=True)},
+    refused={"top_k": {0: "Give -1 to switch it off."}},
+    refuses_min_above_max=True,
     bias_limit=1e30,
     greedy=GreedyRule(below=1e-6),
     penalties=("frequency", "presence", "repetition"),

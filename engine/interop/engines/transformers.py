@@ -20,6 +20,7 @@ $run
 )
 print(tokenizer.decode(output[0, inputs.input_ids.shape[1] :], skip_special_tokens=True))
 """
+_DEFAULTS = {"do_sample": False, "top_k": 50}
 
 TRANSFORMERS = EngineProfile(
     title="transformers",
@@ -28,7 +29,7 @@ TRANSFORMERS = EngineProfile(
         *("logit_bias", "penalties", "no_repeat_ngram", "min_tokens", "temperature", "top_h"),
         *("top_k", "top_p", "min_p", "typical", "epsilon", "eta"),
     ),
-    defaults={"do_sample": False, "top_k": 50},
+    defaults=_DEFAULTS,
     others=(
         *("temperature", "top_p", "min_p", "typical_p", "top_h", "epsilon_cutoff", "eta_cutoff"),
         *("repeat_penalty", "no_repeat_ngram_size", "min_tokens", "logit_bias", "suppress_tokens"),
@@ -57,6 +58,12 @@ TRANSFORMERS = EngineProfile(
     unsupported={
         "max_length": "it counts the prompt too, unlike max_new_tokens",
         "min_length": "it counts the prompt too, unlike min_new_tokens",
+    },
+    variants={
+        # The text-generation pipeline has defaults of its own, which a call of `generate` skips.
+        r"^(?!.*\.generate\b).*\bpipeline\b": {
+            "defaults": _DEFAULTS | {"do_sample": True, "temperature": 0.7, "max_tokens": 256}
+        }
     },
     meanings={"top_k": {None: 0}},
     ranges={"typical_p": Range(0, above=True)},

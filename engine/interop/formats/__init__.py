@@ -10,6 +10,7 @@ from engine.interop.formats import (
     command,
     lines,
     modelfile,
+    ollama_run,
     ollama_show,
     presets,
     python,
@@ -34,12 +35,15 @@ def parse(pasted: str) -> Pasted:
         raise DecodingError("Paste some settings first.")
     if ollama_show.matches(text):
         return ollama_show.read(text)
+    if ollama_run.matches(text):
+        return ollama_run.read(text)
     if block := _BLOCK_AFTER_PROSE.match(text):
         return _block(block)
     if (bare := _COMMENT_LINE.sub("", text)).lstrip().startswith(("{", "[")):
         return _bracketed(bare, text)
     if request := _HTTP_REQUEST.match(text):
         found = presets.read(parse_json(text[request.end() :], "The request's body"))
+        found.is_sent = True
         found.sent_to([request[1], *re.findall(r"(?im)^host: *(\S+)", request[0])])
         return found
     if command.starts(text):

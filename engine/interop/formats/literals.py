@@ -4,6 +4,9 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
+from engine.interop.engines import ENGINES
+from engine.limits import LIMITS, at_most
+
 # Calls that only gather their keywords, and so stand for a dict.
 _OPTION_CLASSES = ("dict", "Options", "StructuredOutputsParams", "GuidedDecodingParams")
 SETTINGS_CLASSES = (
@@ -12,6 +15,7 @@ SETTINGS_CLASSES = (
 )
 # What such a call sets without being told: here, ExLlamaV2's `Settings.greedy()`.
 _IMPLIED = {"greedy": {"temperature": 1, "token_repetition_penalty": 1, "top_p": 0, "top_k": 1}}
+_SIGNATURES = {name: each for p in ENGINES.values() for name, each in p.signatures.items()}
 # Calls that turn the prompt into the model's input.
 ENCODERS = ("apply_chat_template", "tokenizer", "encode")
 _BRANCHES = (ast.If, ast.For, ast.AsyncFor, ast.While, ast.Try, ast.Match)
@@ -33,12 +37,23 @@ class Encoded:
     """The model's input. The call that made it already gave the prompt."""
 
 
+class SettingsObject(dict[Any, Any]):
+    """What one of `SETTINGS_CLASSES` makes."""
+
+    def __init__(self, made_by: str) -> None:
+        super().__init__()
+        self.made_by = made_by
+
+
 @dataclass
 class Call:
+    """Its values are as they were at the call. Only a settings object still follows changes."""
+
     name: str  # the last, as `create` is of `client.chat.completions.create`
     is_method: bool
     arguments: list[Any]
     keywords: dict[Any, Any]  # "**" holds what cannot be spread
+    made_by: str = ""  # the call that made the object which is called, or whose method is
 
 
 class CodeReader(ast.NodeVisitor):
@@ -49,6 +64,26 @@ class CodeReader(ast.NodeVisitor):
         self.calls: list[Call] = []
         self.modules: list[str] = []
         self._conditional: set[str] | None = None  # in a branch: the names bound before it
+        self._unvisited: dict[str, list[ast.AST]] = {}  # functions, by name
+        self._copied = 0
+
+    def visit_Module(self, node: ast.Module) -> None:
+        super().generic_visit(node)
+        while self._unvisited:
+            self._enter(next(iter(self._unvisited)))
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        """A function sees the values of its first call, or else those at the end of the code."""
+        self._unvisited.setdefault(node.name, []).append(node)
+
+    def visit_AsyncFunctionDef(self, node: ast.AsyncFunctionDef) -> None:
+        self.visit_FunctionDef(node)
+
+    def _enter(self, name: str) -> None:
+        for function in self._unvisited.pop(name, ()):
+            outer = dict(self.variables)
+            super().generic_visit(function)
+            self.variables |= outer
 
     def generic_visit(self, node: ast.AST) -> None:
         if isinstance(node, ast.expr):
@@ -160,7 +195,9 @@ class CodeReader(ast.NodeVisitor):
         name = getattr(function, "attr", None) or getattr(function, "id", "")
         arguments = [self._value(argument) for argument in node.args]
         keywords = self._gathered([k.arg for k in node.keywords], [k.value for k in node.keywords])
-        keywords = _IMPLIED.get(name, {}) | keywords
+        if isinstance(function, ast.Name):
+            self._enter(name)
+        callee = owner if is_method else self._value(function)
         if isinstance(owner, Encoded):
             return owner
         if isinstance(owner, list | dict) and name in _CHANGES:
@@ -169,11 +206,37 @@ class CodeReader(ast.NodeVisitor):
             return arguments[0]
         elif name in _OPTION_CLASSES and not arguments:
             return keywords
+        elif name in SETTINGS_CLASSES:
+            return self._settings_object(name, arguments, keywords)
         else:
-            self.calls.append(Call(name, is_method, arguments, keywords))
-        if name in SETTINGS_CLASSES:
-            return keywords
+            given = self._snapshot([arguments, keywords], {})
+            self.calls.append(Call(name, is_method, given[0], given[1], _maker(callee)))
         return Encoded() if name in ENCODERS else Unknown(node)
+
+    def _settings_object(
+        self, name: str, arguments: list[Any], keywords: dict[Any, Any]
+    ) -> SettingsObject:
+        made, names = SettingsObject(name), _SIGNATURES.get(name, ())
+        made.update(_IMPLIED.get(name, {}) | dict(zip(names, arguments, strict=False)) | keywords)
+        self.calls.append(Call(name, False, arguments[len(names) :], made))
+        return made
+
+    def _snapshot(self, value: Any, copies: dict[int, Any]) -> Any:
+        """A copy that later changes do not reach. Parts that were shared stay shared."""
+        if not isinstance(value, list | dict):
+            return value
+        if id(value) not in copies:
+            self._copied += len(value)
+            at_most(self._copied, 4 * LIMITS.text_bytes, "values, with the variables expanded,")
+            copy: Any = [] if isinstance(value, list) else {}
+            if isinstance(value, SettingsObject):
+                copy = SettingsObject(value.made_by)
+            copies[id(value)] = copy
+            if isinstance(value, list):
+                copy += [self._snapshot(each, copies) for each in value]
+            else:
+                copy.update({key: self._snapshot(each, copies) for key, each in value.items()})
+        return copies[id(value)]
 
     def _change(
         self,
@@ -193,6 +256,15 @@ class CodeReader(ast.NodeVisitor):
                 owner.update(changes)
         else:
             owner["**"] = Unknown(node)
+
+
+def _maker(value: Any) -> str:
+    """The name of the call that gave `value`, or of the class that a method of it is called on."""
+    if not (isinstance(value, Unknown) and isinstance(value.node, ast.Call)):
+        return ""
+    function = value.node.func
+    name = str(getattr(function, "attr", None) or getattr(function, "id", ""))
+    return _root(function) if name == "from_pretrained" else name
 
 
 def _root(node: ast.expr) -> str:

@@ -45,6 +45,8 @@ def read(text: str) -> Pasted:
             "The Modelfile's messages end with an answer, which is continued here. Ollama would "
             "wait for the next question."
         )
+    if "messages" in request and "system" in request:
+        request["messages"].insert(0, {"role": "system", "content": request.pop("system")})
     pasted.add(request)
     pasted.add(options, "options")
     return pasted

@@ -32,8 +32,9 @@ class Pasted:
     engine: str | None = None  # that the text points to
     evidence: str = ""  # for that engine, as a clause
     certain: bool = True  # whether the evidence leaves no doubt
-    context: str = ""  # the addresses and the functions that it names
+    context: str = ""  # the addresses, the program and the functions that it names
     signs: set[str] = field(default_factory=set)  # ports and functions, beside the entries' names
+    is_sent: bool = False  # a server gets the entries in the very places where they stand
     may_be_empty: bool = False  # it asks for an engine's defaults
     for_any_backend: bool = False  # it is a front end's preset, and a backend takes what it knows
     ignored: list[str] = field(default_factory=list)

@@ -186,7 +186,7 @@ def test_an_export_says_what_is_lost():
         "The order would be: Top-p → Temperature.",
     )
     assert export_settings(recipe.replace(chain=[], strategy={"type": "beam"}), "vllm").lost == (
-        "Beam search cannot be set this way.",
+        "Beam search cannot be set this way. The export is greedy instead.",
     )
 
 
