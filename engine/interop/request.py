@@ -160,6 +160,8 @@ class RequestParts:
             self.warnings.append(
                 "Parts of a message that are not text, such as images, are left out."
             )
+        if message.get("tool_calls") == []:  # a template may take the key itself for a call
+            del message["tool_calls"]
         if isinstance(message.get("tool_calls"), list):
             message["tool_calls"] = [with_arguments_parsed(call) for call in message["tool_calls"]]
         if content is None and message["role"] != "assistant":

@@ -46,6 +46,13 @@ def test_a_request_is_brought_whole_from_any_tab(visit, tiny_model, tab):
     assert guest.trace.recipe.conversation == MESSAGES
 
 
+def test_an_empty_list_of_tool_calls_is_no_tool_call(visit):
+    echoed = [MESSAGES[1], {**MESSAGES[2], "tool_calls": []}, MESSAGES[3]]
+    guest = paste(visit(), {"messages": echoed, "max_tokens": 2})
+    guest.click("pasted", "Use in Sample")
+    assert guest.trace.recipe.conversation == MESSAGES[1:4]
+
+
 def test_settings_by_themselves_leave_the_prompt_alone_and_greedy_stays_greedy(visit):
     guest = paste(visit(stop=["x"]), '{"do_sample": false, "repetition_penalty": 1.2}')
     guest.click("pasted", "Use in Sample")
