@@ -55,6 +55,15 @@ def test_a_run_in_workers_is_the_run_made_here(engine, recipe, kind, lives):
     assert sum("worker was lost" in warning for warning in trace.warnings) == len(lives)
 
 
+@pytest.mark.parametrize("lives", [(), (1,)], ids=["whole", "lost"])
+def test_a_text_scored_in_workers_is_the_text_scored_here(engine, recipe, lives):
+    text = "z" * 200  # a worker sends each chunk of it in one message, and this has two
+    trace = RemoteEngine(Workers(*lives)).score(text, recipe(chain=HOT))
+    expected = engine.score(text, recipe(chain=HOT))
+    assert (untimed(trace), trace.verdict) == (untimed(expected), expected.verdict)
+    assert sum("worker was lost" in warning for warning in trace.warnings) == len(lives)
+
+
 def test_a_new_worker_is_given_the_tokens_already_sent(recipe):
     workers = Workers(4)
     trace = RemoteEngine(workers).run(recipe())
