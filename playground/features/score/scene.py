@@ -48,6 +48,10 @@ class ScoreState(StepwiseState):
         text: str | tuple[int, ...] = ()
         with contextlib.suppress(DecodingError):  # the job that scores it says what is wrong
             text = self.given()
+        return self.fields_for(text)
+
+    def fields_for(self, text: str | tuple[int, ...] | None) -> dict[str, Any]:
+        """The fields of a recipe that scores `text` under this tab's strategy and constraint."""
         strategy = {"type": Score().type, "text": text, "under": self.strategy}
         return {"strategy": strategy, "constraint": self.constraint if self.constrained else None}
 
@@ -59,7 +63,7 @@ class ScoreScene(StepScene):
 
     def orders(self) -> list[Recipe]:
         """What the Score button would run: a recipe for each model."""
-        self.ui.given()
+        self.ui.given()  # ids that cannot be read are refused here, with the cause
         first = self.page_recipe(**({} if self.ui.with_prompt else NO_PROMPT))
         other = self.ui.other_model
         return [first, first.replace(model=other)] if other and other != first.model else [first]
@@ -101,12 +105,8 @@ class ScoreScene(StepScene):
         return min(self.ui.cursor - self.start_of(self.run), len(self.run.choices) - 1)
 
     def tried_fields(self) -> dict[str, Any]:
-        text = self.run.trace.recipe.strategy.given_text
-        return {
-            **{name: self.recipe.get(name) for name in ("chain", "stop")},
-            "constraint": self.ui.recipe_fields()["constraint"],
-            "strategy": {"type": Score().type, "text": text, "under": self.ui.strategy},
-        }
+        shared = {name: self.recipe.get(name) for name in ("chain", "stop")}
+        return shared | self.ui.fields_for(self.run.trace.recipe.strategy.given_text)
 
     @property
     def needs_new_run(self) -> bool:
