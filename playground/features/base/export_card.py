@@ -46,7 +46,7 @@ def request(scene: Scene) -> Markup:
     copy = controls.copy_button("Copy", Copy(found.text), cls="lead")
     lost = [tag("p", f"△ {each}", cls="warning") for each in found.lost]
     length = tag("b", f"The answer is cut off after {count(recipe.max_tokens, 'token')}")
-    model = f"; Options has that length. The model is {recipe.model}, as on this page."
+    model = f". Change that under Options. The model is this page's, {recipe.model}."
     return join(
         tag("div", copy, chooser, tag("span", labels.settings(recipe), cls="help"), cls="tools"),
         tag("p", length, model),
