@@ -1,6 +1,6 @@
 """Rules for the whole output, and the masks that hold a model to them."""
 
-from engine.constraints import formal, prose, structured
+from engine.constraints import formal, grammar, prose, structured
 from engine.constraints.base import Compiled, Constraint, Validity
 from engine.constraints.contextfree import Parser
 from engine.constraints.diagram import Diagram, Edge, Walk
@@ -21,6 +21,7 @@ __all__ = [
     "Validity",
     "Walk",
     "formal",
+    "grammar",
     "prose",
     "structured",
 ]

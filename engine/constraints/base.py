@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from cachetools import LRUCache, TTLCache
 
-from engine.constraints.language import Language
+from engine.constraints.language import Check, Language
 from engine.constraints.sandbox import Refused, Sandbox, TooLarge
 from engine.errors import DecodingError
 from engine.limits import LIMITS
@@ -59,6 +59,15 @@ class Constraint(Option):
     def instruction(self) -> str:
         """The same rule in words, for a prompt."""
         raise NotImplementedError
+
+    def check(self, text: str) -> Check:
+        """Whether the mask would let a model write `text` and stop."""
+        found = self.compiled().language.check(text)
+        return found if found.accepted else self.explained(text, found)
+
+    def explained(self, text: str, refused: Check) -> Check:
+        """`refused`, with its cause in this constraint's own terms where it has any."""
+        return refused
 
     def compiled(self, replies: Sequence[bytes] | None = None) -> Compiled:
         """Built once and kept, within a budget of bytes. A failure is kept for a minute."""

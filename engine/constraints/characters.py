@@ -1,31 +1,11 @@
-"""Sets of characters, and short names for them."""
+"""Short names for sets of characters."""
 
-import itertools
-from collections.abc import Iterable
-
+from engine.constraints.ranges import LAST, Ranges, outside
 from engine.vocabulary import visible
 
-Ranges = tuple[tuple[int, int], ...]  # code points, both ends included, in order
-_LAST = 0x10FFFF
-_SURROGATES = (0xD800, 0xDFFF)
 _CONTROLS = ((0, 0x1F), (0x7F, 0x9F))
-_NON_ASCII = ((0xA0, 0xD7FF), (0xE000, _LAST))
+_NON_ASCII = ((0xA0, 0xD7FF), (0xE000, LAST))
 _LISTED = 12
-
-
-def merged(ranges: Iterable[tuple[int, int]]) -> Ranges:
-    found: list[tuple[int, int]] = []
-    for low, high in sorted(ranges):
-        if found and low <= found[-1][1] + 1:
-            found[-1] = (found[-1][0], max(high, found[-1][1]))
-        else:
-            found.append((low, high))
-    return tuple(found)
-
-
-def _outside(ranges: Iterable[tuple[int, int]]) -> Ranges:
-    edges = [(-1, -1), *merged([*ranges, _SURROGATES]), (_LAST + 1, _LAST + 1)]
-    return tuple((a + 1, b - 1) for (_, a), (b, _) in itertools.pairwise(edges) if b > a + 1)
 
 
 def single(ranges: Ranges) -> str | None:
@@ -51,12 +31,9 @@ def describe(ranges: Ranges) -> str:
     """As in `x`, `[0-9 a-f]` or `any except " \\`."""
     if single(ranges) is not None:
         return shown(ranges[0][0])
-    if (
-        any(_outside([*ranges, *_outside(_NON_ASCII)]))
-        and sum(b - a for a, b in ranges) < _LAST / 2
-    ):
+    if any(outside([*ranges, *outside(_NON_ASCII)])) and sum(b - a for a, b in ranges) < LAST / 2:
         return f"[{_listed(ranges)}]"
-    missing, printable = _outside(ranges), _outside([*ranges, *_CONTROLS])
+    missing, printable = outside(ranges), outside([*ranges, *_CONTROLS])
     if not missing:
         return "any"
     if missing[0][0] == 0 and missing[0][1] >= 8:

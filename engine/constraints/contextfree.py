@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
-from engine.constraints.characters import Ranges, merged
 from engine.constraints.language import Language
+from engine.constraints.ranges import Ranges, merged
 from engine.constraints.sandbox import Refused, Sandbox
 from engine.errors import DecodingError
 from engine.models.prefix_cache import common_length

@@ -6,8 +6,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from engine.constraints.characters import Ranges, describe, merged, single
+from engine.constraints.characters import describe, single
 from engine.constraints.language import split
+from engine.constraints.ranges import Ranges, merged
 from engine.constraints.regular import START, Automaton
 
 _SPACE = ((32, 32),)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.constraints import characters
-from engine.constraints.characters import Ranges
+from engine.constraints.ranges import Ranges
 from engine.options import Frozen
 from engine.samplers.maths import BoolArray
 from engine.vocabulary import Piece, Vocabulary, visible

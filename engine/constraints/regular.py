@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from engine.constraints.characters import Ranges, merged
 from engine.constraints.language import Language
+from engine.constraints.ranges import Ranges, merged
 from engine.constraints.sandbox import Sandbox
 from engine.constraints.trie import Trie
 from engine.errors import DecodingError

@@ -171,7 +171,7 @@ class Engine:
             bounded_text(text)
         except DecodingError as error:
             raise DecodingError(str(error), "text") from None
-        return Constraint.parse(constraint).compiled().language.check(text)
+        return Constraint.parse(constraint).check(text)
 
     def logits_after(self, model: str, tokens: Sequence[int]) -> Row:
         """The logits that follow `tokens`, to which no template is added."""

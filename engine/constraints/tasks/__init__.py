@@ -1,0 +1,1 @@
+"""What child.py runs. Each library is imported only by the task that needs it."""
