@@ -1,5 +1,6 @@
 """What a constraint is: it compiles to a language, and has an independent checker."""
 
+import operator
 import os
 import threading
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from cachetools import LRUCache, TTLCache
+from pydantic import Field
 
 from engine.constraints.language import Check, Language
 from engine.constraints.sandbox import Refused, Sandbox, TooLarge
@@ -49,6 +51,9 @@ class Constraint(Option):
     source: ClassVar[str] = ""  # the field that a failure to compile is about
     checker: ClassVar[str] = "a plain Python check"
 
+    # Whether text that it forces gets one spelling, whose tokens can then share a pass.
+    jump_forward: bool = Field(False, exclude_if=operator.not_)
+
     def build(self, sandbox: Sandbox) -> Compiled:
         raise NotImplementedError
 
@@ -71,7 +76,7 @@ class Constraint(Option):
 
     def compiled(self, replies: Sequence[bytes] | None = None) -> Compiled:
         """Built once and kept, within a budget of bytes. A failure is kept for a minute."""
-        key = self.model_dump_json()
+        key = self.model_dump_json(exclude={"jump_forward"})
         with _LOCK:
             found = _COMPILED.get(key) or _FAILED.get(key)
         if found is None:

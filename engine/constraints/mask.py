@@ -1,20 +1,24 @@
 """A constraint as the first stage of a chain."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from pydantic import ConfigDict
 
 from engine.constraints.base import Constraint
+from engine.constraints.jump import Jumper
 from engine.constraints.language import Language
+from engine.samplers.chain import Chain
 from engine.samplers.maths import Array, BoolArray
 from engine.samplers.stage import Context, Stage
+from engine.vocabulary import Piece
 
 
 class Mask(Stage):
     """Removes every token that would take the text out of the constraint.
 
+    With jump-forward it leaves one token where the text is forced.
     `type` has no default, which keeps it out of the samplers that a recipe can name.
     """
 
@@ -23,6 +27,7 @@ class Mask(Stage):
 
     language: Language
     known: Mapping[int, Any] = {}  # masks by position, which serve while there is no vocabulary
+    jumper: Jumper | None = None
 
     @classmethod
     def of(
@@ -30,12 +35,30 @@ class Mask(Stage):
     ) -> "Mask | None":
         if constraint is None:
             return None
-        return cls(type="mask", language=constraint.compiled().language, known=known or {})
+        language = constraint.compiled().language
+        jumper = Jumper(language) if constraint.jump_forward else None
+        return cls(type="mask", language=language, known=known or {}, jumper=jumper)
+
+    def jumped(self, at: Context) -> int | None:
+        """The token that jump-forward writes here, if it writes one."""
+        if self.jumper is None or at.vocabulary is None:
+            return None
+        token = self.jumper.next_token(at.vocabulary, at.output)
+        return None if token in at.end_tokens else token
+
+    def is_other_spelling(self, token: int, at: Context) -> bool:
+        """Whether only jump-forward removes `token`."""
+        if at.vocabulary is None or self.jumped(at) in (None, token) or token in at.end_tokens:
+            return False
+        return fits(self.language, at.vocabulary.written(at.output), at.vocabulary.piece(token))
 
     def allowed(self, at: Context, width: int) -> BoolArray:
         if at.vocabulary is None:
             return np.asarray(self.known[at.position], np.bool_)
         allowed = np.zeros(width, np.bool_)  # logits may be padded past the last token
+        if (jumped := self.jumped(at)) is not None:
+            allowed[jumped : jumped + 1] = True
+            return allowed
         tokens = self.language.next_tokens(at.vocabulary, at.output)[:width]
         allowed[: len(tokens)] = tokens
         allowed[list(at.end_tokens)] = self.language.may_stop(at.vocabulary.written(at.output))
@@ -48,4 +71,23 @@ class Mask(Stage):
         if at.vocabulary is None:
             return "the constraint does not allow it here"
         data, piece = at.vocabulary.written(at.output), at.vocabulary.piece(token)
-        return self.language.why_not(data, piece, token in at.end_tokens)
+        return self.why_not(data, piece, token in at.end_tokens)
+
+    def why_not(self, data: bytes, piece: Piece, ends: bool) -> str:
+        """What keeps a masked token from following `data`."""
+        if self.jumper is not None and not ends and fits(self.language, data, piece):
+            return "jump-forward writes the forced text with another token"
+        return self.language.why_not(data, piece, ends)
+
+
+def fits(language: Language, data: bytes, piece: Piece) -> bool:
+    """Whether `piece` writes text that may follow `data`."""
+    return bool(piece.data) and not piece.special and not language.refusal(data, piece.data)
+
+
+def jumped_tokens(chain: Chain) -> Iterator[int]:
+    """The tokens that jump-forward writes from `chain`'s place on. Most chains have none."""
+    mask = chain.stages[0] if chain.masked else None
+    while isinstance(mask, Mask) and (token := mask.jumped(chain.context)) is not None:
+        yield token
+        chain = chain.moved([token])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from engine.constraints.mask import jumped_tokens
 from engine.decoding.history import diverge
 from engine.decoding.path import Path
 from engine.decoding.sequence import TokenSequence, read_only
@@ -204,6 +205,8 @@ class Branch:
         choice = Choice.of(table, picked if forced is None else forced, picked, forced is not None)
         if forced is not None and (index := outcome.remover(forced)) is not None:
             choice = choice.model_copy(update={"removed_by": outcome.chain.stages[index].type})
+        if choice.token is not None and choice.token == next(jumped_tokens(outcome.chain), None):
+            choice = choice.model_copy(update={"jumped": True})
         if altered := self._altered:
             choice = choice.instead_of(altered.label, logits, without=altered.excluded)
         if terms:

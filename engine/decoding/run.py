@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice, takewhile
 from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import NonNegativeInt
 
+from engine.constraints.mask import jumped_tokens
 from engine.decoding.branch import Branch
 from engine.decoding.history import History, LogitRows, LogitsRecorder, diverge
 from engine.decoding.path import Path
@@ -19,7 +21,7 @@ from engine.models.tree import Model, Node, Prefill, Request, Scores, Tree
 from engine.records.choice import Choice
 from engine.records.detail import Detail
 from engine.records.steps import Step
-from engine.samplers.chain import Outcome, token_ids
+from engine.samplers.chain import Chain, Outcome, token_ids
 from engine.samplers.maths import Row
 from engine.samplers.rng import RngStream, generator
 
@@ -99,19 +101,21 @@ class Run:
         layers: Iterable[int] = (),
         whole_prompt: bool = False,
         append: Append | None = None,
+        jump: bool = False,
     ) -> Rounds[Branch]:
         """Read the prompt and write the forced tokens, each as a step; return the branch.
 
         `pick` says what the strategy would have taken at a forced position. A strategy that alters
         the logits there gives `append`, which writes one token on the branch. With `whole_prompt`
-        no cache is used, so the branch has the `layers` of every token.
+        no cache is used, so the branch has the `layers` of every token. With `jump` it goes on as
+        `Run.jump` does, in the same pass.
         """
 
         def append_picked(branch: Branch) -> None:
             branch.append(pick(branch.outcome))
 
         use_stored = not (whole_prompt or append)
-        return self._prefill(append or append_picked, tuple(layers), whole_prompt, use_stored)
+        return self._prefill(append or append_picked, tuple(layers), whole_prompt, use_stored, jump)
 
     def _prefill(
         self,
@@ -119,13 +123,14 @@ class Run:
         layers: tuple[int, ...],
         whole_prompt: bool,
         use_stored: bool,
+        jump: bool = False,
     ) -> Rounds[Branch]:
         self.model.check_layers(layers)
         branch = Branch(self, self.start, TokenSequence(self._main))
 
         def write_forced(logits: Row) -> Move:
             branch.given_logits = logits
-            detail = append(branch)
+            detail = _append_jumped(branch) if branch.forced_token is None else append(branch)
             return self.step(branch, detail)
 
         for row in self._stored_rows() if use_stored else ():
@@ -133,8 +138,9 @@ class Run:
             if branch.finish:
                 return branch
 
+        known = self.forced + (self._jumped(self.start.chain.moved(self.forced)) if jump else ())
         # The first node whose logits are missing is scored even if the prefix cache holds it.
-        tokens, first = self.prompt + self.forced, len(self.prompt) + len(branch.tokens) - 1
+        tokens, first = self.prompt + known, len(self.prompt) + len(branch.tokens) - 1
         sequence = self._open(self.model, () if whole_prompt and layers else tokens[:first])
         self._main, self.reused = sequence.group, sequence.length
         branch.sequence, nodes, chunks = sequence, list[Node](), list[Scores]()
@@ -143,7 +149,7 @@ class Run:
             nodes += sequence.extend(tokens[sequence.length : end]).unread
             scores = yield from self._read(sequence, end - start, layers)
             chunks.append(replace(scores, logits=scores.logits[-1:].copy()))
-            for row in scores.logits[: len(self.forced) - len(branch.tokens)]:
+            for row in scores.logits[: len(known) - len(branch.tokens)]:
                 yield write_forced(row)
                 if branch.finish:
                     return branch
@@ -175,6 +181,28 @@ class Run:
         for members, request, scores in zip(groups.values(), requests, answers, strict=True):
             _deliver(members, request, scores)
         return answers
+
+    def jump(self, branch: Branch) -> Rounds[None]:
+        """`forward`, in a pass that also reads the tokens which jump-forward writes next.
+
+        Each of them is then appended with its own logits, as a step.
+        """
+        _require_branches(branch)
+        if branch.finish or not (jumped := self._jumped(branch.path.chain)):
+            yield from self.forward(branch)
+            return
+        sequence = branch.sequence
+        sequence.drop_results()  # the pass must also bring the logits before the first of them
+        sequence.extend(jumped)
+        request = replace(sequence.group.request([sequence], ()), logits=len(jumped) + 1)
+        scores: Scores = yield request
+        _deliver([sequence], request, scores)
+        for row in scores.logits[:-1]:
+            branch.given_logits = row
+            _append_jumped(branch)
+            yield self.step(branch)
+            if branch.finish:
+                return
 
     def read(
         self,
@@ -264,6 +292,12 @@ class Run:
             raise DecodingError(f"List {quoted(name)} in the strategy's `helpers` to run it.")
         return self.helpers[name]
 
+    def _jumped(self, chain: Chain) -> tuple[int, ...]:
+        """The jumped tokens for one pass to read. An output's last token is never read."""
+        room = self.start.rules.max_tokens - chain.context.position - 1
+        ahead = islice(jumped_tokens(chain), max(0, min(room, _FORCED_AT_ONCE - 1)))
+        return tuple(takewhile(lambda token: token < self.model.spec.width, ahead))
+
     def _stored_rows(self) -> list[Row]:
         """The caller's logits for the forced positions, as far as none is missing."""
         rows: list[Row] = []
@@ -288,6 +322,13 @@ class Run:
         group.pinned = group.tip = request.nodes[-1]
         self.prefix_cache.remember(group.tree, group.pinned)
         return scores
+
+
+def _append_jumped(branch: Branch) -> Detail | None:
+    """The mask has left one token, but a sampler may have removed that too."""
+    outcome = branch.outcome
+    branch.append(None if outcome.dead_end else next(jumped_tokens(outcome.chain)))
+    return None
 
 
 def _require_branches(*branches: object) -> None:

@@ -61,6 +61,11 @@ class Strategy(Option):
         return False
 
     @property
+    def jumps(self) -> bool:
+        """Whether it calls `Run.jump`, so that jump-forward saves it passes."""
+        return False
+
+    @property
     def given_text(self) -> str | tuple[int, ...] | None:
         """The text or the token ids that it only reads, as forced tokens; None if it writes."""
         return None

@@ -145,6 +145,8 @@ class _Request:
                 reason = f"{self._profile.title} cannot enforce it"
             self.lost.append(f"The constraint ({constraint.title}) is left out: {reason}.")
             return {}
+        if constraint.jump_forward:
+            self.lost.append("Jump-forward is left out, since a request cannot ask for it.")
         return dict(filled(form.constraints[kind], ways[kind]))
 
     def _stops(self) -> Values:

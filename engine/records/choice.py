@@ -1,5 +1,6 @@
 """What is recorded at each output position."""
 
+import operator
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -35,6 +36,7 @@ class Choice(Frozen):
     token: int | None
     picked: int | None  # what the strategy would have taken; only a forced token differs
     forced: bool = False
+    jumped: bool = Field(False, exclude_if=operator.not_)  # jump-forward left only this token
     logprob: float | None = None  # of `token` under the model alone, in nats
     prob: float = 0.0  # of `token` after the chain
     removed_by: str | None = None  # for a forced token with no `prob`: a stage's type, or "mask"

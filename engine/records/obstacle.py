@@ -4,7 +4,10 @@ from engine.records.detail import Detail
 
 
 class Obstacle(Detail):
-    """`cause` is a stage's type, "mask", "greedy", "stop" or "model". `reason` is a sentence."""
+    """`cause` is a stage's type, "mask", "jump_forward", "greedy", "stop" or "model".
+
+    `reason` is a sentence.
+    """
 
     type: str = "obstacle"
     cause: str

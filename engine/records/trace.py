@@ -63,6 +63,19 @@ class Trace(Frozen):
         return choices
 
     @property
+    def jumped(self) -> list[int]:
+        """The positions of the tokens that jump-forward wrote."""
+        return [position for position, choice in enumerate(self.choices) if choice.jumped]
+
+    @property
+    def passes_saved(self) -> int:
+        """How many fewer passes jump-forward took than one for each position after the prefix."""
+        written = self.choices[len(self.recipe.prefix) :]
+        if not (self.recipe.strategy.jumps and any(choice.jumped for choice in written)):
+            return 0
+        return max(0, len(written) - self.passes)
+
+    @property
     def beams(self) -> tuple[Finalist, ...]:
         """A finished beam search's texts and scores, best first."""
         return self.steps[-1].search.ranking if self.steps and self.steps[-1].search else ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from engine.constraints.base import Enforcement
 from engine.constraints.language import Language
-from engine.constraints.mask import Mask
+from engine.constraints.mask import Mask, fits
 from engine.decoding.path import Path, StopRules
 from engine.errors import DecodingError
 from engine.limits import LIMITS, at_most
@@ -36,8 +36,7 @@ class Plan:
         prompt = prompt or prompt_tokens(recipe, spec)
         for index, stage in enumerate(recipe.chain):
             if stage.enabled and stage.needs_draw and not recipe.strategy.draws:
-                strategy = (recipe.strategy.title or recipe.strategy.type).lower()
-                message = f"{stage.title()} needs a random draw, and {strategy} makes none."
+                message = f"{stage.title()} needs a random draw, and {_name(recipe)} makes none."
                 raise DecodingError(message, f"chain.{index}")
         warnings = [*recipe.strategy.warnings_for(spec, recipe.chain)]
         warnings += unused_parts(recipe, spec, prompt)
@@ -60,10 +59,19 @@ class Plan:
             compiled = recipe.constraint.compiled()
             enforcement = Enforcement(backend=compiled.backend, why=compiled.why)
             warnings += compiled.warnings
+            if recipe.constraint.jump_forward and given is None and not recipe.strategy.jumps:
+                warnings.append(
+                    f"Jump-forward saves no passes under {_name(recipe)}. It still keeps forced "
+                    "text to one spelling."
+                )
             # The first mask indexes the vocabulary, which must not hold up the scheduler.
             mask.allowed(context, spec.width)
         seeded = recipe.model_copy(update={"seed": seed})
         return cls(seeded, start, tuple(warnings), enforcement, forced)
+
+
+def _name(recipe: Recipe) -> str:
+    return (recipe.strategy.title or recipe.strategy.type).lower()
 
 
 def _length(recipe: Recipe, spec: ModelSpec, prompt_length: int, warnings: list[str]) -> int:
@@ -147,8 +155,7 @@ def _check_forced(forced: tuple[int, ...], language: Language, spec: ModelSpec) 
             vocabulary.piece(token),
             token in spec.end_tokens,
         )
-        fits = bool(piece.data) and not piece.special and not language.refusal(data, piece.data)
-        if not (language.may_stop(data) if ends else fits):
+        if not (language.may_stop(data) if ends else fits(language, data, piece)):
             why = language.why_not(data, piece, ends)
             raise DecodingError(
                 f"Forced token {position + 1:,}, {piece.label}, breaks the constraint: {why}",

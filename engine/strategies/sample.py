@@ -13,12 +13,16 @@ class Sample(Strategy):
     def is_plain(self) -> bool:
         return self.is_built_in()  # a subclass may pick in a way that no other engine can
 
+    @property
+    def jumps(self) -> bool:
+        return type(self).rounds is Sample.rounds
+
     def rounds(self, run: Run) -> Rounds[None]:
-        branch = yield from run.prefill(self.pick)
+        branch = yield from run.prefill(self.pick, jump=True)
         while not branch.finish:
             branch.append(self.pick(branch.outcome))
             yield run.step(branch)
-            yield from run.forward(branch)
+            yield from run.jump(branch)
 
 
 class Greedy(Sample):

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, NonNegativeInt, SerializeAsAny, TypeAdapter, field_validator
 
+from engine.constraints import Mask
 from engine.errors import quoted
 from engine.extend import Branch, DecodingError, Outcome, Rounds, Run, Strategy
 from engine.limits import bounded_text
@@ -66,7 +67,10 @@ class Score(Strategy):
             # The mask counts characters within the token, which a verdict on a text must say.
             removal = outcome.removal(token).replace(": character ", ": its character ", 1)
             reason = removal + _demotion(outcome, token, index)
-            return Obstacle(cause=outcome.chain.stages[index].type, reason=reason)
+            stage = outcome.chain.stages[index]
+            if isinstance(stage, Mask) and stage.is_other_spelling(token, outcome.chain.context):
+                return Obstacle(cause="jump_forward", reason=reason)
+            return Obstacle(cause=stage.type, reason=reason)
         if outcome.logits[token] == float("-inf"):
             return Obstacle(cause="model", reason="The model gives it no probability.")
         return Obstacle(

@@ -60,16 +60,19 @@ def constraint(recipe: Recipe, columns: int) -> list[str]:
     """The recipe's constraint, if it has one, with the start of what it says."""
     if (rule := recipe.constraint) is None:
         return []
-    given = rule.model_dump(mode="json", exclude={"type"}, exclude_defaults=True)
+    given = rule.model_dump(mode="json", exclude={"type", "jump_forward"}, exclude_defaults=True)
     said = next(iter(given.values())) if len(given) == 1 else given or ""
     text = said if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
-    return [f"{rule.title} {fitted(' '.join(text.split()), columns)}".strip()]
+    named = f"{rule.title} {fitted(' '.join(text.split()), columns)}".strip()
+    return [f"{named}, with jump-forward" if rule.jump_forward else named]
 
 
 def settings(recipe: Recipe) -> str:
     """The constraint, the samplers and the strategy, in the order in which they act."""
     stages = [stage.label for stage in recipe.chain if stage.enabled]
     rule = [recipe.constraint.title] if recipe.constraint else []
+    if recipe.constraint and recipe.constraint.jump_forward:
+        rule.append("jump-forward")
     way = " → ".join([*rule, *stages, recipe.strategy.label])
     return way if recipe.seed is None else f"{way}; seed {recipe.seed}"
 

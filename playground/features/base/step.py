@@ -9,6 +9,7 @@ from cachetools import LRUCache, cached
 from pydantic import Field
 
 from engine import Choice, DecodingError, MissingLogits, Recipe, Replay, why_not
+from engine.constraints import Mask
 from engine.extend import Criterion, Outcome, Strategy
 from engine.samplers import Table, tabulate
 from engine.vocabulary import Piece, Vocabulary
@@ -197,11 +198,11 @@ class StepScene(BranchingScene):
 
     def _rows(self, table: Table, settings: Recipe) -> tuple[Row, ...]:
         """`settings` are those that made `table`."""
-        if (rule := settings.constraint) is None:
+        if (mask := Mask.of(settings.constraint)) is None:
             return rows_of(table, self.piece)
-        language, written = rule.compiled().language, self.run.written(self.cursor)
+        written = self.run.written(self.cursor)
         reasons = {
-            id: language.why_not(written, self.piece(id), id in self.run.trace.end_tokens)
+            id: mask.why_not(written, self.piece(id), id in self.run.trace.end_tokens)
             for id, logit in zip(table.tokens, table.columns[1].logits, strict=True)
             if logit is None
         }
