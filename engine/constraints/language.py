@@ -15,13 +15,17 @@ _FORCED = 60  # characters of forced text that are looked for
 
 
 class Check(Frozen):
-    """`position` is the first rejected character, from 0; the text's length if it ends too soon."""
+    """`position` is the first rejected character, from 0; the text's length if it ends too soon.
+
+    `span` is the start and the end of the word or value that is to blame, where that is known.
+    """
 
     accepted: bool
     position: int | None = None
     character: str | None = None
     expected: str = ""
     message: str
+    span: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)

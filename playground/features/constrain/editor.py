@@ -152,6 +152,16 @@ def compiled(scene: ConstrainScene) -> Markup:
     )
 
 
+def _excerpt(text: str, start: int, end: int) -> Markup:
+    """The text around the part that is to blame. Past its end, the mark is on an empty place."""
+    before = ("…" if start > _AROUND else "") + text[max(0, start - _AROUND) : start]
+    culprit = visible(fitted(text[start:end], 4 * _AROUND).encode()) or " "
+    after = fitted(text[end:], _AROUND // 2)
+    return tag(
+        "p", visible(before.encode()), tag("mark", culprit), visible(after.encode()), cls="excerpt"
+    )
+
+
 def verdict(scene: ConstrainScene) -> Markup | None:
     if not (text := scene.ui.text):
         return None
@@ -163,15 +173,7 @@ def verdict(scene: ConstrainScene) -> Markup | None:
         )
         return join(tag("b", "✓ It passes.", cls="good"), doubt)
     at = result.position or 0
-    before = ("…" if at > _AROUND else "") + text[max(0, at - _AROUND) : at]
-    culprit = visible(text[at].encode()) if at < len(text) else " "
-    excerpt = tag(
-        "p",
-        visible(before.encode()),
-        tag("mark", culprit),
-        visible(text[at + 1 : at + 9].encode()),
-        cls="excerpt",
-    )
+    excerpt = _excerpt(text, *(result.span or (at, at + 1)))
     remark = ""
     if second.status == "valid":
         remark = (
