@@ -6,13 +6,14 @@ tokens' bytes through the byte automaton, for just the states that a run meets.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from engine.constraints.language import Language
 from engine.constraints.ranges import Ranges, merged
+from engine.constraints.runs import DEAD, START, Runs, characters, pruned
 from engine.constraints.sandbox import Sandbox
 from engine.constraints.trie import Trie
 from engine.errors import DecodingError
@@ -20,20 +21,15 @@ from engine.limits import LIMITS
 from engine.samplers.maths import BoolArray
 from engine.vocabulary import Vocabulary
 
-DEAD, START = 0, 1
-Runs = list[tuple[int, int, int]]  # first, last, and the state that they lead to
+__all__ = ["DEAD", "START", "Automaton", "Runs"]
 
 
 class Automaton(Language):
     def __init__(self, edges: Sequence[Runs], finals: Sequence[int], pattern: str) -> None:
         self.pattern, self.finals = pattern, frozenset(finals)
-        live = _reaching(edges, self.finals)
-        if START not in live:
+        self.runs = pruned(edges, self.finals)
+        if not self.runs[START] and START not in self.finals:
             raise DecodingError("No text can match it.")
-        self.runs: list[Runs] = [
-            [],
-            *([r for r in state_runs if r[2] in live] for state_runs in edges),
-        ]
         self.table = np.zeros((len(self.runs), 256), np.int32)
         for state, state_runs in enumerate(self.runs):
             for first, last, target in state_runs:
@@ -85,44 +81,5 @@ class Automaton(Language):
         return np.packbits(Trie.of(vocabulary).survivors(self.table, state))
 
     def characters(self, state: int) -> Runs:
-        """The runs of code points that leave `state`, from following UTF-8's continuation bytes."""
-        found: Runs = []
-        for low, high, lead, more in (
-            (0, 0x7F, 0, 0),
-            (0xC0, 0xDF, 0xC0, 1),
-            (0xE0, 0xEF, 0xE0, 2),
-            (0xF0, 0xF7, 0xF0, 3),
-        ):
-            state_runs = [
-                (max(a, low) - lead, min(b, high) - lead, to) for a, b, to in self.runs[state]
-            ]
-            found += self._widened([run for run in state_runs if run[0] <= run[1]], more)
-        return found
-
-    def _widened(self, runs: Runs, more: int) -> Iterator[tuple[int, int, int]]:
-        """Runs of a code point's high bits, taken on through `more` bytes of six bits each."""
-        size = 64**more
-        for first, last, state in runs:
-            tails = [(0, 0, state)]
-            if more:
-                onward = [(a - 0x80, b - 0x80, to) for a, b, to in self.runs[state]]
-                tails = list(self._widened(onward, more - 1))
-            if len(tails) == 1 and tails[0][:2] == (0, size - 1):
-                yield first * size, last * size + size - 1, tails[0][2]
-            else:
-                for high in range(first, last + 1):
-                    yield from ((high * size + a, high * size + b, to) for a, b, to in tails)
-
-
-def _reaching(edges: Sequence[Runs], finals: frozenset[int]) -> set[int]:
-    """The states from which a text can still be finished."""
-    sources: dict[int, list[int]] = {}
-    for state, state_runs in enumerate(edges, START):
-        for *_, target in state_runs:
-            sources.setdefault(target, []).append(state)
-    live, waiting = set(finals), list(finals)
-    while waiting:
-        new = set(sources.get(waiting.pop(), ())) - live
-        live |= new
-        waiting += new
-    return live
+        """The runs of code points that leave `state`."""
+        return characters(self.runs, state)
