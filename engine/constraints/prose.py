@@ -1,32 +1,91 @@
 """Constraints on running text: words to avoid, and how long it is."""
 
-import re
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
+from engine.constraints import counting
 from engine.constraints.base import Compiled, Constraint
 from engine.constraints.contextfree import Parser
-from engine.constraints.pattern import escaped
-from engine.constraints.sandbox import Sandbox
-from engine.errors import DecodingError
-from engine.limits import bounded_text
-
-# Scripts that put spaces between words. In the others a word is banned wherever it stands.
-_LETTERS = (
-    "0-9A-Za-zÀ-ÖØ-öø-\u024f\u0300-\u036f\u0386-\u052f\u05d0-\u05ea\u0620-\u064a"
-    "\u0900-\u0963\u0966-\u0d7f\u1e00-\u1fbc"
+from engine.constraints.counting import (
+    CLOSERS,
+    MOST_CAPITALS,
+    MOST_LETTERS,
+    OPENERS,
+    PAUSES,
+    STOPS,
+    SURE_STOPS,
+    Fault,
+    Unit,
 )
-_LETTER = re.compile(f"[{_LETTERS}]")
+from engine.constraints.language import Check, split
+from engine.constraints.pattern import escaped
+from engine.constraints.sandbox import Sandbox, TooLarge
+from engine.constraints.tasks import bans
+from engine.errors import DecodingError, quoted
+from engine.limits import bounded_text
+from engine.vocabulary import Piece, visible
+
+
+class _Worded(Parser):
+    """A parser that explains itself in its rule's terms. Character classes would say nothing."""
+
+    rule: "Ban | Format"
+
+    def expected(self, data: bytes) -> str:
+        data = split(data)[0]
+        choices = sum(high - low + 1 for low, high in self.next_characters(data))
+        if choices < 20:
+            return super().expected(data)
+        words = self.rule.what_may_follow(data.decode())
+        return f"{words}, or the end" if self.may_stop(data) else words
+
+    def why_not(self, data: bytes, piece: Piece, ends: bool) -> str:
+        read = self.read(data + piece.data)
+        writes_too_much = not piece.special and len(data) <= read < len(data + piece.data)
+        why = None
+        if ends and read >= len(data) and not split(data)[1]:
+            why = self.rule.why_not_stop(data.decode())
+        elif writes_too_much:
+            good = split((data + piece.data)[:read])[0]
+            culprit = (data + piece.data)[len(good) :].decode(errors="replace")[0]
+            why = None if culprit == "\ufffd" else self.rule.why_not_add(good.decode(), culprit)
+        return why or super().why_not(data, piece, ends)
+
+
+def _compiled(rule: "Ban | Format", sandbox: Sandbox, lark: str, meaning: str) -> Compiled:
+    parser = _Worded.compile(sandbox, lark)
+    assert isinstance(parser, _Worded)
+    parser.rule = rule
+    return Compiled(parser, "llguidance", meaning)
+
+
+def _blamed(refused: Check, fault: Fault) -> Check:
+    message = f"{fault.clause[0].upper()}{fault.clause[1:]}."
+    return refused.model_copy(update={"message": message, "span": fault.span})
+
+
+_LETTERS = "".join(f"{chr(low)}-{chr(high)}" for low, high in bans.LETTERS)
+_WITH_ACCENTS = {
+    base: "".join(sorted(letter for letter, own in bans.UNACCENTED.items() if own == base))
+    for base in "abcdefghijklmnopqrstuvwxyz"
+}
+_MOST_WITH_VARIANTS = 2_500  # characters of banned words; more would exhaust llguidance's lexer
+_QUICK_SEARCH = 500_000  # characters of text times characters of words; more go to the child
 
 
 class Ban(Constraint):
-    """Whole words and phrases, in any case and however they are split into tokens."""
+    """Words and phrases, in any case and however they are split into tokens.
+
+    A model that may write "Paris" on its way to a longer word does so, and is left with "Parises".
+    `variants` stops it at the banned word itself, with or without accents, and it takes another.
+    """
 
     title, source = "Banned words", "words"
     type: str = "ban"
     words: tuple[str, ...] = Field(min_length=1)
+    variants: bool = False
 
     @field_validator("words")
     @classmethod
@@ -36,53 +95,107 @@ class Ban(Constraint):
             raise DecodingError("A banned word cannot be empty.")
         return words
 
-    def _phrases(self) -> list[tuple[str, bool, bool]]:
-        """Each as a regex, and whether it needs a word's edge before it and after it."""
-        return [
-            (
-                re.sub(r"\\x27|’", "['’]", r"\s+".join(map(escaped, word.split()))),
-                bool(_LETTER.match(word[0])),
-                bool(_LETTER.match(word[-1])),
-            )
-            for word in map(str.strip, self.words)
-        ]
+    def _spellings(self, char: str) -> str:
+        """A regex for one character of a banned word, to be read without regard to case."""
+        if char in "'’":
+            return "['’]"
+        base = bans.UNACCENTED.get(char, char.lower())
+        if self.variants and base in _WITH_ACCENTS:
+            return f"[{base}{_WITH_ACCENTS[base]}]"
+        return escaped(char)
+
+    def _phrase(self, phrase: str) -> list[str]:
+        """A regex for each of its characters, and for each run of white space."""
+        chars = " ".join(phrase.split())
+        return [r"\s+" if char == " " else self._spellings(char) for char in chars]
 
     def build(self, sandbox: Sandbox) -> Compiled:
-        groups: dict[tuple[bool, bool], list[str]] = {}
-        for phrase, *edges in self._phrases():
-            groups.setdefault((edges[0], edges[1]), []).append(phrase)
+        if self.variants and (size := sum(map(len, self.words))) > _MOST_WITH_VARIANTS:
+            raise DecodingError(
+                f"The words have {size:,} characters in all, and with their variants the limit is "
+                f"{_MOST_WITH_VARIANTS:,}. Ban fewer words, or whole words only."
+            )
+        groups: dict[tuple[str, str], list[str]] = {}  # by what stands before and after them
+        for word in map(str.strip, self.words):
+            before = f"(?:.*[^{_LETTERS}])?" if bans.is_letter(word[0]) else ".*"
+            after = f"(?:[^{_LETTERS}].*)?" if bans.is_letter(word[-1]) else ".*"
+            after = "" if self.variants else after
+            first, *rest = self._phrase(word)
+            groups.setdefault((before, after), []).append("".join([first, *rest]))
+            initial = bans.UNACCENTED.get(word[0], word[0])
+            if self.variants and initial.isascii() and initial.isalpha():  # as in "ofParis"
+                capital = f"(?-i:{initial.upper()})"
+                groups.setdefault((".*[a-z]", after), []).append("".join([capital, *rest]))
         banned = "|".join(
-            (f"(?:.*[^{_LETTERS}])?" if before else ".*")
-            + f"(?i:{'|'.join(phrases)})"
-            + (f"(?:[^{_LETTERS}].*)?" if after else ".*")
+            f"{before}(?i:{'|'.join(phrases)}){after}"
             for (before, after), phrases in groups.items()
         )
-        parser = Parser.compile(sandbox, f"start: TEXT\nTEXT: /(?s:.*)/ & ~/(?s:{banned})/")
-        remark = (
-            "Whole words are banned, so the text may pass through one on its way to a longer word."
+        meaning = (
+            "A longer word that starts with a banned one is banned too, and accents are ignored."
+            if self.variants
+            else "Only whole words are banned, so the text may pass through one on its way to a "
+            "longer word."
         )
-        return Compiled(parser, "llguidance", remark)
+        # After ".*" llguidance would search for a way to go on, which a long list makes too costly.
+        anything = r" ~/[^\s\S]/" if self.variants else ""
+        lark = f"start: TEXT\nTEXT: /(?s:.*)/ & ~(/(?s:{banned})/{anything})"
+        return _compiled(self, sandbox, lark, meaning)
+
+    def _is_quick(self, texts: Sequence[str]) -> bool:
+        return sum(map(len, texts)) * sum(map(len, self.words)) <= _QUICK_SEARCH
+
+    def _search(self, texts: Sequence[str]) -> list[Fault | None]:
+        if self._is_quick(texts):
+            matches = bans.first_matches(list(texts), list(self.words), self.variants)
+        else:
+            matches = Sandbox().run(
+                "bans.first_matches", texts=texts, words=self.words, variants=self.variants
+            )
+        return [
+            self._fault(text, *match) if match else None
+            for text, match in zip(texts, matches, strict=True)
+        ]
+
+    def _fault(self, text: str, start: int, end: int, index: int) -> Fault:
+        said, word = text[start:end], self.words[index].strip()
+        if said.casefold().split() == word.casefold().split():
+            return Fault(f"it says {quoted(said)}, which is banned", (start, end))
+        return Fault(f"it says {quoted(said)}, and {quoted(word)} is banned", (start, end))
 
     def faults(self, texts: Sequence[str]) -> list[str]:
-        search = re.compile(
-            "|".join(
-                (f"(?<![{_LETTERS}])" if before else "")
-                + f"(?i:{phrase})"
-                + (f"(?![{_LETTERS}])" if after else "")
-                for phrase, before, after in self._phrases()
-            )
-        ).search
-        return [f"it says {found[0]!r}" if (found := search(text)) else "" for text in texts]
+        return [fault.clause if fault else "" for fault in self._search(texts)]
+
+    def explained(self, text: str, refused: Check) -> Check:
+        try:
+            (fault,) = self._search([text])
+        except TooLarge:
+            fault = None
+        return _blamed(refused, fault or Fault("it says a banned word"))
+
+    def _culprit(self, text: str) -> str:
+        """The banned word that `text` has just written, by name if that is quick to find."""
+        match = self._is_quick([text]) and bans.first_match(text, self.words, self.variants)
+        return f"the banned {quoted(self.words[match[2]].strip())}" if match else "a banned word"
+
+    def what_may_follow(self, text: str) -> str:
+        return "anything that does not complete a banned word"
+
+    def why_not_stop(self, text: str) -> str | None:
+        return f"the text would end in {self._culprit(text)}"
+
+    def why_not_add(self, text: str, char: str) -> str | None:
+        return f"it would complete {self._culprit(text + char)}"
 
     def instruction(self) -> str:
-        return f"Do not use these words: {', '.join(self.words)}."
+        longer = ", or words that start with them" if self.variants else ""
+        return f"Do not use these words{longer}: {', '.join(self.words)}."
 
 
-_STOPS, _CLOSERS = ".!?。！？", "\"')”’»」"  # noqa: RUF001
+_BLANK = r"\s\x00-\x1f"
 _TERMINALS = rf"""
-WORD: /[^\s\x00-\x1f]+/
-LINE: /[^\s\x00-\x1f][^\x00-\x1f]*/
-LAST: /[^\s\x00-\x1f]*[{_STOPS}][{_CLOSERS}]*/
+WORD: /[^{_BLANK}]+/
+LINE: /[^{_BLANK}][^\x00-\x1f]*/
+LAST: /[^{_BLANK}]*[{STOPS}][{CLOSERS}]*/
 GAP: / |\n{{1,2}}/
 """
 # For each unit: one of them, what stands between two, and what it means.
@@ -97,13 +210,58 @@ _UNITS = {
     "paragraphs": ("LINE", r'"\n\n"', "A paragraph is one line, and a blank line parts two."),
 }
 
+# With `clean_end`, ONE is a unit, NEXT a unit that another follows, and FINAL the last allowed one.
+# Intersections of Unicode's large classes would exhaust llguidance's work for one step.
+_SMALL = r"[\p{L}\p{M}\p{N}--\p{Lu}]"
+_CLEAN = {
+    "words": rf"""
+ONE: /[^{_BLANK}]{{1,{counting.LONGEST_WORD}}}/
+NEXT: ONE GAP
+FINAL: /[{OPENERS}]?/ CORE /([{CLOSERS}]?([{STOPS}{SURE_STOPS}{PAUSES}]|\.\.\.))?[{CLOSERS}]?/
+CORE: RUN ("-" RUN)? /(['’]{_SMALL}{{1,2}})?/ | /([A-HJ-Z]|[a-z])['’]/ RUN | NUMBER
+RUN: /\p{{Lu}}{{1,{MOST_CAPITALS}}}{_SMALL}{{0,{MOST_LETTERS}}}|{_SMALL}{{1,{MOST_LETTERS}}}/
+NUMBER: /[0-9]{{1,3}}([.,:][0-9]{{1,3}}){{1,3}}/""",
+    "sentences": rf"""
+ONE: BODY (SPACED | SURE)
+NEXT: (BODY (SPACED GAP | SURE GAP?)) & ~(/(.*: )?/ LISTED)
+FINAL: LISTED? (BARE " " | BARE? ": " LISTED)* BARE? STOP
+STOP: /([.!?]{{1,3}}|[{SURE_STOPS}])[{CLOSERS}]{{0,2}}/
+BODY: LISTED? (INNER " " | /[^{_BLANK}{SURE_STOPS}]*: / LISTED)*
+INNER: /[^{_BLANK}{SURE_STOPS}]+/ & ~SPACED
+LISTED: /[0-9]\. /
+SPACED: /[^{_BLANK}{SURE_STOPS}]*[.!?][{CLOSERS}]*/
+SURE: /[^{_BLANK}{SURE_STOPS}]*[{SURE_STOPS}][{CLOSERS}]*/
+BARE: /([^{_BLANK}.!?{SURE_STOPS}]|[0-9](\.[0-9])+)+/""",
+    "bullets": '\nONE: "- " LINE\nNEXT: ONE "\\n"\nFINAL: ONE',
+    "paragraphs": '\nONE: LINE\nNEXT: ONE "\\n\\n"\nFINAL: ONE',
+}
+_ENDINGS = {
+    "words": "The last allowed word is one ordinary word, and then the text must end.",
+    "sentences": "The last allowed sentence ends at its first stop, and then the text must end.",
+    "bullets": "A line break after the last allowed bullet ends the text.",
+    "paragraphs": "A line break after the last allowed paragraph ends the text.",
+}
+_SPACING = {
+    "words": "one space or up to two line breaks part two words",
+    "sentences": "one space parts two words, and a line breaks only between sentences",
+    "bullets": "one line break parts two bullets, and one space follows the hyphen",
+    "paragraphs": "a paragraph is one line, and one blank line parts two",
+}
+
 
 class Format(Constraint):
+    """So many words, sentences, bullets or paragraphs.
+
+    A model that has more to say, and may not start another unit, says it all in the last one:
+    "because,under,a". `clean_end` lets it close that unit in the usual way, and then ends the text.
+    """
+
     title = "Length and form"
     type: str = "format"
-    unit: Literal["words", "sentences", "bullets", "paragraphs"]
+    unit: Unit
     min: int = Field(1, ge=1, le=10_000)
     max: int | None = Field(None, ge=1, le=10_000)
+    clean_end: bool = False
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -113,33 +271,77 @@ class Format(Constraint):
 
     def build(self, sandbox: Sandbox) -> Compiled:
         one, gap, meaning = _UNITS[self.unit]
-        more = f"{{{self.min - 1},{'' if self.max is None else self.max - 1}}}"
-        text = "ONE" if self.max == 1 else f"ONE ({gap} ONE){more}"
-        parser = Parser.compile(sandbox, f"start: TEXT\nTEXT: {text}\nONE: {one}{_TERMINALS}")
-        return Compiled(parser, "llguidance", meaning)
+        if self.clean_end:
+            text, ending = self._with_clean_end(), _ENDINGS[self.unit]
+        else:
+            more = f"{{{self.min - 1},{'' if self.max is None else self.max - 1}}}"
+            text = ("ONE" if self.max == 1 else f"ONE ({gap} ONE){more}") + f"\nONE: {one}"
+            ending = f"The last allowed {self.unit[:-1]} may run on without end."
+        meaning += f" {ending}" if self.max else ""
+        return _compiled(self, sandbox, f"start: TEXT\nTEXT: {text}{_TERMINALS}", meaning)
+
+    def _with_clean_end(self) -> str:
+        def repeated(least: int, most: int | None) -> str:
+            return "" if most == 0 else f"NEXT{{{least},{most or ''}}} "
+
+        if self.max is None:
+            ways = [f"{repeated(self.min - 1, None)}ONE"]
+        else:
+            ways = [f"{repeated(self.max - 1, self.max - 1)}FINAL"]
+            if self.min < self.max:
+                ways.append(f"{repeated(self.min - 1, self.max - 2)}ONE")
+        return f"({' | '.join(ways)}) GAP?{_CLEAN[self.unit]}"
+
+    def _fault(self, text: str) -> Fault | None:
+        return counting.fault(text, self.unit, self.min, self.max, self.clean_end)
 
     def faults(self, texts: Sequence[str]) -> list[str]:
-        return [self._fault(text) for text in texts]
+        return [fault.clause if (fault := self._fault(text)) else "" for text in texts]
 
-    def _fault(self, text: str) -> str:
-        words, lines = text.split(), [line for line in text.split("\n") if line.strip()]
-        ends = [word.rstrip(_CLOSERS).endswith(tuple(_STOPS)) for word in words]
-        count = {
-            "words": len(words),
-            "sentences": sum(ends),
-            "bullets": len(lines),
-            "paragraphs": sum(bool(part.strip()) for part in text.split("\n\n")),
-        }[self.unit]
-        if self.unit == "sentences" and words and not ends[-1]:
-            return "its last sentence is unfinished"
-        if self.unit == "bullets" and not all(line.startswith("- ") for line in lines):
-            return "a line is no bullet"
-        return (
-            ""
-            if self.min <= count <= (self.max or count)
-            else f"its count of {self.unit} is {count}"
-        )
+    def explained(self, text: str, refused: Check) -> Check:
+        fault = self._fault(text) or self._spelling(text, refused.position or 0)
+        return _blamed(refused, fault) if fault else refused
+
+    def _spelling(self, text: str, at: int) -> Fault | None:
+        """What the count lets pass and the mask refuses at `at`: white space, or a control."""
+        start, end = len(text[:at].rstrip()), len(text) - len(text[at:].lstrip())
+        if text[at : at + 1] < " " and at < len(text) and not text[at].isspace():
+            shown = visible(text[at].encode())
+            return Fault(f"the mask does not write the control character {shown}", (at, at + 1))
+        if start == end:
+            return None
+        where = f" here: {_SPACING[self.unit]}"
+        if start == 0 or end == len(text):
+            where = f" at the {'end' if start else 'start'} of the text"
+        return Fault(f"the mask does not write this white space{where}", (start, end))
+
+    def what_may_follow(self, text: str) -> str:
+        """A unit goes on if one more letter would not start another."""
+        number = len(counting.units(text + "a", self.unit, self.clean_end))
+        is_new = number > len(counting.units(text, self.unit, self.clean_end))
+        unit = f"{self.unit[:-1]} {number:,}"
+        if number == self.max:
+            return f"{'' if is_new else 'the rest of '}{unit}, the last allowed"
+        return unit if is_new else f"more of {unit}, or the next {self.unit[:-1]}"
+
+    def why_not_stop(self, text: str) -> str | None:
+        fault = self._fault(text)
+        return f"the text may not stop here, since {fault.clause}" if fault else None
+
+    def why_not_add(self, text: str, char: str) -> str | None:
+        one, going_on = self.unit[:-1], text + char + ("a" if char.isspace() else "")
+        spans = counting.units(going_on, self.unit, self.clean_end)
+        if self.max is not None and len(spans) > self.max:
+            return f"it would start {one} {self.max + 1:,}, and the limit is {self.max:,}"
+        if self.unit == "bullets" and not "- ".startswith((text + char).rpartition("\n")[2][:2]):
+            return "a bullet starts with a hyphen and a space"
+        if char.isspace() or text[-1:].isspace():
+            return _SPACING[self.unit] if char.isspace() or self.unit == "paragraphs" else None
+        if self.clean_end and len(spans) == self.max and self.unit in ("words", "sentences"):
+            return f"the last allowed {one} may not run on"
+        return None
 
     def instruction(self) -> str:
         span = f"at least {self.min}" if self.max is None else f"{self.min} to {self.max}"
-        return f"Write {f'exactly {self.min}' if self.min == self.max else span} {self.unit}."
+        unit = self.unit[:-1] if (self.max or self.min) == 1 else self.unit
+        return f"Write {f'exactly {self.min}' if self.min == self.max else span} {unit}."
