@@ -28,6 +28,7 @@ from engine.samplers.blackboard import Blackboard
 from engine.samplers.chain import apply_chain
 from engine.studies.answers import vote
 from engine.studies.base import complete
+from engine.studies.bias import masking_bias
 from engine.studies.metrics import metrics
 from engine.studies.reliability import reliability
 from engine.studies.samples import samples
@@ -59,6 +60,7 @@ __all__ = [
     "export_settings",
     "from_processor",
     "load_plugin",
+    "masking_bias",
     "metrics",
     "on_ray",
     "problems",

@@ -24,6 +24,7 @@ class Limits:
     stop_strings: int = 32
     lanes: int = 6
     beams: int = 16
+    particles: int = 256
     sweep_runs: int | None = None
     draft_nodes: int = 64
     running_jobs: int = 8
@@ -32,6 +33,9 @@ class Limits:
     compile_seconds: int = 5
     compile_bytes: int = 1000 * MB
     automaton_states: int = 12_000
+    enumerated_texts: int = 1000
+    enumerated_bytes: int = 100  # of one of those texts
+    enumerated_nodes: int = 2000
     constraint_bytes: int = 128 * MB
     model_bytes: int | None = None  # None: whatever memory is free
     prefix_bytes: int = 256 * MB

@@ -23,6 +23,7 @@ _RESERVED_TYPES = {
         *("sample", "greedy", "beam", "backtrack", "contrastive_search", "contrastive_decoding"),
         "speculative",
     ),
+    "Detail": ("round", "search", "rewind", "obstacle"),
     "Drafter": ("auto", "lookup", "model", "medusa", "eagle"),
     "Constraint": ("regex", "choice", "grammar", "json_schema", "json", "ban", "format"),
 }

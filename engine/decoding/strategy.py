@@ -30,6 +30,8 @@ class Strategy(Option):
     replaces_logits: ClassVar[bool] = False
     # What it needs of a model beyond the likeliest tokens, in words. A server cannot give that.
     needs: ClassVar[str] = ""
+    # Whether the page offers it. One that only serves a study is left out.
+    offered: ClassVar[bool] = True
     # The detail that every step after its first token has, if there is one.
     step_detail: ClassVar[type[Detail] | None] = None
 

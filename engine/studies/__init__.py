@@ -2,6 +2,7 @@
 
 from engine.studies.answers import AUTOMATIC, EXTRACTORS, is_cut_off
 from engine.studies.base import Study
+from engine.studies.bias import Bias, TextOdds
 from engine.studies.caveats import METHOD, remarks, stopped_remark
 from engine.studies.gold import Gold, left_out_remarks
 from engine.studies.judging import JudgedText
@@ -38,6 +39,7 @@ __all__ = [
     "METRICS",
     "RANK_LABELS",
     "Axes",
+    "Bias",
     "Gold",
     "JudgedText",
     "Likelihood",
@@ -50,6 +52,7 @@ __all__ = [
     "Study",
     "Summary",
     "Tally",
+    "TextOdds",
     "as_text",
     "assumptions",
     "comma_remark",

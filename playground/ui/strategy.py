@@ -20,7 +20,8 @@ def plain() -> list[str]:
 
 def plain_first(names: Sequence[str]) -> list[str]:
     """Of `names`, those that write a text."""
-    writers = [n for n in names if Strategy.registry[n].model_construct().given_text is None]
+    kinds = {name: Strategy.registry[name].model_construct() for name in names}
+    writers = [name for name, kind in kinds.items() if kind.offered and kind.given_text is None]
     return list(dict.fromkeys([*plain(), *writers]))
 
 

@@ -78,6 +78,12 @@ def calls(tiny_model, tmp_path_factory):
         "from_processor": (print, "Mine"),
         "known_version": (1, "trace"),
         "load_plugin": ("json",),
+        "masking_bias": (
+            engine,
+            recipe.replace(constraint={"type": "regex", "pattern": "a"}),
+            2,
+            2,
+        ),
         "metrics": (trace,),
         "parameter": (1, "Help.", (0, 1, 0.1)),
         "parse_json": ("{}", "It", 1),
