@@ -10,7 +10,7 @@ from engine.extend import Strategy
 from engine.limits import bounded_text
 from playground.features.base import branching, details, registry, step_panels
 from playground.features.base.branching import BranchingFeature, add_branch
-from playground.features.base.feature import Work
+from playground.features.base.feature import Feature, Work
 from playground.features.base.panel import Panel
 from playground.features.base.step import ROWS, StepScene, StepwiseState
 from playground.runs.run import SavedRun, StoredRun
@@ -23,9 +23,10 @@ from playground.ui.markup import Child, figure, join, slot, tag
 at = StepwiseState.at
 
 
-def offered_strategies() -> list[str]:
+def offered_strategies(feature: Feature) -> list[str]:
     """Those that no other feature has pictures for, and so every plug-in's."""
-    claimed = {name for feature in registry.features() for name in feature.strategies}
+    others = (other for other in registry.features() if other is not feature)
+    claimed = {name for other in others for name in other.strategies}
     return strategy.plain_first([name for name in Strategy.registry if name not in claimed])
 
 
@@ -37,7 +38,7 @@ class StepwiseFeature(BranchingFeature):
 
     def adopt(self, recipe: Recipe) -> Set:
         chosen = recipe.strategy
-        if chosen.type not in offered_strategies():  # its tokens can still be walked
+        if chosen.type not in offered_strategies(self):  # its tokens can still be walked
             chosen = strategy.nearest_plain(chosen)
         return super().adopt(recipe) | self.state.put(strategy=chosen.model_dump(mode="json"))
 
@@ -98,7 +99,7 @@ def _ending(scene: StepScene) -> Markup:
 
 
 def _strategy_editor(scene: StepScene) -> Markup:
-    kinds = offered_strategies()
+    kinds = offered_strategies(scene.feature)
     return strategy.editor(at("strategy"), scene.ui.strategy, kinds, scene.host.models)
 
 

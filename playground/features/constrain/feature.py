@@ -6,11 +6,12 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from engine import Engine, Recipe, complete
+from engine.strategies import SMC
 from engine.studies import unconstrained
 from playground.features.base import step_panels, stepwise
 from playground.features.base.panel import Exhibits, Panel
 from playground.features.base.scene import Host
-from playground.features.constrain import editor, masking, studies
+from playground.features.constrain import bias, editor, masking, particles, smc_jobs, studies
 from playground.features.constrain.scene import (
     ConstrainScene,
     ConstrainState,
@@ -50,14 +51,17 @@ class Constrain(stepwise.StepwiseFeature):
     title = "Constrain"
     order = 4
     specificity = 2
+    strategies = (SMC().type,)
     state = ConstrainState
     scene = ConstrainScene
     examples = (Recording(presets.FOLDER, name, _EXAMPLE, position=18),)
     jobs = stepwise.JOBS | {
         "try": studies.try_seeds,
+        "bias": bias.measure,
+        "bias-example": bias.run_example,
         **{
             job: studies.then_unconstrained(write, always=job == "more")
-            for job, write in stepwise.WRITERS.items()
+            for job, write in (stepwise.WRITERS | smc_jobs.WRITERS).items()
         },
     }
     panels = stepwise.PANELS | {
@@ -74,6 +78,9 @@ class Constrain(stepwise.StepwiseFeature):
         "free-head": Panel(studies.free_heading),
         "free": Panel(studies.free_answer),
         "tried": Panel(studies.attempts),
+        "particles-summary": Panel(particles.summary, "step"),
+        "particles": Panel(particles.drawing, "step"),
+        "bias": Panel(bias.distributions),
     }
 
     def opening(self, host: Host) -> ConstrainState:
@@ -101,6 +108,7 @@ class Constrain(stepwise.StepwiseFeature):
             slot("mask-tiles", "headline"),
             strip.layout(stepwise.token_editor(), slot("ran-with")),
             stepwise.details_card(),
+            particles.layout(),
             card(
                 slot("automaton-head"),
                 strip.near_walker(),
@@ -110,13 +118,14 @@ class Constrain(stepwise.StepwiseFeature):
             ),
             stepwise.columns_card("The mask at this step", _COLUMNS),
             studies.layout(),
+            bias.layout(),
         ]
         return join(tag("div", side, cls="side"), tag("div", main, cls="main"))
 
     def picture(self, live: bool) -> Markup:
         steps = tag("div", strip.walker(), cls="steps")
         rest = slot("next", "next"), figure("stages", _COLUMNS)
-        return card(strip.text_slot(), steps, _AUTOMATON, rest, cls="main")
+        return card(strip.text_slot(), steps, particles.picture(), _AUTOMATON, rest, cls="main")
 
     def exhibits(self) -> Exhibits:
         return Exhibits(

@@ -1,16 +1,19 @@
 """The Constrain tab's state, and a step of a run that has a constraint."""
 
 import json
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from engine import DecodingError, Recipe
 from engine.constraints import Automaton, Constraint, Diagram, Validity
-from engine.extend import Frozen
-from engine.studies import Reliability
+from engine.extend import Frozen, Outcome
+from engine.samplers import percent
+from engine.strategies import SMC
+from engine.studies import Bias, Reliability
 from playground.features.base.step import StepScene, StepwiseState
 from playground.features.constrain.automaton import Progress, neighbourhood
 from playground.runs.run import StoredRun
@@ -76,6 +79,16 @@ class Tried(Frozen):
     result: Reliability
 
 
+class Compared(Frozen):
+    """The bias of masking. `result` holds only the texts on show."""
+
+    key: str  # of the settings that it was measured for
+    question: str
+    result: Bias
+    others: int  # how many texts are not on show
+    others_hold: tuple[float, float, float]  # their probability in each distribution
+
+
 def key_of(recipe: Recipe) -> str:
     """The same for a text and for whatever goes on from it."""
     return labels.digest(recipe.model_dump_json(exclude={"prefix", "max_tokens"}))
@@ -83,13 +96,23 @@ def key_of(recipe: Recipe) -> str:
 
 class ConstrainState(StepwiseState):
     looking: ClassVar[tuple[str, ...]] = (*StepwiseState.looking, "whole")
-    aside: ClassVar[tuple[str, ...]] = (*StepwiseState.aside, "form", "text", "free", "tried")
+    aside: ClassVar[tuple[str, ...]] = (
+        *StepwiseState.aside,
+        "form",
+        "text",
+        "free",
+        "tried",
+        "bias",
+        "bias_particles",
+    )
 
     form: Form
     text: str = ""  # for "Would this text pass?"
     whole: bool = False  # whether all of a large automaton is on show
     free: Unconstrained | None = None
     tried: Tried | None = None
+    bias: Compared | None = None
+    bias_particles: int = Field(64, ge=1)
 
     def recipe_fields(self) -> dict[str, Any]:
         return {**super().recipe_fields(), "constraint": self.form.constraint()}
@@ -131,6 +154,16 @@ class ConstrainScene(StepScene):
             return self.typed_rule != self.rule
         except (DecodingError, ValidationError):
             return True
+
+    def explain(self, outcome: Outcome, token: int) -> str:
+        """Under SMC no single draw decides a token, so the draw's noise explains nothing."""
+        is_open = token != self.picked and outcome.logits[token] > -math.inf
+        if not (isinstance(self.settings.strategy, SMC) and is_open):
+            return super().explain(outcome, token)
+        return (
+            f"No stage removed it: each particle with this text draws it with probability "
+            f"{percent(outcome.probs[token])}. The particle on show drew another."
+        )
 
     @property
     def diagram(self) -> Diagram | None:
