@@ -19,7 +19,7 @@ from engine.studies.base import Study
 from engine.vocabulary import Vocabulary
 
 THIS_RUN = "this run"  # the name of the mask that the run itself used
-NEEDS = "Comparing backends needs a JSON Schema, any JSON, a regex or a choice."
+BACKENDS_NEED = "Comparing backends needs a JSON Schema, any JSON, a regex or a choice."
 _LISTED = 8
 
 
@@ -58,7 +58,7 @@ def compare_backends(
     """
     recipe, count = trace.recipe, len(trace.choices)
     if (form := shared_form(recipe.constraint)) is None:
-        raise DecodingError(NEEDS, "constraint")
+        raise DecodingError(BACKENDS_NEED, "constraint")
     if unknown := [name for name in backends if name not in LIBRARIES]:
         message = f"Unknown backend {unknown[0]!r}. Choose from: {', '.join(LIBRARIES)}."
         raise DecodingError(message, "backends")
