@@ -27,6 +27,7 @@ from engine.runtime.stream import Stream
 from engine.samplers.blackboard import Blackboard
 from engine.samplers.chain import apply_chain
 from engine.studies.answers import vote
+from engine.studies.backends import compare_backends
 from engine.studies.base import complete
 from engine.studies.bias import masking_bias
 from engine.studies.metrics import metrics
@@ -56,6 +57,7 @@ __all__ = [
     "Verdict",
     "apply_chain",
     "budget_curve",
+    "compare_backends",
     "complete",
     "export_settings",
     "from_processor",

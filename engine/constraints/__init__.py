@@ -1,6 +1,7 @@
 """Rules for the whole output, and the masks that hold a model to them."""
 
 from engine.constraints import formal, grammar, prose, structured
+from engine.constraints.backends import Measurement, shared_form
 from engine.constraints.base import Compiled, Constraint, Validity
 from engine.constraints.contextfree import Parser
 from engine.constraints.diagram import Diagram, Edge, Walk
@@ -17,11 +18,13 @@ __all__ = [
     "Edge",
     "Language",
     "Mask",
+    "Measurement",
     "Parser",
     "Validity",
     "Walk",
     "formal",
     "grammar",
     "prose",
+    "shared_form",
     "structured",
 ]

@@ -75,7 +75,7 @@ class Masks:
 
 
 def shared_form(constraint: Constraint | None) -> tuple[Kind, str] | None:
-    """`constraint` as a schema or a pattern, which are the two forms that all the libraries read."""
+    """`constraint` as a schema or a pattern, the two forms that all the libraries read."""
     match constraint:
         case JsonSchema():
             return "schema", json.dumps(constraint.schema_)

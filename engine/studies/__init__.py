@@ -1,6 +1,7 @@
 """Questions that take many runs or draws. Each answers in plain data, and yields as it goes."""
 
 from engine.studies.answers import AUTOMATIC, EXTRACTORS, is_cut_off
+from engine.studies.backends import BACKENDS_NEED, THIS_RUN, Disagreement
 from engine.studies.base import Study
 from engine.studies.bias import Bias, TextOdds
 from engine.studies.caveats import METHOD, remarks, stopped_remark
@@ -30,6 +31,7 @@ from engine.studies.tally import Tally
 __all__ = [
     "AGAINST",
     "AUTOMATIC",
+    "BACKENDS_NEED",
     "COSTS",
     "DEFINITIONS",
     "DIVERSITY",
@@ -38,8 +40,10 @@ __all__ = [
     "METHOD",
     "METRICS",
     "RANK_LABELS",
+    "THIS_RUN",
     "Axes",
     "Bias",
+    "Disagreement",
     "Gold",
     "JudgedText",
     "Likelihood",

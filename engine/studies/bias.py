@@ -60,7 +60,7 @@ def masking_bias(
     particles: PositiveInt = 64,
     runs: Annotated[int, Field(ge=2)] = 16,
 ) -> Study[Bias]:
-    """It leaves out the recipe's samplers, stop strings, length limit and strategy.
+    """It leaves out the recipe's samplers, stop strings, length limit, strategy and jump-forward.
 
     The true conditional and plain masking come from one enumeration. SMC is measured on `runs`
     consecutive seeds. A run draws its output by its final weights, so their mean over the runs
@@ -73,7 +73,9 @@ def masking_bias(
     texts = yield from _all_texts(recipe.constraint.compiled().language)
     # The longest tokenisation has a token for each byte, and an end token.
     length = max(len(text.encode()) for text in texts) + 1
-    plan = engine.plan(recipe.replace(chain=(), stop=(), max_tokens=length, strategy=smc))
+    rule = recipe.constraint.model_copy(update={"jump_forward": False})  # every spelling counts
+    plain = recipe.replace(chain=(), stop=(), max_tokens=length, strategy=smc, constraint=rule)
+    plan = engine.plan(plain)
     if plan.start.room < length:
         message = "The model's context has no room for the longest valid text. Shorten the prompt."
         raise DecodingError(message, "prompt")

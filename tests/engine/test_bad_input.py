@@ -72,6 +72,7 @@ def calls(tiny_model, tmp_path_factory):
         "as_text": ("=1",),
         "budget_curve": (engine, drafted, [1]),
         "common_length": ([1], [1]),
+        "compare_backends": (engine, engine.run(ruled), {}, []),
         "complete": (package.samples(engine, recipe, 1),),
         "decoded": (b"a", "It"),
         "export_settings": (recipe, "vllm"),

@@ -61,7 +61,7 @@ def test_the_comparison_follows_the_cursor_and_goes_stale_with_the_run(visitor, 
     light = functools.partial(compare_backends, backends=["outlines-core", "llguidance"])
     monkeypatch.setattr(backends, "compare_backends", light)
     assert visitor.job("backends") == []
-    assert len(json.dumps(visitor.ui["compared"])) < 1000
+    assert len(json.dumps(visitor.ui["libraries"])) < 1000
     assert "Measured once" in visitor.panel("backends")
     assert "At token 1 the masks disagree" in visitor.panel("disagreement")
     visitor.ui["cursor"] = last = len(visitor.trace.tokens) - 1

@@ -9,7 +9,7 @@ from engine import compare_backends
 from engine.constraints import Measurement, shared_form
 from engine.samplers import percent
 from engine.studies import BACKENDS_NEED, THIS_RUN, Disagreement
-from playground.features.constrain.scene import Compared, ConstrainScene
+from playground.features.constrain.scene import Benchmarked, ConstrainScene
 from playground.runs.run import StoredRun, new_id
 from playground.runs.task import Task
 from playground.ui import controls, labels, strip
@@ -27,7 +27,9 @@ _LOCK = threading.Lock()
 
 def layout() -> Markup:
     return card(
-        heading("Would other libraries agree?", controls.button("Compare libraries", Job("backends"))),
+        heading(
+            "Would other libraries agree?", controls.button("Compare libraries", Job("backends"))
+        ),
         controls.job_status("backends"),
         slot("backends", "scrolls"),
         strip.near_walker(),
@@ -47,10 +49,10 @@ def compare(task: Task, scene: ConstrainScene) -> None:
     run = scene.run
     study = compare_backends(task.engine, run.trace, run.logits)
     found = task.study(run.trace.recipe, "Measuring each library at every token", study)
-    compared = Compared(id=new_id(), key=run.derived(_key), backends=found.backends)
+    compared = Benchmarked(id=new_id(), key=run.derived(_key), backends=found.backends)
     with _LOCK:
         _POSITIONS[compared.id] = found.positions
-    task.show(scene.ui.put(compared=compared))
+    task.show(scene.ui.put(libraries=compared))
 
 
 def _duration(seconds: float | None) -> str:
@@ -74,7 +76,7 @@ def _library(each: Measurement) -> list[Child]:
 def times(scene: ConstrainScene) -> Markup:
     if shared_form(scene.rule) is None:
         return note(BACKENDS_NEED)
-    if (compared := scene.ui.compared) is None:
+    if (compared := scene.ui.libraries) is None:
         return note(
             "Gives this run's constraint to outlines-core, llguidance, xgrammar and "
             "lm-format-enforcer, times them, and finds the tokens on which their masks disagree."
@@ -92,7 +94,7 @@ def times(scene: ConstrainScene) -> Markup:
 
 
 def disagreement(scene: ConstrainScene) -> Markup | None:
-    compared = scene.ui.compared
+    compared = scene.ui.libraries
     if compared is None or compared.key != scene.run.derived(_key):
         return None
     with _LOCK:
@@ -104,7 +106,9 @@ def disagreement(scene: ConstrainScene) -> Markup | None:
     def verdict(name: str, allowed_by: tuple[str, ...]) -> Child:
         if name not in here.allowed:
             return "–"
-        sign, cls, meaning = ("✓", "good", "allows") if name in allowed_by else ("✕", "bad", "masks")
+        sign, cls, meaning = (
+            ("✓", "good", "allows") if name in allowed_by else ("✕", "bad", "masks")
+        )
         return tag("span", sign, cls=cls, role="img", aria_label=f"{name} {meaning} it")
 
     counts = [f"{here.allowed[name]:,}" if name in here.allowed else "–" for name in names]

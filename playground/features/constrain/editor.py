@@ -6,11 +6,13 @@ from markupsafe import Markup
 
 from engine.constraints import Constraint, Parser
 from engine.vocabulary import visible
+from playground.features.constrain import jumping
 from playground.features.constrain.scene import (
     FORM,
     ConstrainScene,
     ConstrainState,
     fill_form,
+    put_in_form,
     typed,
 )
 from playground.ui import controls, presets
@@ -93,6 +95,7 @@ def layout() -> Markup:
         ),
         problem("constraint"),
         slot("compiled", "compiled", aria_live="polite"),
+        jumping.switch(),
         cls="fields",
     )
     text = controls.area(
@@ -116,12 +119,14 @@ def ran_with(scene: ConstrainScene) -> Markup | None:
     """The run's own constraint, while the editor holds another."""
     if not scene.rule_is_edited:
         return None
-    fields = scene.rule.model_dump(mode="json")
+    if difference := jumping.only_difference(scene):
+        return difference
+    fields = scene.rule.model_dump(mode="json", exclude={"jump_forward"})
     settings = ("type", "backend", "syntax")
     values = [value for name, value in typed(fields).items() if name not in settings]
     parts = [", ".join(value) if isinstance(value, list) else str(value) for value in values]
     source = tag("bdi", fitted(" ".join(" ".join(parts).split()), 200), cls="token", dir="ltr")
-    back = controls.button("Put it back in the editor", fill_form(fields), cls="link")
+    back = controls.button("Put it back in the editor", put_in_form(scene.rule), cls="link")
     return note(
         f"This text was written under another constraint. {scene.rule.title}: ", source, back
     )

@@ -11,14 +11,23 @@ from engine.studies import unconstrained
 from playground.features.base import step_panels, stepwise
 from playground.features.base.panel import Exhibits, Panel
 from playground.features.base.scene import Host
-from playground.features.constrain import bias, editor, masking, particles, smc_jobs, studies
+from playground.features.constrain import (
+    backends,
+    bias,
+    editor,
+    jumping,
+    masking,
+    particles,
+    smc_jobs,
+    studies,
+)
 from playground.features.constrain.scene import (
     ConstrainScene,
     ConstrainState,
     Form,
     Unconstrained,
-    fill_form,
     key_of,
+    put_in_form,
     typed,
 )
 from playground.runs.recordings import Recording
@@ -57,6 +66,7 @@ class Constrain(stepwise.StepwiseFeature):
     examples = (Recording(presets.FOLDER, name, _EXAMPLE, position=18),)
     jobs = stepwise.JOBS | {
         "try": studies.try_seeds,
+        "backends": backends.compare,
         "bias": bias.measure,
         "bias-example": bias.run_example,
         **{
@@ -69,6 +79,9 @@ class Constrain(stepwise.StepwiseFeature):
         "verdict": Panel(editor.verdict, "rest", lambda scene: (scene.ui.form, scene.ui.text)),
         "ran-with": Panel(editor.ran_with),
         "strip": Panel(masking.text, key=lambda scene: scene.run.edition),
+        "savings": Panel(jumping.savings),
+        "backends": Panel(backends.times),
+        "disagreement": Panel(backends.disagreement, "step"),
         "change": Panel(_change, "rest"),
         "mask-tiles": Panel(masking.tiles, "step"),
         "next": Panel(masking.what_comes_next, "step"),
@@ -99,14 +112,13 @@ class Constrain(stepwise.StepwiseFeature):
         return super().can_show(recipes) and recipes[0].constraint is not None
 
     def adopt(self, recipe: Recipe) -> Set:
-        rule = recipe.constraint.model_dump(mode="json") if recipe.constraint else {}
-        return super().adopt(recipe) | fill_form(rule)
+        return super().adopt(recipe) | put_in_form(recipe.constraint)
 
     def layout(self, host: Host) -> Markup:
         side = [editor.layout(), chain.layout(), stepwise.strategy_card()]
         main = [
             slot("mask-tiles", "headline"),
-            strip.layout(stepwise.token_editor(), slot("ran-with")),
+            strip.layout(slot("savings"), stepwise.token_editor(), slot("ran-with")),
             stepwise.details_card(),
             particles.layout(),
             card(
@@ -118,6 +130,7 @@ class Constrain(stepwise.StepwiseFeature):
             ),
             stepwise.columns_card("The mask at this step", _COLUMNS),
             studies.layout(),
+            backends.layout(),
             bias.layout(),
         ]
         return join(tag("div", side, cls="side"), tag("div", main, cls="main"))
@@ -125,7 +138,15 @@ class Constrain(stepwise.StepwiseFeature):
     def picture(self, live: bool) -> Markup:
         steps = tag("div", strip.walker(), cls="steps")
         rest = slot("next", "next"), figure("stages", _COLUMNS)
-        return card(strip.text_slot(), steps, particles.picture(), _AUTOMATON, rest, cls="main")
+        return card(
+            strip.text_slot(),
+            steps,
+            slot("savings"),
+            particles.picture(),
+            _AUTOMATON,
+            rest,
+            cls="main",
+        )
 
     def exhibits(self) -> Exhibits:
         return Exhibits(

@@ -10,6 +10,10 @@ from playground.ui.cards import count, note
 from playground.ui.markup import join, tag
 
 _SWITCH = FORM / "jump_forward"
+_NOTHING = (
+    "Jump-forward found no token to jump: at every step the text could go on in several ways, or "
+    "a longer token could reach past the forced text."
+)
 
 
 def switch() -> Markup:
@@ -28,10 +32,7 @@ def savings(scene: ConstrainScene) -> Markup | None:
     if not (trace.recipe.constraint and trace.recipe.constraint.jump_forward):
         return None
     if not (jumped := len(trace.jumped)):
-        return note(
-            "Jump-forward found no token to jump: at every step the text could go on in several "
-            "ways, or a longer token could reach past the forced text."
-        ) if trace.finish else None
+        return note(_NOTHING) if trace.finish else None
     saved, passes, given = trace.passes_saved, trace.passes, len(trace.recipe.prefix)
     since = f" after the {count(given, 'token')} that this branch began with" if given else ""
     return tag(

@@ -42,6 +42,8 @@ def text(scene: ConstrainScene) -> Markup:
         if overruled(choice):
             wanted = run.piece(choice.table.tokens[0]).label
             cls, title = "overruled", f"The model's first choice, {wanted}, was masked"
+        if choice.jumped:
+            cls, title = f"{cls} jumped", f"Jump-forward wrote it. {title}"
         if position in run.forced:
             cls += " forced"
         piece = run.piece(choice.token)
@@ -58,9 +60,13 @@ def tiles(scene: ConstrainScene) -> Markup:
     model, masked = scene.choice.table.columns[:2]
     validity = enforcement.validity if enforcement else None
     overrulings = f"{sum(map(overruled, choices)):,} of {len(choices):,}"
+    allowed, legal = "tokens are allowed here", "of the model's probability is legal"
+    if scene.choice.jumped:
+        allowed = "tokens are allowed: jump-forward keeps one spelling"
+        legal = "of the model's probability is on that token"
     found = [
-        tile(f"{masked.kept:,} of {model.kept:,}", "tokens are allowed here"),
-        tile(percent(legal_share(scene.choice)), "of the model's probability is legal"),
+        tile(f"{masked.kept:,} of {model.kept:,}", allowed),
+        tile(percent(legal_share(scene.choice)), legal),
         tile(overrulings, "times the mask overruled the model"),
         tile(sign(validity), validity.detail) if validity else tile("…", "checked when it ends"),
     ]

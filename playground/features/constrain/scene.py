@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field, ValidationError
 
 from engine import DecodingError, Recipe
-from engine.constraints import Automaton, Constraint, Diagram, Validity
+from engine.constraints import Automaton, Constraint, Diagram, Measurement, Validity
 from engine.extend import Frozen, Outcome
 from engine.samplers import percent
 from engine.strategies import SMC
@@ -35,6 +35,7 @@ class Form(Frozen):
     unit: str = "sentences"
     min: Any = 1
     max: Any = 2
+    jump_forward: bool = False
 
     def constraint(self) -> dict[str, Any]:
         kind = Constraint.registry.get(self.type)
@@ -89,6 +90,14 @@ class Compared(Frozen):
     others_hold: tuple[float, float, float]  # their probability in each distribution
 
 
+class Benchmarked(Frozen):
+    """Each library's times. The server holds the masks' differences under `id`."""
+
+    id: str
+    key: str  # of the run that was measured
+    backends: tuple[Measurement, ...]
+
+
 def key_of(recipe: Recipe) -> str:
     """The same for a text and for whatever goes on from it."""
     return labels.digest(recipe.model_dump_json(exclude={"prefix", "max_tokens"}))
@@ -111,6 +120,7 @@ class ConstrainState(StepwiseState):
     whole: bool = False  # whether all of a large automaton is on show
     free: Unconstrained | None = None
     tried: Tried | None = None
+    libraries: Benchmarked | None = None
     bias: Compared | None = None
     bias_particles: int = Field(64, ge=1)
 
@@ -123,6 +133,12 @@ FORM = ConstrainState.at("form")
 
 def fill_form(constraint: Mapping[str, Any]) -> Set:
     return Set({FORM / name: value for name, value in typed(constraint).items()})
+
+
+def put_in_form(rule: Constraint | None) -> Set:
+    """A run's constraint. Unlike a ready example, it also decides on jump-forward."""
+    fields = {**rule.model_dump(mode="json"), "jump_forward": rule.jump_forward} if rule else {}
+    return fill_form(fields)
 
 
 def _diagram(run: StoredRun) -> Diagram | None:

@@ -139,7 +139,9 @@ def test_a_library_that_refuses_the_schema_leaves_the_others(engine, written):
 
 def test_a_library_that_runs_past_the_limits_leaves_the_others(engine, written, monkeypatch):
     trace = written("a" * 3, type="regex", pattern="(a|b)*a(a|b){2}")
-    explosive = trace.recipe.replace(constraint={"type": "regex", "pattern": "((a|b)*a(a|b){28})?a*"})
+    explosive = trace.recipe.replace(
+        constraint={"type": "regex", "pattern": "((a|b)*a(a|b){28})?a*"}
+    )
     explosive.constraint.compiled()
     monkeypatch.setattr(LIMITS, "compile_bytes", 30_000_000)
     trace = trace.model_copy(update={"recipe": explosive})

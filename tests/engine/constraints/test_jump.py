@@ -11,7 +11,7 @@ from llguidance import LLMatcher
 from tokenizers import Tokenizer, decoders, models, normalizers
 from transformers import PreTrainedTokenizerFast
 
-from engine import Recipe, Replay, Trace, export_settings, why_not
+from engine import Recipe, Replay, Trace, complete, export_settings, masking_bias, why_not
 from engine.constraints import Constraint, Mask
 from engine.constraints.mask import jumped_tokens
 from engine.extend import Context
@@ -214,6 +214,16 @@ def test_a_worker_jumps_as_this_process_does(engine, jumping, lives):
     there = RemoteEngine(Workers(*lives)).run(jumping())
     assert (there.tokens, there.jumped) == (here.tokens, here.jumped)
     assert lives or (untimed(there), there.passes) == (untimed(here), here.passes)
+
+
+def test_the_true_conditional_counts_every_spelling_all_the_same(engine, jumping):
+    rule = {"type": "choice", "options": ["the a", "the b"]}
+    without, with_it = (
+        complete(masking_bias(engine, jumping(constraint={**rule, "jump_forward": on}), 2, 2))
+        for on in (False, True)
+    )
+    assert with_it.nodes == without.nodes
+    assert with_it.log_valid == pytest.approx(without.log_valid, abs=1e-4)
 
 
 def test_it_is_off_by_default_and_an_export_says_that_it_is_left_out(engine, jumping):
