@@ -3,11 +3,13 @@
 from engine.constraints import formal, grammar, prose, structured
 from engine.constraints.backends import Measurement, shared_form
 from engine.constraints.base import Compiled, Constraint, Validity
+from engine.constraints.closing import closed
 from engine.constraints.contextfree import Parser
 from engine.constraints.diagram import Diagram, Edge, Walk
 from engine.constraints.language import Check, Language
 from engine.constraints.mask import Mask
 from engine.constraints.regular import Automaton
+from engine.constraints.sandbox import TooLarge
 
 __all__ = [
     "Automaton",
@@ -20,8 +22,10 @@ __all__ = [
     "Mask",
     "Measurement",
     "Parser",
+    "TooLarge",
     "Validity",
     "Walk",
+    "closed",
     "formal",
     "grammar",
     "prose",
