@@ -2,6 +2,7 @@
 
 import { Actions } from "./actions.js";
 import { read } from "./bindings.js";
+import { markErrors } from "./code.js";
 import { closest } from "./dom.js";
 import { Drawings } from "./drawings.js";
 import { record } from "./history.js";
@@ -51,6 +52,7 @@ export class Page {
     this.actions = new Actions(this.views, boot.work);
     const drawings = new Drawings(root);
     this.views.onSync.push(() => drawings.subject && drawings.update());
+    this.views.onSync.push(markErrors(root));
     this.views.onView.push(() => this.actions.editedLists.clear());
     this.listen();
   }

@@ -19,7 +19,9 @@ const saved = { stamp: 0, substance: "", text: "" };
 function read(storage, key = KEY) {
   try {
     const stored = JSON.parse(storage().getItem(key) ?? "null");
-    return stored?.version === VERSION && stored.work?.tabs && stored.kept ? stored : null;
+    if (!(stored?.version === VERSION && stored.work?.tabs && stored.kept)) return null;
+    complete(stored);
+    return stored;
   } catch {
     return null;
   }
@@ -42,6 +44,20 @@ function write(storage, stored, key = KEY) {
  * @param {Fields} fields @param {Fields} [stored] */
 function overlay(fields, stored = {}) {
   for (const name of Object.keys(fields)) if (name in stored) fields[name] = stored[name];
+}
+
+/** Gives the objects that an earlier release saved, in the work and in its history, the keys that
+ * they have gained since. Their values keep what the work meant. @param {Stored} stored */
+function complete({ work, history }) {
+  for (const [tab, { defaults }] of Object.entries(state.features)) {
+    for (const [name, keys] of Object.entries(defaults)) {
+      const path = `tabs.${tab}.${name}`;
+      const earlier = Object.values(history ?? {}).flatMap((all) => all.map((e) => e.values[path]));
+      for (const saved of [work.tabs[tab]?.[name], ...earlier]) {
+        if (saved) Object.assign(saved, { ...keys, ...saved });
+      }
+    }
+  }
 }
 
 export function recall() {

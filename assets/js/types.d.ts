@@ -36,7 +36,10 @@ interface Work {
 interface Boot {
   layout: string;
   embedded?: string;
-  features: Record<string, { looking: string[]; aside: string[] }>;
+  features: Record<
+    string,
+    { looking: string[]; aside: string[]; defaults: Record<string, Fields> }
+  >;
   work: Work;
 }
 

@@ -39,6 +39,19 @@ def area(path: Path, codec: str = "text", **attributes: Any) -> Markup:
     )
 
 
+def code(path: Path, field: str, codec: str = "text", **attributes: Any) -> Markup:
+    """A box for source text. It marks the "line L, column C" of a problem with `field`."""
+    before, place, after = tag("span"), tag("span", cls="place"), tag("span")
+    lines = tag("div", tag("span")), tag("div", before, place, after, cls="wrong")
+    return tag(
+        "div",
+        tag("div", lines, cls="underlay", aria_hidden="true", dir="ltr", hidden=True),
+        area(path, codec, cls="code", spellcheck="false", rows=2, dir="ltr", **attributes),
+        tag("button", type="button", cls="link", hidden=True),
+        data_code=field,
+    )
+
+
 def number(path: Path, optional: bool = False, **attributes: Any) -> Markup:
     """A text box, so that what was typed stays as it is when it is no number."""
     codec = "optional-number" if optional else "number"

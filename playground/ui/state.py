@@ -24,6 +24,8 @@ class FeatureState(Frozen):
     looking: ClassVar[tuple[str, ...]] = ("cursor", "stage")
     # The fields that no step panel reads, so that steps drawn ahead outlive a change to them.
     aside: ClassVar[tuple[str, ...]] = ()
+    # For a field that is an object, the values of keys that an earlier release did not save.
+    defaults: ClassVar[dict[str, dict[str, Any]]] = {}
 
     cursor: int = Field(0, ge=0)
     stage: int = Field(-1, ge=-1)  # the selected sampler
@@ -38,8 +40,8 @@ class FeatureState(Frozen):
         return Set({(path := cls.at(n)): _checked(path.kind, v) for n, v in values.items()})
 
     @classmethod
-    def roles(cls) -> dict[str, tuple[str, ...]]:
-        return {"looking": cls.looking, "aside": cls.aside}
+    def roles(cls) -> dict[str, Any]:
+        return {"looking": cls.looking, "aside": cls.aside, "defaults": cls.defaults}
 
     @property
     def run_ids(self) -> tuple[str, ...]:

@@ -2,106 +2,38 @@
 
 import itertools
 import math
-from collections import defaultdict
-from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from engine.constraints import Diagram, Edge, Walk
-from playground.features.constrain.layers import NODE, Layout, Point, layered
+from engine.constraints import Diagram, Edge
+from playground.features.constrain.layers import Point
+from playground.features.constrain.rows import (
+    LABEL,
+    LINE,
+    LOOP,
+    MARGIN,
+    Progress,
+    Row,
+    loop_lines,
+    wrapped,
+)
 from playground.ui import svg
 from playground.ui.labels import CHARACTER, columns_of
 from playground.ui.markup import Child, tag
 
-MOST_NODES = 60  # that are ever drawn at once
 _ARROWHEAD = ((2, 0), (-7, 4.5), (-7, -4.5))  # pointing right
-_NEAR_NODES, _NEAR_EDGES, _LABEL = 20, 30, 26
-_MARGIN, _RADIUS = 34, 14
-
-
-@dataclass(frozen=True)
-class Progress:
-    """`before` leads up to a token, and `after` through it."""
-
-    before: Walk
-    after: Walk
-
-    @property
-    def past(self) -> set[tuple[int, int]]:
-        return set(filter(None, self.before.steps))
-
-    @property
-    def crossed(self) -> set[tuple[int, int]]:
-        return set(filter(None, self.after.steps[len(self.before.steps) :]))
+_RADIUS, _BETWEEN_ROWS = 14, 6
 
 
 def _window(edge: Edge, focus: int) -> list[tuple[int, str]]:
     """The parts of a label that fit, by their index, around `focus`; -1 marks an ellipsis."""
     if len(edge.parts) == 1:
-        return [
-            (0, edge.label if len(edge.label) <= _LABEL + 6 else edge.label[: _LABEL + 5] + "…")
-        ]
-    if len(edge.label) <= _LABEL:
+        return [(0, edge.label if len(edge.label) <= LABEL + 6 else edge.label[: LABEL + 5] + "…")]
+    if len(edge.label) <= LABEL:
         return list(enumerate(edge.parts))
-    first = max(0, min(focus - _LABEL // 3, len(edge.parts) - _LABEL * 2 // 3))
-    parts = list(enumerate(edge.parts))[first:][: _LABEL * 2 // 3]
+    first = max(0, min(focus - LABEL // 3, len(edge.parts) - LABEL * 2 // 3))
+    parts = list(enumerate(edge.parts))[first:][: LABEL * 2 // 3]
     return [(-1, "…")] * (first > 0) + parts + [(-1, "…")] * (parts[-1][0] < len(edge.parts) - 1)
-
-
-def _width(edge: Edge) -> float:
-    """Whatever part is on show, so that stepping moves nothing."""
-    return (
-        CHARACTER
-        * min(columns_of(edge.label), (_LABEL + 6) * columns_of(edge.label) / len(edge.label))
-        + 10
-    )
-
-
-def _layout(diagram: Diagram, nodes: set[int]) -> Layout:
-    edges = [edge for edge in diagram.edges if {edge.source, edge.target} <= nodes]
-    loops: dict[int, float] = defaultdict(float)
-    for edge in edges:
-        loops[edge.source] += _width(edge) * (edge.source == edge.target)
-    # A loop's label stands over its node, and may reach over the labels on either side.
-    sized = tuple((node, max(NODE, loops[node] - 50)) for node in sorted(nodes))
-    links = [
-        (e.source, e.target, _width(e) + n / 1e6)
-        for n, e in enumerate(edges)
-        if e.source != e.target
-    ]
-    return layered(sized, tuple(links))
-
-
-def neighbourhood(width: int, diagram: Diagram, progress: Progress, whole: bool) -> set[int]:
-    """All nodes where they fit or are asked for, and otherwise as many near this token as fit."""
-    room, everything = width - 2 * _MARGIN, set(range(len(diagram)))
-    if len(diagram) <= MOST_NODES and len(diagram.edges) <= 3 * MOST_NODES:
-        small = len(diagram) <= _NEAR_NODES and len(diagram.edges) <= _NEAR_EDGES
-        if whole or (small and _layout(diagram, everything).width <= room):
-            return everything
-    before, near = progress.before, defaultdict(list)
-    touched = [before.along] if before.along else []
-    touched += filter(None, progress.after.steps[len(before.steps) :])
-    ends = [
-        end
-        for edge, _ in touched
-        for end in (diagram.edges[edge].source, diagram.edges[edge].target)
-    ]
-    order = list(dict.fromkeys(ends or [before.node or 0]))[:_NEAR_NODES]
-    least, taken = len(order), {edge for edge, _ in progress.past}
-    for number, edge in enumerate(diagram.edges):
-        near[edge.source].append(edge.target)
-        near[edge.target].insert(0 if number in taken else len(near[edge.target]), edge.source)
-    for node in order:
-        order += [other for other in dict.fromkeys(near[node][:8]) if other not in order][
-            : _NEAR_NODES - len(order)
-        ]
-    for count in range(len(order), least, -1):
-        nodes = set(order[:count])
-        edges = sum({edge.source, edge.target} <= nodes for edge in diagram.edges)
-        if edges <= _NEAR_EDGES and _layout(diagram, nodes).width <= room:
-            return nodes
-    return set(order[:least])
 
 
 def _smooth(route: list[Point], flat: float, label: Point) -> list[Point]:
@@ -129,44 +61,55 @@ def _smooth(route: list[Point], flat: float, label: Point) -> list[Point]:
 
 
 def automaton_drawing(room: int, diagram: Diagram, progress: Progress, nodes: set[int]) -> Markup:
-    layout = _layout(diagram, nodes)
-    edges = {n: e for n, e in enumerate(diagram.edges) if {e.source, e.target} <= nodes}
-    loops = {n: edge for n, edge in edges.items() if edge.source == edge.target}
-    rows = [y for route in layout.routes.values() for _, y in route] or [0]
-    pitch, top = (72, 60) if loops else (50, 26)
-    left = max(_MARGIN, (room - layout.width) / 2)
+    is_whole = len(nodes) == len(diagram)
+    rows = wrapped(room - 2 * MARGIN, diagram) if is_whole else [Row.of(diagram, nodes)]
+    width = max(room, *(row.layout.width + 2 * MARGIN for row in rows))
+    left = (width - max(row.layout.width for row in rows)) / 2
+    lines, states, words, places, top = [], [], [], {}, float(_BETWEEN_ROWS)
+    for row in rows:
+        row_lines, row_words = _edges(row, progress, (left, top))
+        lines += row_lines
+        words += row_words
+        for node, (x, y) in row.layout.nodes.items():
+            places[node] = at = (left + x, top + y)
+            is_repeated = node == row.last
+            states.append(
+                _continued(node, at) if is_repeated else _state(diagram, progress, nodes, node, at)
+            )
+        top += row.layout.height + _BETWEEN_ROWS
+    here = progress.before
+    focus = places[diagram.edges[here.along[0]].source if here.along else here.node or 0]
+    layers = (tag("g", layer) for layer in (lines, states, words))
+    return svg.drawing(width, top, layers, data_focus=[round(each) for each in focus])
+
+
+def _edges(row: Row, progress: Progress, corner: Point) -> tuple[list[Markup], list[Markup]]:
+    """The lines and the labels of a row whose top left is at `corner`."""
 
     def pixel(point: Point) -> Point:
-        return left + point[0], top + (point[1] - min(rows)) * pitch
+        return corner[0] + point[0], corner[1] + point[1]
 
-    lines, words, links = [], [], iter(layout.routes)
-    loop_labels: dict[int, list[Child]] = defaultdict(list)
-    for number, edge in edges.items():
+    lines, words, links = [], [], iter(row.layout.routes)
+    for number, edge in row.edges.items():
         style, label, offset = _edge_look(number, edge, progress)
-        if number in loops:
-            x, y = pixel(layout.nodes[edge.source])
+        if edge.source == edge.target:
+            x, y = pixel(row.layout.nodes[edge.source])
             turns = [math.pi * n / 12 for n in range(-3, 16)]
             points = [(x - 11 * math.cos(turn), y - 24 - 14 * math.sin(turn)) for turn in turns]
-            loop_labels[edge.source] += ["  " if edge.source in loop_labels else "", label]
+            for up, line in enumerate(reversed(loop_lines(edge))):
+                label = tag("tspan", line, cls="now") if "now" in style else line
+                height = y - LOOP - LINE * (up + 0.5)
+                words.append(_keyed(f"loop {number} {up}", x, height, label, "mono middle haloed"))
         else:
             link = next(links)
-            x, y = pixel(layout.labels[link])
-            points = _smooth([*map(pixel, layout.routes[link])], link[2] / 2 - 4, (x, y))
+            x, y = pixel(row.layout.labels[link])
+            points = _smooth([*map(pixel, row.layout.routes[link])], link[2] / 2 - 4, (x, y))
             words.append(_keyed(f"label {number}", x, y - 11, label, "mono middle haloed"))
             if offset is not None:
                 words.append(_keyed("within", x + offset, y + 9, "▲", "small middle now"))
-                words.append(_keyed("here", x + offset, y + 22, "here", "small middle now"))
+                words.append(_keyed("here", x + offset, y + 23, "here", "small middle now"))
         lines += [svg.line(points, style, f"edge {number}"), _arrowhead(number, points, style)]
-    states = [_state(diagram, progress, nodes, n, pixel(layout.nodes[n])) for n in sorted(nodes)]
-    width, height = max(room, layout.width + 2 * _MARGIN), pixel((0, max(rows)))[1] + 34
-    for node, own_labels in loop_labels.items():
-        x, y = pixel(layout.nodes[node])
-        words.append(_keyed(f"loops {node}", x, y - 48, own_labels, "mono middle haloed"))
-        width = max(width, x + sum(_width(e) for e in loops.values() if e.source == node) / 2)
-    here = progress.before
-    focus = layout.nodes[diagram.edges[here.along[0]].source if here.along else here.node or 0]
-    layers = (tag("g", layer) for layer in (lines, states, words))
-    return svg.drawing(width, height, layers, data_focus=[round(each) for each in pixel(focus)])
+    return lines, words
 
 
 def _keyed(key: str, x: float, y: float, words: Child, cls: str) -> Markup:
@@ -185,7 +128,7 @@ def _edge_look(number: int, edge: Edge, progress: Progress) -> tuple[str, Child,
     if inside is not None:
         widths = [columns_of(text) for _, text in window]
         done = sum(widths[: [part for part, _ in window].index(inside)])
-        offset = CHARACTER * (done - sum(widths) / 2)
+        offset = CHARACTER * (done - sum(widths) / 2) if len(edge.parts) > 1 else 0.0
     return "kept now" if crossed else "accepted past" if taken else "rest", label, offset
 
 
@@ -219,5 +162,17 @@ def _state(diagram: Diagram, progress: Progress, shown: set[int], node: int, at:
         svg.text(0, 0, str(node) if node < 1000 else "…", "bold middle number"),
         svg.text(0, 24, said, "small middle " + ("now" if node == here.node else "muted")),
         cls="state kept here" if node == here.node else f"state {visited}",
+        style=svg.at(*at),
+    )
+
+
+def _continued(node: int, at: Point) -> Markup:
+    return svg.item(
+        f"to state {node}",
+        f"State {node}, with which the next row starts",
+        tag("circle", r=_RADIUS, cls="frame"),
+        svg.text(0, 0, str(node), "middle muted"),
+        svg.text(0, 24, "next row", "small middle muted"),
+        cls="rest hollow dashed",
         style=svg.at(*at),
     )

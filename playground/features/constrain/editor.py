@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from engine.constraints import Constraint, Parser
 from engine.vocabulary import visible
-from playground.features.constrain import jumping
+from playground.features.constrain import closer, jumping
 from playground.features.constrain.scene import (
     FORM,
     ConstrainScene,
@@ -28,6 +28,10 @@ _STRICTER = {
     "json": "white space and escapes are limited",
     "grammar": "a terminal takes all that it can, and never gives any back",
 }
+_SWITCHES = {  # off, and on
+    "variants": ("whole words only", "with longer forms"),
+    "clean_end": ("it may run on", "with a clean end"),
+}
 
 
 def layout() -> Markup:
@@ -35,15 +39,8 @@ def layout() -> Markup:
         return tag("div", children, cls="fields", data_show=[FORM / "type", kind])
 
     def code(name: str, label: str, codec: str = "text") -> Markup:
-        return controls.area(
-            FORM / name,
-            codec,
-            cls="code",
-            aria_label=label,
-            spellcheck="false",
-            rows=2,
-            dir="ltr",
-        )
+        field = f"constraint.{name.removeprefix('json_')}"
+        return controls.code(FORM / name, field, codec, aria_label=label)
 
     def choose(name: str, label: str, *options: str) -> Markup:
         return tag(
@@ -81,6 +78,7 @@ def layout() -> Markup:
             "ban",
             code("words", "Banned words", "lines"),
             hint("Words or phrases, parted by commas or lines."),
+            controls.checkbox(FORM / "variants", "Also ban longer forms"),
         ),
         only(
             "format",
@@ -92,6 +90,7 @@ def layout() -> Markup:
                 controls.number(FORM / "max", True, placeholder="any"),
                 cls="spread",
             ),
+            controls.checkbox(FORM / "clean_end", "End cleanly at the limit"),
         ),
         problem("constraint"),
         slot("compiled", "compiled", aria_live="polite"),
@@ -122,9 +121,12 @@ def ran_with(scene: ConstrainScene) -> Markup | None:
     if difference := jumping.only_difference(scene):
         return difference
     fields = scene.rule.model_dump(mode="json", exclude={"jump_forward"})
-    settings = ("type", "backend", "syntax")
+    settings = ("type", "backend", "syntax", *_SWITCHES)
     values = [value for name, value in typed(fields).items() if name not in settings]
     parts = [", ".join(value) if isinstance(value, list) else str(value) for value in values]
+    parts += [
+        f"({words[bool(fields[name])]})" for name, words in _SWITCHES.items() if name in fields
+    ]
     source = tag("bdi", fitted(" ".join(" ".join(parts).split()), 200), cls="token", dir="ltr")
     back = controls.button("Put it back in the editor", put_in_form(scene.rule), cls="link")
     return note(
@@ -152,6 +154,7 @@ def compiled(scene: ConstrainScene) -> Markup:
             found.why,
             cls="help",
         ),
+        closer.offer(scene),
         map(note, found.warnings),
         lark,
     )
@@ -180,7 +183,7 @@ def verdict(scene: ConstrainScene) -> Markup | None:
     at = result.position or 0
     excerpt = _excerpt(text, *(result.span or (at, at + 1)))
     remark = ""
-    if second.status == "valid":
+    if second.status == "valid" and rule.type != "format":  # its message has said so
         remark = (
             "It is valid, but not as the mask writes it: "
             f"{_STRICTER.get(rule.type, 'white space is limited')}."

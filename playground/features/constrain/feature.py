@@ -14,6 +14,7 @@ from playground.features.base.scene import Host
 from playground.features.constrain import (
     backends,
     bias,
+    closer,
     editor,
     jumping,
     masking,
@@ -87,6 +88,7 @@ class Constrain(stepwise.StepwiseFeature):
         "next": Panel(masking.what_comes_next, "step"),
         "automaton-head": Panel(masking.automaton_heading, "step"),
         "automaton": Panel(masking.automaton, "step"),
+        "closer": Panel(closer.in_place_of_the_drawing, "rest"),
         "automaton-caption": Panel(masking.automaton_caption, "step"),
         "free-head": Panel(studies.free_heading),
         "free": Panel(studies.free_answer),
@@ -97,10 +99,11 @@ class Constrain(stepwise.StepwiseFeature):
     }
 
     def opening(self, host: Host) -> ConstrainState:
+        rule = _EXAMPLE.model_dump(mode="json")["constraint"]
         return ConstrainState(
             **self.example_fields(),
             cursor=self.examples[0].position or 0,
-            form=Form.model_validate(typed(_EXAMPLE.model_dump(mode="json")["constraint"])),
+            form=Form(variants=True, clean_end=True, **typed(rule)),
             free=Unconstrained(key=key_of(_EXAMPLE), **presets.studies(self.name)),
         )
 
@@ -125,6 +128,7 @@ class Constrain(stepwise.StepwiseFeature):
                 slot("automaton-head"),
                 strip.near_walker(),
                 _AUTOMATON,
+                slot("closer"),
                 slot("next", "next"),
                 slot("automaton-caption", "caption"),
             ),

@@ -7,32 +7,38 @@ from dataclasses import dataclass
 from fast_sugiyama import from_edges
 
 Point = tuple[float, float]
+Node = tuple[int, float, float]  # its number, its width, and how far it reaches above its centre
 Link = tuple[int, int, float]  # source, target and the width of its label
 NODE, _GAP = 30, 10  # pixels across a node, and between layers
+# How far things reach from their line. Under a node or a label there may be the word "here".
+_ABOVE_LABEL, _BELOW, _BEND, _ROW = 20, 31, 6, 44
 
 
 @dataclass(frozen=True)
 class Layout:
-    """x is in pixels and y in rows. A route's `labels` point is one of its own."""
+    """In pixels from the top left. A route's `labels` point is one of its own."""
 
     nodes: dict[int, Point]
     routes: dict[Link, list[Point]]
     labels: dict[Link, Point]
     width: float
+    height: float
 
 
 @functools.lru_cache(256)
-def layered(nodes: tuple[tuple[int, float], ...], links: tuple[Link, ...]) -> Layout:
-    """`nodes` come with their widths. Each label is a vertex too, so that nothing overlaps it."""
-    vertex = {node: index for index, (node, _) in enumerate(nodes)}
-    widths = dict(enumerate(width for _, width in nodes))
+def layered(nodes: tuple[Node, ...], links: tuple[Link, ...]) -> Layout:
+    """Each label is a vertex too, so that nothing overlaps it."""
+    vertex = {node: index for index, (node, _, _) in enumerate(nodes)}
+    widths = dict(enumerate(width for _, width, _ in nodes))
+    above = dict(enumerate(height for _, _, height in nodes))
     backwards, halves = _backwards(list(vertex), links), {}
     for link in links:
         first, last = (vertex[end] for end in (link[1::-1] if link in backwards else link[:2]))
         halves[link] = (first, len(widths), last)
-        widths[len(widths)] = link[2]
+        widths[len(above)], above[len(above)] = link[2], _ABOVE_LABEL
     if not links:
-        return Layout({node: (width / 2, 0) for node, width in nodes}, {}, {}, nodes[0][1])
+        node, width, height = nodes[0]
+        return Layout({node: (width / 2, height)}, {}, {}, width, height + _BELOW)
     pairs = [pair for a, label, b in halves.values() for pair in ((a, label), (label, b))]
     ((positions, _, _, drawn), *_) = from_edges(pairs, vertex_spacing=1, dummy_vertices=True)
     place, onward = {int(each): point for each, point in positions}, defaultdict(list)
@@ -55,13 +61,31 @@ def layered(nodes: tuple[tuple[int, float], ...], links: tuple[Link, ...]) -> La
     for level in levels:
         width = max(widths.get(each, 0) for each, (_, y) in place.items() if y == level)
         centres[level], right = right + width / 2, right + width + _GAP
-    at = {each: (centres[y], float(x)) for each, (x, y) in place.items()}
+    rows, height = _rows(place, above)
+    at = {each: (centres[y], rows[x]) for each, (x, y) in place.items()}
     routes = {}
     for link, (a, label, b) in halves.items():
         route = [at[each] for each in (a, *through(a, label), *through(label, b))]
         routes[link] = route[::-1] if link in backwards else route
     labels = {link: at[half[1]] for link, half in halves.items()}
-    return Layout({node: at[index] for node, index in vertex.items()}, routes, labels, right - _GAP)
+    places = {node: at[index] for node, index in vertex.items()}
+    return Layout(places, routes, labels, right - _GAP, height)
+
+
+def _rows(place: dict[int, Point], above: dict[int, float]) -> tuple[dict[float, float], float]:
+    """The y of each row, as high as what is over it in any layer allows; and the whole height."""
+    rows: dict[float, float] = {}
+    filled: dict[float, float] = defaultdict(float)  # by layer
+    for row in sorted({row for row, _ in place.values()}):
+        members = [(each, layer) for each, (own, layer) in place.items() if own == row]
+        rows[row] = max(
+            *(filled[layer] + above.get(each, _BEND) for each, layer in members),
+            *(y + _ROW * (row - earlier) for earlier, y in rows.items()),
+            0,
+        )
+        for each, layer in members:
+            filled[layer] = rows[row] + (_BELOW if each in above else _BEND)
+    return rows, max(filled.values())
 
 
 def _backwards(nodes: list[int], links: tuple[Link, ...]) -> set[Link]:

@@ -5,7 +5,9 @@ from markupsafe import Markup
 from engine import Choice
 from engine.constraints import Validity
 from engine.samplers import percent
-from playground.features.constrain.automaton import MOST_NODES, automaton_drawing
+from playground.features.constrain.automaton import automaton_drawing
+from playground.features.constrain.number import opened
+from playground.features.constrain.rows import MOST_NODES
 from playground.features.constrain.scene import ConstrainScene
 from playground.ui import controls
 from playground.ui.cards import card, count, heading, tile
@@ -86,6 +88,8 @@ def what_comes_next(scene: ConstrainScene) -> Markup:
 
 
 def automaton_heading(scene: ConstrainScene) -> Markup:
+    if scene.why_not_drawn:
+        return heading("Automaton", tag("span", scene.why_not_drawn, cls="legend"))
     if (diagram := scene.diagram) is None:
         why = "llguidance parses as it goes, so there is no automaton to draw"
         return heading("The grammar here", tag("span", why, cls="legend"))
@@ -109,8 +113,13 @@ def automaton_caption(scene: ConstrainScene) -> Markup | None:
     if (diagram := scene.diagram) is None:
         return None
     has_spaces = any("·?" in edge.label for edge in diagram.edges)
+    has_numbers = any(edge.label.endswith(("‹number›", "‹integer›")) for edge in diagram.edges)
     return join(
+        opened(scene.progress),
         "Green is the path so far, and thick blue is what this token crosses. A double ring may "
         "stop.",
         " ·? is an optional space." if has_spaces else None,
+        " A number's states are drawn as one edge, and more digits may follow at its end."
+        if has_numbers
+        else None,
     )

@@ -9,20 +9,23 @@ from typing import Any, ClassVar
 from pydantic import Field, ValidationError
 
 from engine import DecodingError, Recipe
-from engine.constraints import Automaton, Constraint, Diagram, Measurement, Validity
+from engine.constraints import Automaton, Constraint, Diagram, Measurement, TooLarge, Validity
 from engine.extend import Frozen, Outcome
 from engine.samplers import percent
 from engine.strategies import SMC
 from engine.studies import Bias, Reliability
 from playground.features.base.step import StepScene, StepwiseState
-from playground.features.constrain.automaton import Progress, neighbourhood
+from playground.features.constrain.rows import Progress, neighbourhood
 from playground.runs.run import StoredRun
 from playground.ui import labels
 from playground.ui.actions import Set
 
 
 class Form(Frozen):
-    """Every kind's fields as they were typed, so that switching kinds loses nothing."""
+    """Every kind's fields as they were typed, so that switching kinds loses nothing.
+
+    The switches are off, as in a recipe and in work that was saved before they existed.
+    """
 
     type: str = "json_schema"
     pattern: str = "(yes|no), because [a-z ]+\\."
@@ -32,9 +35,11 @@ class Form(Frozen):
     text: str = 'start: "(" start* ")" | "word"'
     syntax: str = "lark"
     words: tuple[str, ...] = ("the",)
+    variants: bool = False
     unit: str = "sentences"
     min: Any = 1
-    max: Any = 2
+    max: Any = 1
+    clean_end: bool = False
     jump_forward: bool = False
 
     def constraint(self) -> dict[str, Any]:
@@ -114,6 +119,7 @@ class ConstrainState(StepwiseState):
         "bias",
         "bias_particles",
     )
+    defaults: ClassVar[dict[str, dict[str, Any]]] = {"form": Form().model_dump(mode="json")}
 
     form: Form
     text: str = ""  # for "Would this text pass?"
@@ -141,10 +147,14 @@ def put_in_form(rule: Constraint | None) -> Set:
     return fill_form(fields)
 
 
-def _diagram(run: StoredRun) -> Diagram | None:
+def _diagram(run: StoredRun) -> Diagram | str | None:
+    """A sentence in its place says why the run's automaton is not drawn."""
     rule = run.trace.recipe.constraint
     language = rule.compiled().language if rule else None
-    return Diagram.of(language) if isinstance(language, Automaton) else None
+    try:
+        return Diagram.of(language) if isinstance(language, Automaton) else None
+    except TooLarge as error:
+        return str(error)
 
 
 class ConstrainScene(StepScene):
@@ -183,8 +193,14 @@ class ConstrainScene(StepScene):
 
     @property
     def diagram(self) -> Diagram | None:
-        """None for a grammar, which has no automaton."""
-        return self.run.derived(_diagram)
+        """None where there is no automaton, or one that is too large to draw."""
+        found = self.run.derived(_diagram)
+        return found if isinstance(found, Diagram) else None
+
+    @property
+    def why_not_drawn(self) -> str | None:
+        found = self.run.derived(_diagram)
+        return found if isinstance(found, str) else None
 
     @cached_property
     def progress(self) -> Progress:
