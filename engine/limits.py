@@ -32,6 +32,9 @@ class Limits:
     schema_depth: int = 64
     compile_seconds: int = 5
     compile_bytes: int = 1000 * MB
+    child_processes: int = 6  # that compile or check constraints at one time
+    mask_milliseconds: int = 1000  # for all the masks of one step
+    grammar_edges: int = 200_000
     automaton_states: int = 12_000
     enumerated_texts: int = 1000
     enumerated_bytes: int = 100  # of one of those texts

@@ -11,12 +11,17 @@ from cachetools import LRUCache, TTLCache
 from pydantic import Field
 
 from engine.constraints.language import Check, Language
-from engine.constraints.sandbox import Refused, Sandbox, TooLarge
+from engine.constraints.sandbox import Interrupted, Refused, Sandbox, TooLarge
 from engine.errors import DecodingError
 from engine.limits import LIMITS
 from engine.options import Frozen, Option
 
-Backend = Literal["outlines-core", "llguidance"]
+Backend = Literal["outlines-core", "llguidance", "earley"]
+_UNCHECKED = {
+    TooLarge: "ran out of time or memory",
+    Refused: "cannot read this constraint",
+    Interrupted: "was interrupted",
+}
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,8 @@ class Constraint(Option):
             try:
                 sandbox = Sandbox(replies)
                 found = replace(self.build(sandbox), replies=tuple(sandbox.replies))
+            except Interrupted:
+                raise
             except DecodingError as error:
                 found = (str(error), f"constraint.{error.field or self.source}".rstrip("."))
             with _LOCK:
@@ -94,13 +101,9 @@ class Constraint(Option):
     def validity(self, texts: Sequence[str]) -> list[Validity]:
         try:
             faults = self.faults(texts)
-        except (TooLarge, Refused) as error:
-            why = (
-                "ran out of time or memory"
-                if isinstance(error, TooLarge)
-                else "cannot read this constraint"
-            )
-            return [Validity(status="unchecked", detail=f"{self.checker} {why}")] * len(texts)
+        except (TooLarge, Refused, Interrupted) as error:
+            detail = f"{self.checker} {_UNCHECKED[type(error)]}"
+            return [Validity(status="unchecked", detail=detail)] * len(texts)
         return [
             Validity(
                 status="invalid" if fault else "valid",

@@ -2,13 +2,17 @@
 
 outlines-core aborts its process when memory runs out, and a validator can backtrack for ever.
 It reads one JSON request, calls one function of `tasks/`, and writes one JSON reply.
+The last line on standard error is the processor time that it took.
 """
 
 import contextlib
 import errno
 import importlib
 import json
+import os
+import signal
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -40,11 +44,12 @@ def _task(name: str) -> Callable[..., Any]:
 def main() -> None:
     request = json.load(sys.stdin)
     seconds, size = request.pop("limits")
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_PROF, seconds)  # the signal ends it, even in Rust
     with contextlib.suppress(ImportError, ValueError, OSError):  # Windows, and macOS for memory
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))  # if the parent is killed
         resource.setrlimit(resource.RLIMIT_AS, (size, size))
     task = _task(request.pop("task"))
     try:
@@ -55,7 +60,9 @@ def main() -> None:
         if getattr(error, "errno", None) == errno.ENOMEM or "failed to map" in str(error):
             sys.exit(1)
         reply = {"error": str(error)[:600]}
-    sys.stdout.write(json.dumps(reply))
+    print(json.dumps(reply), end="", flush=True)
+    print(f"\n{time.process_time()}", file=sys.stderr, flush=True)
+    os._exit(0)  # freeing a large parse takes time that nobody needs to wait for
 
 
 if __name__ == "__main__":

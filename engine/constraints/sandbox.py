@@ -1,6 +1,7 @@
 """Running child.py within the limits of time and memory."""
 
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -12,7 +13,13 @@ from typing import Any
 from engine.errors import DecodingError
 from engine.limits import LIMITS
 
-_AT_ONCE = threading.BoundedSemaphore(2)
+_AT_ONCE = threading.BoundedSemaphore(LIMITS.child_processes)
+# A child's time is that of its processor, so that a busy machine does not make an input too large.
+# By the clock it may take this many times longer. Windows has the clock alone.
+_HAS_TIMER = hasattr(signal, "setitimer")
+_PATIENCE = 4 if _HAS_TIMER else 1
+# No input makes a child end by these: SIGHUP, SIGINT, SIGKILL and SIGTERM.
+_FROM_OUTSIDE = {-1, -2, -9, -15}
 
 
 class TooLarge(DecodingError):
@@ -23,16 +30,40 @@ class Refused(DecodingError):
     """A library refused the input; this is its own message."""
 
 
+class Interrupted(DecodingError):
+    """The child was killed, or got no turn. It says nothing about the input."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"The process that works on constraints {cause}. This is no fault of the constraint; "
+            "try again."
+        )
+
+
 class Sandbox:
     """One allowance of time, which several attempts may share.
 
     Given the `replies` that another process got for the same input, it starts no child.
     """
 
-    def __init__(self, replies: Sequence[bytes] | None = None) -> None:
-        self.left = float(LIMITS.compile_seconds)
+    def __init__(
+        self,
+        replies: Sequence[bytes] | None = None,
+        *,
+        seconds: float | None = None,
+        memory: int | None = None,
+    ) -> None:
+        self.seconds, self.memory = (
+            seconds or LIMITS.compile_seconds,
+            memory or LIMITS.compile_bytes,
+        )
+        self.left = float(self.seconds)
         self.replies: list[bytes] = []  # JSON: a "result", an "error", or neither past a limit
         self._given = None if replies is None else iter(replies)
+
+    @property
+    def limits(self) -> str:
+        return f"the limits of {self.seconds:g} s and {self.memory / 1e6:,.0f} MB"
 
     def run(self, task: str, share: float = 1.0, **arguments: Any) -> Any:
         """`share` is how much of the time that is left this task may take."""
@@ -43,22 +74,35 @@ class Sandbox:
             raise Refused(reply["error"].strip())
         if "result" not in reply:
             raise TooLarge(
-                f"It cannot be compiled within the limits of {LIMITS.compile_seconds} s and "
-                f"{LIMITS.compile_bytes / 1e6:,.0f} MB. Use smaller counts or less nesting."
+                f"It cannot be compiled within {self.limits}. Use smaller counts or less nesting."
             )
         return reply["result"]
 
     def _ask(self, task: str, share: float, arguments: dict[str, Any]) -> bytes:
-        limits = [LIMITS.compile_seconds + 1, LIMITS.compile_bytes]
-        request = json.dumps({"task": task, "limits": limits, **arguments}).encode()
+        if (seconds := self.left * share) <= 0:
+            return b"{}"
+        request = json.dumps({"task": task, "limits": [seconds, self.memory], **arguments})
         command = [sys.executable, "-P", str(Path(__file__).with_name("child.py"))]
         with _AT_ONCE:
-            start, seconds = time.monotonic(), max(0.0, self.left * share)
+            start = time.monotonic()
             try:
-                return subprocess.run(
-                    command, input=request, capture_output=True, timeout=seconds, check=True
-                ).stdout
-            except subprocess.SubprocessError:
+                child = subprocess.run(
+                    command,
+                    input=request.encode(),
+                    capture_output=True,
+                    timeout=_PATIENCE * seconds,
+                )
+            except subprocess.TimeoutExpired:
+                if _HAS_TIMER:
+                    raise Interrupted("got too little time on this busy machine") from None
+                self.left -= seconds
                 return b"{}"
-            finally:
-                self.left -= time.monotonic() - start
+            except OSError as error:
+                raise Interrupted(f"could not be started ({error.strerror})") from None
+        if child.returncode in _FROM_OUTSIDE:
+            raise Interrupted("was ended from outside")
+        if child.returncode:
+            self.left -= min(seconds, time.monotonic() - start)
+            return b"{}"
+        self.left -= float(child.stderr.splitlines()[-1])
+        return child.stdout
