@@ -41,8 +41,8 @@ def area(path: Path, codec: str = "text", **attributes: Any) -> Markup:
 
 def code(path: Path, field: str, codec: str = "text", **attributes: Any) -> Markup:
     """A box for source text. It marks the "line L, column C" of a problem with `field`."""
-    before, place, after = tag("span"), tag("span", cls="place"), tag("span")
-    lines = tag("div", tag("span")), tag("div", before, place, after, cls="wrong")
+    before, place, after = tag("span"), tag("span", cls="culprit"), tag("span")
+    lines = tag("div", tag("span")), tag("div", before, place, after, cls="faulty")
     return tag(
         "div",
         tag("div", lines, cls="underlay", aria_hidden="true", dir="ltr", hidden=True),

@@ -62,7 +62,7 @@ class Row:
         for number, edge in edges.items():
             if edge.source == edge.target:
                 lines = loop_lines(edge)
-                width = max(NODE, CHARACTER * max(map(columns_of, lines)) - 2 * MARGIN + 4)
+                width = max(NODE, CHARACTER * max(map(columns_of, lines)) + 4)
                 sizes[edge.source] = (width, LOOP + LINE * len(lines))
             else:  # the fraction keeps two links with the same ends and width apart
                 links.append((edge.source, edge.target, _width(edge) + number / 1e6))
