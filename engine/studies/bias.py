@@ -93,8 +93,7 @@ def masking_bias(
     assert isinstance(walk, Enumerated)
     if not walk.texts:
         raise DecodingError(
-            f"The enumeration reached no whole text in {walk.nodes:,} token sequences. {_ADVICE}",
-            "constraint",
+            f"The enumeration reached no whole text in {walk.nodes:,} token sequences. {_ADVICE}"
         )
 
     log_valid = log_total(np.array([each.log_model for each in walk.texts]))
@@ -156,7 +155,7 @@ def _all_texts(language: Language) -> Study[list[str]]:
 
 def _too_large(what: str) -> DecodingError:
     message = f"This constraint admits {what}, so its texts cannot all be compared. {_ADVICE}"
-    return DecodingError(message, "constraint")
+    return DecodingError(message)  # it names no field, since the constraint itself is sound
 
 
 def _details(

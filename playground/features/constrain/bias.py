@@ -144,15 +144,19 @@ def _row(text: Child, true: float, masking: float, smc: float, error: float = 0.
     )
 
 
+def _at_most(share: float) -> str:
+    """Rounded up, so that it is still a bound."""
+    return f"at most {math.ceil(min(1.0, share) * 10_000) / 100:g}%"
+
+
 def _remarks(compared: Compared) -> list[str]:
     found = compared.result
     estimate = 0.0 if found.smc_log_valid is None else math.exp(found.smc_log_valid)
     explored = f"The enumeration read {count(found.nodes, 'token sequence')}"
     if found.unexplored or found.unexplored_masking:
         explored += (
-            f". Those that it left hold at most {percent(min(1.0, found.unexplored))} of the true "
-            f"conditional, and {percent(min(1.0, found.unexplored_masking))} of masking's "
-            "probability."
+            f". Those that it left hold {_at_most(found.unexplored)} of the true conditional, and "
+            f"{_at_most(found.unexplored_masking)} of masking's probability."
         )
     else:
         explored += ", which is all of them."

@@ -18,6 +18,7 @@ from playground.ui.state import go_to
 _NARROWEST, _WIDEST, _GAP, _EDGE = 108, 170, 20, 4  # a step's column, and the space for its ribbons
 _ESS_TOP, _ESS_HEIGHT, _TOP = 18, 30, 104
 _ROW, _TWO_ROWS, _LEGIBLE, _TALLEST = 20, 32, 15, 320
+_LABELLED_IN_A_CROWD = 7
 
 _ENDINGS = {
     "finished": "It has finished a valid text.",
@@ -34,14 +35,14 @@ Spans = dict[Group, tuple[float, float]]  # the top and the bottom of each box
 
 
 def picture() -> Markup:
-    """It is empty for a run of another strategy."""
+    """It is hidden for a run of another strategy."""
     label = "The particles over the steps, with their weights and resampling"
-    return join(slot("particles-summary", "next"), figure("particles", label))
+    parts = slot("particles-summary", "next"), figure("particles", label)
+    return tag("div", parts, tag("p", _KEY, cls="caption"), cls="optional")
 
 
 def layout() -> Markup:
-    key = tag("p", _KEY, cls="caption")
-    return card(heading("Particles"), strip.near_walker(), picture(), key, cls="optional")
+    return card(heading("Particles"), strip.near_walker(), picture(), cls="optional")
 
 
 def summary(scene: ConstrainScene) -> Markup | None:
@@ -125,13 +126,21 @@ def _has_ended(scene: ConstrainScene) -> bool:
 
 
 def _stacked(groups: Sequence[Group], height: float) -> Spans:
-    """Each box gets a row if there is room, and the rest goes by its further particles."""
-    row = min(_ROW, height / len(groups))
-    further = sum(group.count - 1 for group in groups)
-    each_further = (height - row * len(groups)) / further if further else 0
+    """Each box gets a row, and the rest of the height goes by its further particles.
+
+    Where the rows would not fit, only the chosen group and the heaviest get one.
+    """
+    labelled = set(groups)
+    if _ROW * len(groups) > height:
+        ranked = sorted(groups, key=lambda group: (not group.is_chosen, -group.weight))
+        labelled = set(ranked[:_LABELLED_IN_A_CROWD])
+    further = sum(group.count for group in groups) - len(labelled)
+    each_further = (height - _ROW * len(labelled)) / further if further else 0
     spans, top = Spans(), float(_TOP)
     for group in groups:
-        size = row + each_further * (group.count - 1)
+        size = each_further * group.count
+        if group in labelled:
+            size += _ROW - each_further
         spans[group], top = (top, top + size - min(2, size / 5)), top + size
     return spans
 
