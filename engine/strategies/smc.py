@@ -43,7 +43,7 @@ _NO_CONSTRAINT = (
 _NONE_VALID = (
     "No particle finished a valid text, so every weight is zero. The output was drawn by the "
     "weights that the particles had before they were cut off. Resampling favours the texts that "
-    "put off an unlikely part of the constraint, so it helps to state the rule in the prompt."
+    "put off an unlikely part of the constraint, so it helps to bound any open text before it."
 )
 
 

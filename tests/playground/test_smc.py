@@ -1,4 +1,6 @@
 import itertools
+import json
+import logging
 import re
 
 import pytest
@@ -7,8 +9,17 @@ import playground
 from engine import complete, masking_bias
 from engine.samplers import percent
 from playground.features.constrain.lineages import generations
+from tests.mutation import crashes, mutated_json
 from tests.playground.test_notebook import data_of
-from tests.playground.visitor import Elements, svg_of, text_of, with_file, with_link
+from tests.playground.visitor import (
+    Elements,
+    Visitor,
+    open_file,
+    svg_of,
+    text_of,
+    with_file,
+    with_link,
+)
 
 WIDE = "([a-z]+ [0-9]){2}"
 
@@ -115,6 +126,34 @@ def test_files_links_and_notebooks_show_the_particles(visitor, host):
         assert (guest.tab, guest.ui["strategy"]["type"], tips(guest)) == ("constrain", "smc", drawn)
     steps = data_of(playground.show(trace))["steps"]
     assert all("ESS at each" in step["panels"]["particles"]["text"] for step in steps)
+
+
+def test_a_damaged_trace_is_drawn_or_refused(visitor, page, caplog):
+    visitor.ui["strategy"]["particles"] = 3
+    visitor.job("generate")
+    saved = visitor.trace.model_dump(mode="json")
+
+    def use(details):
+        steps = [
+            step | {"detail": each} for step, each in zip(saved["steps"], details, strict=False)
+        ]
+        if "actions" in (reply := open_file(page, json.dumps(saved | {"steps": steps}).encode())):
+            Visitor(page).take(reply).view()
+
+    details = [step["detail"] for step in saved["steps"]]
+    damaged = (each for each in mutated_json(details, 60) if isinstance(each, list))
+    assert crashes(use, damaged) == []
+    assert [each for each in caplog.records if each.levelno >= logging.ERROR] == []
+
+
+def test_a_lane_in_compare_runs_and_steps(visit, visitor):
+    guest = visit("compare", seed=1)
+    rule = {"type": "regex", "pattern": WIDE}
+    guest.ui["lanes"][0].update(strategy=visitor.ui["strategy"], constraint=rule)
+    for job in ("step", "step", "generate"):
+        assert guest.job(job) == []
+        assert guest.drawn()
+    assert [len(step.particles) for step in populations(guest)] == [16] * len(guest.trace.steps)
 
 
 def test_the_table_shows_the_study_and_goes_stale(visitor, page):
