@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import signal
 import statistics
 import subprocess
 import sys
@@ -192,9 +191,13 @@ def _in_a_child(arguments: dict[str, Any]) -> Generator[None, None, dict[str, An
                 child.wait()
             said.seek(0)
             reply = json.load(said) if code == 0 else {}
+    except OSError as error:
+        return {"status": "failed", "error": f"its process could not run ({error.strerror})."}
     finally:
         _AT_ONCE.release()
-    if code in (-signal.SIGTERM, -9):  # no limit sends these; 9 is SIGKILL, which Windows lacks
+    if code is None:  # its limit is on processor time, so a busy machine can cause this
+        return {"status": "failed", "error": f"it gave no answer in {seconds} s. Try again."}
+    if code in (-1, -2, -9, -15):  # SIGHUP, SIGINT, SIGKILL and SIGTERM, which no limit sends
         return {"status": "failed", "error": "something else ended its process. Try again."}
     if "error" in reply:
         return {"status": "refused", "error": reply["error"]}

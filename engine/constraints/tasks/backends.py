@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import signal
 import time
 import zlib
 from collections.abc import Callable
@@ -165,16 +166,15 @@ _LIBRARIES = {
 
 def _limit_from_now(seconds: int, size: int) -> None:
     """Importing torch takes seconds and gigabytes of addresses, which are not the user's doing."""
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_PROF, seconds)
     with contextlib.suppress(ImportError, ValueError, OSError):  # Windows, and macOS for memory
         import resource
 
         import psutil
 
-        for limit, most in (
-            (resource.RLIMIT_CPU, int(time.process_time()) + seconds),
-            (resource.RLIMIT_AS, psutil.Process().memory_info().vms + size),
-        ):
-            resource.setrlimit(limit, (most, resource.getrlimit(limit)[1]))
+        most = psutil.Process().memory_info().vms + size
+        resource.setrlimit(resource.RLIMIT_AS, (most, resource.getrlimit(resource.RLIMIT_AS)[1]))
 
 
 def measure(
@@ -197,15 +197,16 @@ def measure(
     except Exception as error:  # the libraries have no base class in common
         return {"status": "failed", "error": str(error)}
     _limit_from_now(seconds + _GRACE, size)
-    start = time.perf_counter()
+    start, deadline = time.perf_counter(), time.process_time() + seconds
     matcher = compiler(kind, source)
     found: dict[str, Any] = {"status": "measured", "compile": time.perf_counter() - start}
     masks, times = list[str](), list[float]()
     try:
         for token in (None, *output):
-            if (began := time.perf_counter()) > start + seconds:
+            if time.process_time() > deadline:
                 found["status"] = "too_large"
                 break
+            began = time.perf_counter()
             if token is not None and (token in ends or not matcher.accept(token)):
                 found["status"] = "parted"
                 break
