@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.constraints.schema import Schema, resolve
+from engine.constraints.subschemas import Schema, resolve, shortened
 
 _BY_TYPE = {
     "object": {
@@ -70,7 +70,7 @@ _LONGEST, _MOST_NODES = 200, 2000  # past these the automaton is too slow to bui
 
 @dataclass
 class Audit:
-    """`schema` is for outlines-core: references written out, and annotations left out."""
+    """`root` is flattened. `schema` is for outlines-core, with its references written out."""
 
     root: Schema
     lax: list[str] = field(default_factory=list)  # it would admit invalid text
@@ -79,9 +79,7 @@ class Audit:
     _nodes: int = 0
 
     def __post_init__(self) -> None:
-        definitions: Schema = {
-            key: self.root[key] for key in ("$defs", "definitions") if key in self.root
-        }
+        definitions: Schema = {"$defs": self.root["$defs"]} if "$defs" in self.root else {}
         self.schema: Schema = {**self._visit(self.root, "#", ("#",)), **definitions}
 
     def _visit(self, given: Any, path: str, within: tuple[str, ...]) -> Schema:
@@ -112,8 +110,8 @@ class Audit:
 
     def _reference(self, reference: str, path: str, within: tuple[str, ...]) -> Schema:
         target = resolve(self.root, reference)
-        if target is None or reference in within:
-            self.lax.append(f"$ref at {path} is recursive, or no JSON pointer")
+        if reference in within:
+            self.lax.append(f"$ref at {path} is recursive")
             return {"$ref": reference}
         return self._visit(target, path, (*within, reference))
 
@@ -122,6 +120,7 @@ class Audit:
             node.get("enum", [node.get("const")]),
             _types(node) or list(_SCALARS.values()),
         )
+        self._nodes += len(str(values)) // 1000  # each reference writes them out again
         if "number" in kinds:
             kinds.append("integer")
         if not values or any(_SCALARS.get(type(value)) not in kinds for value in values):
@@ -184,7 +183,7 @@ class Audit:
             self.lax.append(f"a key at {path} needs escaping")
         if properties:
             node["properties"] = {
-                name: self._visit(each, f"{path}/properties/{name}", within)
+                name: self._visit(each, f"{path}/properties/{shortened(name)}", within)
                 for name, each in properties.items()
             }
 

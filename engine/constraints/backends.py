@@ -20,7 +20,7 @@ import numpy as np
 
 from engine.constraints.base import Constraint
 from engine.constraints.formal import OneOf, Regex
-from engine.constraints.pattern import escaped, translate
+from engine.constraints.pattern import escaped, for_others
 from engine.constraints.structured import AnyJson, JsonSchema
 from engine.limits import LIMITS
 from engine.options import Frozen
@@ -81,9 +81,7 @@ def shared_form(constraint: Constraint | None) -> tuple[Kind, str] | None:
         case AnyJson():
             return "schema", "{}"
         case Regex():
-            # As it was typed, unless it stands in quotes, slashes or a fence.
-            is_wrapped = re.match(r"""\s|[/`~]|r["']""", pattern := constraint.pattern)
-            return "regex", translate(pattern) if is_wrapped else pattern
+            return "regex", for_others(constraint.pattern)
         case OneOf():
             return "regex", "|".join(map(escaped, constraint.options))
     return None

@@ -6,6 +6,7 @@ from typing import Any
 
 from engine.constraints import schema as schemas
 from engine.constraints.pasted import unwrapped
+from engine.constraints.subschemas import walk
 
 _STRING_OR_BRACE = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|}')
 _END = "x-ends-at"
@@ -25,7 +26,7 @@ def closed(text: str) -> tuple[str, int]:
         return node | {_END: end} if is_open and node["properties"] else node
 
     schema = schemas.read(json.loads(body, object_hook=placed))
-    places = sorted(node[_END] for _, node, _ in schemas.walk(schema) if _END in node)
+    places = sorted(node[_END] for _, node, _ in walk(schema) if _END in node)
     pieces, done = [], 0
     for end in places:
         content = body[done:end].rstrip()

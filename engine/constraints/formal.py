@@ -1,5 +1,6 @@
 """Constraints that spell their language out: a regex, or a list of choices."""
 
+import re
 from collections.abc import Sequence
 
 from pydantic import Field, field_validator
@@ -7,10 +8,11 @@ from pydantic import Field, field_validator
 from engine.constraints.base import Compiled, Constraint
 from engine.constraints.contextfree import Parser
 from engine.constraints.pasted import unwrapped
-from engine.constraints.pattern import escaped, translate
+from engine.constraints.pattern import Part, escaped, translate, whole_text_parts
+from engine.constraints.quoting import source_of
 from engine.constraints.regular import Automaton
 from engine.constraints.sandbox import Refused, Sandbox, TooLarge
-from engine.limits import Text, bounded_text
+from engine.limits import LIMITS, Text, bounded_text
 
 TOO_LARGE = "Its automaton is too large to build whole, so llguidance builds only what a run meets."
 
@@ -19,11 +21,26 @@ def _regular(sandbox: Sandbox, pattern: str, remark: str) -> Compiled:
     try:
         return Compiled(Automaton.compile(sandbox, 0.6, pattern=pattern), "outlines-core", remark)
     except (TooLarge, Refused):  # llguidance also gives the better message
-        try:
-            parser = Parser.compile(sandbox, f"start: /{pattern}/")
-        except Refused as error:  # its position is one in our translation
-            raise Refused(str(error).rpartition("error: ")[2]) from None
-        return Compiled(parser, "llguidance", f"{TOO_LARGE} {remark}".strip())
+        return _by_llguidance(sandbox, f"/{pattern}/", remark)
+
+
+def _by_llguidance(sandbox: Sandbox, terminal: str, remark: str) -> Compiled:
+    try:
+        parser = Parser.compile(sandbox, f"start: TEXT\nTEXT: {terminal}")
+    except Refused as error:  # its position is one in our translation
+        said = str(error).rpartition("error: ")[2]
+        raise Refused(re.sub(r"^At line \d+, column \d+: ", "", said)) from None
+    return Compiled(parser, "llguidance", f"{TOO_LARGE} {remark}".strip())
+
+
+def _inner_assertion(parts: list[Part]) -> Part | None:
+    """The first word boundary, or the first lookahead that follows a character."""
+    has_begun = False
+    for part in parts:
+        if part.kind == "boundary" or (has_begun and part.kind == "ahead"):
+            return part
+        has_begun |= part.kind == "atom" and not part.in_lookahead
+    return None
 
 
 class Regex(Constraint):
@@ -33,10 +50,35 @@ class Regex(Constraint):
 
     def build(self, sandbox: Sandbox) -> Compiled:
         remark = r"It must match the whole text. \d, \w and \s mean ASCII."
-        return _regular(sandbox, translate(self.pattern), remark)
+        source = source_of(self.pattern)
+        parts = whole_text_parts(source)
+        if not any(part.looks_around for part in parts):
+            return _regular(sandbox, translate(self.pattern), remark)
+        inner = _inner_assertion(parts)
+        try:
+            found = sandbox.run(
+                "regular.with_assertions",
+                1.0 if inner else 0.6,
+                most=LIMITS.automaton_states,
+                pasted=self.pattern,
+            )
+        except TooLarge:
+            if not inner and (terminal := sandbox.run("regular.as_terminal", pasted=self.pattern)):
+                return _by_llguidance(sandbox, terminal, remark)
+            culprit = inner or next(part for part in parts if part.looks_around)
+            name = "word boundary" if culprit.kind == "boundary" else "lookahead"
+            raise source.fault(
+                "The pattern's automaton is too large to build whole, and without it only "
+                "lookaheads at the start can be enforced. "
+                f"Use smaller counts, or remove the {name}",
+                culprit.at,
+            ) from None
+        joined = "The automata of the pieces between its lookaheads and word boundaries are joined."
+        return Compiled(Automaton(**found), "outlines-core", f"{remark} {joined}")
 
     def faults(self, texts: Sequence[str]) -> list[str]:
-        return list(Sandbox().run("by_regex", texts=texts, pattern=translate(self.pattern)))
+        source = source_of(self.pattern)
+        return list(Sandbox().run("by_regex", texts=texts, pattern=source.text, flags=source.flags))
 
     def instruction(self) -> str:
         return (

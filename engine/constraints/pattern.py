@@ -1,4 +1,4 @@
-r"""From a regex as people write it to one that outlines-core, llguidance and `regex` read alike.
+r"""From a regex as people write it to the parts of one that outlines-core and llguidance read.
 
 It must match the whole text, so anchors at its ends say nothing. `\d`, `\w` and `\s` are ASCII.
 """
@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 import regex
 
-from engine.constraints.pasted import unwrapped
-from engine.errors import DecodingError, quoted
+from engine.constraints.quoting import Source, source_of
 
 _HEX = "[0-9A-Fa-f]"
 _CODE = rf"[xu]\{{{_HEX}+\}}|x{_HEX}{{2}}|u{_HEX}{{4}}|U{_HEX}{{8}}|0[0-7]{{0,2}}"
-_ESCAPE = rf"\\(?:[pP]\{{[^}}]*\}}|[pP]\w|{_CODE}|.)"
+_ESCAPE = rf"\\(?:[pP]\{{[^}}]{{0,99}}\}}|[pP]\w|{_CODE}|.)"
 _POSIX = r"\[:\^?[a-z]+:\]"
 _TOKEN = re.compile(
     rf"""(?P<escape>{_ESCAPE})
@@ -22,36 +21,37 @@ _TOKEN = re.compile(
     |(?P<comment>\(\?\#[^)]*\))
     |(?P<flags>\(\?[a-zA-Z]*(?:-[a-zA-Z]+)?[:)])
     |(?P<open>\(\?P?<\w+>|\((?!\?))
-    |(?P<unsupported>\(\?(?:<?[=!]|P?.)?)
-    |(?P<repeat>(?:[*+?]|\{{(?:[0-9]+,?[0-9]*|,[0-9]*)\}})[?+]?)
+    |(?P<ahead>\(\?[=!])
+    |(?P<unsupported>\(\?(?:<[=!]|P?.)?)
+    |(?P<repeat>(?:[*+?]|\{{(?:[0-9]++,?[0-9]*+|,[0-9]*+)\}})[?+]?)
     |(?P<other>.)""",
     re.VERBOSE | re.DOTALL,
 )
 _MEMBER = re.compile(rf"{_POSIX}|{_ESCAPE}|.", re.DOTALL)
-_LITERAL = re.compile(r"/((?:\\.|\[(?:\\.|[^\]\\])*+\]|[^/\\\[])++)/([dgimsuxy]*)", re.DOTALL)
-_QUOTED = re.compile(r"""`([^`]+)`|r(["'])(.+)\2""", re.DOTALL)  # Markdown's code, a raw string
 _CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r"\x09-\x0d\x20"}
 _CONTROLS = dict(zip("afnrtv", "\a\f\n\r\t\v", strict=True))
 _FEATURES = {
-    **dict.fromkeys(("(?=", "(?!"), "A lookahead"),
     **dict.fromkeys(("(?<=", "(?<!"), "A lookbehind"),
     **dict.fromkeys(("(?P=", r"\k", r"\g", *(f"\\{n}" for n in range(1, 10))), "A backreference"),
-    **dict.fromkeys((r"\b", r"\B"), "A word boundary"),
     "(?>": "An atomic group",
+}
+_POSITIONS = {
+    **dict.fromkeys(("^", r"\A"), ("start", "^")),
+    **dict.fromkeys(("$", r"\Z", r"\z"), ("end", "$")),
+    **{text: ("boundary", text) for text in (r"\b", r"\B")},
 }
 
 
 @dataclass
-class _Part:
-    kind: str  # atom, open, close, or, repeat, flags, start or end
+class Part:
+    kind: str  # atom, open, ahead, close, or, repeat, flags, start, end or boundary
     text: str
     at: int
+    in_lookahead: bool = False  # its brackets included
 
-
-def _fault(what: str, at: int, source: str) -> DecodingError:
-    return DecodingError(
-        f"{what} at character {at + 1}: {quoted(source[at : at + 16])}.", "pattern"
-    )
+    @property
+    def looks_around(self) -> bool:
+        return self.in_lookahead or self.kind == "boundary"
 
 
 def escaped(text: str) -> str:
@@ -60,87 +60,107 @@ def escaped(text: str) -> str:
 
 
 def translate(pasted: str) -> str:
-    source, flags = unwrapped(pasted), ""
-    if code := _QUOTED.fullmatch(source):
-        source = code[1] or code[3]
-    source = re.sub(r"\A\s+(?=\^)|(?<=\$)(?<!\\\$)\s+\Z", "", source)
-    start, end = 0, len(source)
-    if literal := _LITERAL.fullmatch(source.strip()):
-        shift = len(source) - len(source.lstrip())
-        start, end, flags = shift + literal.start(1), shift + literal.end(1), literal[2]
-    if start == end:
-        raise DecodingError("The pattern is empty.", "pattern")
-    parts = list(_parts(source, start, end, "x" in flags))
+    parts = whole_text_parts(source_of(pasted))
+    return "".join(
+        part.text for part in parts if part.in_lookahead or part.kind not in ("start", "end")
+    )
+
+
+def for_others(pasted: str) -> str:
+    """The pattern as it was typed, unless it stands in quotes, slashes, a call or a fence."""
+    return pasted if source_of(pasted).text == pasted else translate(pasted)
+
+
+def whole_text_parts(source: Source) -> list[Part]:
+    """The parts of a pattern that must match the whole text."""
+    parts = parts_of(source)
+    writing = [part for part in parts if not part.looks_around]
+    _check_anchors(writing, "start", source)
+    _check_anchors(writing[::-1], "end", source)
+    return parts
+
+
+def parts_of(source: Source, ascii_space: bool = True) -> list[Part]:
+    """In a JSON Schema's patterns, unlike ours, `\\s` is any of Unicode's white space."""
+    classes = _CLASSES if ascii_space else {**_CLASSES, "s": r"\s"}
+    lead = [Part("flags", f"(?{flag})", source.start) for flag in "is" if flag in source.flags]
+    parts = [*lead, *_parts(source, classes)]
     _check_structure(parts, source)
-    _check_anchors(parts, "start", source)
-    _check_anchors(parts[::-1], "end", source)
-    lead = "".join(f"(?{flag})" for flag in "is" if flag in flags)
-    return lead + "".join(part.text for part in parts)
+    if is_multiline(source):
+        for part in parts:
+            if part.in_lookahead and source.typed[part.at] in "^$":
+                raise source.fault("The flag m is not supported for a lookahead's anchor,", part.at)
+    return parts
 
 
-def _parts(source: str, at: int, end: int, verbose: bool) -> Iterator[_Part]:
+def is_multiline(source: Source) -> bool:
+    return "m" in source.flags or bool(re.search(r"\(\?[aisux]*m", source.text))
+
+
+def _parts(source: Source, classes: dict[str, str]) -> Iterator[Part]:
+    at, end, verbose = source.start, source.end, "x" in source.flags
     while at < end:
-        found = _TOKEN.match(source, at, end)
+        found = _TOKEN.match(source.typed, at, end)
         assert found is not None
         kind, text, start, at = found.lastgroup, found[0], at, found.end()
         if verbose and text == "#":
-            at = end if (line := source.find("\n", at, end)) < 0 else line
+            at = end if (line := source.typed.find("\n", at, end)) < 0 else line
         elif kind == "comment" or (verbose and text.isspace()):
             continue
         elif kind == "unsupported" or text in _FEATURES:
-            raise _fault(
-                f"{_FEATURES.get(text, 'This kind of group')} is not supported,", start, source
+            raise source.fault(
+                f"{_FEATURES.get(text, 'This kind of group')} is not supported,", start
             )
-        elif text in ("^", r"\A", "$", r"\Z", r"\z"):
-            yield _Part("start" if text in ("^", r"\A") else "end", "", start)
+        elif text in _POSITIONS:
+            yield Part(*_POSITIONS[text], start)
+        elif kind == "ahead":
+            yield Part("ahead", text, start)
         elif kind == "flags":
             if set(text[2:-1]) - set("aimsux-") or (
                 "x" in text and (text[-1] == ":" or "-" in text)
             ):
-                raise _fault("These flags are not supported,", start, source)
+                raise source.fault("These flags are not supported,", start)
             verbose, kept = verbose or "x" in text, re.sub("[amux]", "", text[2:-1]).rstrip("-")
             if text[-1] == ":":
-                yield _Part("open", f"(?{kept}:", start)
+                yield Part("open", f"(?{kept}:", start)
             else:
-                yield _Part("flags", f"(?{kept})" if kept else "", start)
+                yield Part("flags", f"(?{kept})" if kept else "", start)
         elif kind == "open" or text in (")", "|"):
-            yield _Part(
+            yield Part(
                 {")": "close", "|": "or"}.get(text, "open"),
                 "(?:" if kind == "open" else text,
                 start,
             )
         elif kind == "repeat":
-            yield _Part("repeat", _repeat(text, start, source), start)
+            yield Part("repeat", _repeat(text, start, source), start)
         elif kind == "set":
-            yield _Part("atom", _set(text, start, source), start)
+            yield Part("atom", _set(text, start, source, classes), start)
         elif text in ("[", "\\"):
-            raise _fault(
-                "A set is never closed," if text == "[" else "A backslash escapes nothing,",
-                start,
-                source,
+            raise source.fault(
+                "A set is never closed," if text == "[" else "A backslash escapes nothing,", start
             )
         else:
-            char, group = _member(text, start, source)
+            char, group = _member(text, start, source, classes)
             # Ignoring case would let the Kelvin sign into \w.
-            yield _Part(
+            yield Part(
                 "atom",
                 "." if text == "." else f"(?-i:[{group}])" if group else escaped(char),
                 start,
             )
 
 
-def _repeat(text: str, at: int, source: str) -> str:
+def _repeat(text: str, at: int, source: Source) -> str:
     if len(text) > 1 and text[-1] == "+":
-        raise _fault("A possessive repeat is not supported,", at, source)
+        raise source.fault("A possessive repeat is not supported,", at)
     if text[0] != "{":
         return text[0]  # a lazy repeat matches the same whole texts
     low, comma, high = text.rstrip("?")[1:-1].partition(",")
     if max(len(low), len(high)) > 9 or (high and int(low or 0) > int(high)):
-        raise _fault("A repeat has impossible bounds,", at, source)
+        raise source.fault("A repeat has impossible bounds,", at)
     return f"{{{low or 0}{comma}{high}}}"
 
 
-def _member(text: str, at: int, source: str) -> tuple[str, str]:
+def _member(text: str, at: int, source: Source, classes: dict[str, str]) -> tuple[str, str]:
     """Either one character, or a class of them as it is written inside a set."""
     if len(text) == 1:
         return text, ""
@@ -149,27 +169,27 @@ def _member(text: str, at: int, source: str) -> tuple[str, str]:
         try:
             regex.compile(f"[{text}]")
         except regex.error:
-            raise _fault("There is no such class of characters,", at, source) from None
+            raise source.fault("There is no such class of characters,", at) from None
         return "", text
-    if letter.lower() in _CLASSES:
-        members = _CLASSES[letter.lower()]
+    if letter.lower() in classes:
+        members = classes[letter.lower()]
         return "", members if letter.islower() else f"[^{members}]"
     if letter == "0" or len(text) > 2:
         code = int(text[1:], 8) if letter == "0" else int(text[2:].strip("{}"), 16)
         if code > 0x10FFFF or 0xD800 <= code < 0xE000:
-            raise _fault("There is no such character,", at, source)
+            raise source.fault("There is no such character,", at)
         return chr(code), ""
     if letter.isascii() and letter.isalnum() and letter not in (*_CONTROLS, "b"):
-        raise _fault("There is an unknown escape", at, source)
+        raise source.fault("There is an unknown escape", at)
     return {**_CONTROLS, "b": "\b"}.get(letter, letter), ""
 
 
-def _set(text: str, at: int, source: str) -> str:
+def _set(text: str, at: int, source: Source, classes: dict[str, str]) -> str:
     if (meet := text.find("&&[")) >= 0:
-        raise _fault("An intersection of sets is not supported,", at + meet, source)
+        raise source.fault("An intersection of sets is not supported,", at + meet)
     opening = "[^" if text[1] == "^" else "["
     found = list(_MEMBER.finditer(text, len(opening), len(text) - 1))
-    members = [_member(each[0], at + each.start(), source) for each in found]
+    members = [_member(each[0], at + each.start(), source, classes) for each in found]
     written, index = [], 0
     while index < len(members):
         char, group = members[index]
@@ -180,7 +200,7 @@ def _set(text: str, at: int, source: str) -> str:
             and members[index + 2][0]
         ):
             if members[index + 2][0] < char:
-                raise _fault("A range runs backwards,", at + found[index].start(), source)
+                raise source.fault("A range runs backwards,", at + found[index].start())
             written.append(f"{escaped(char)}-{escaped(members[index + 2][0])}")
             index += 2
         else:
@@ -189,31 +209,33 @@ def _set(text: str, at: int, source: str) -> str:
     return f"{opening}{''.join(written)}]"
 
 
-def _check_structure(parts: list[_Part], source: str) -> None:
-    opened, before = list[int](), "open"
+def _check_structure(parts: list[Part], source: Source) -> None:
+    """Refuse brackets and repeats that are out of place, and note what is in a lookahead."""
+    opened, repeatable = list[Part](), False
     for part in parts:
-        if part.kind == "repeat" and before not in ("atom", "close"):
-            raise _fault("There is nothing to repeat", part.at, source)
+        if part.kind == "repeat" and not repeatable:
+            raise source.fault("There is nothing to repeat", part.at)
         if part.kind == "close" and not opened:
-            raise _fault("A bracket closes nothing,", part.at, source)
-        if part.kind == "open":
-            opened.append(part.at)
+            raise source.fault("A bracket closes nothing,", part.at)
+        part.in_lookahead = part.kind == "ahead" or bool(opened and opened[-1].in_lookahead)
+        repeatable = part.kind == "atom"
+        if part.kind in ("open", "ahead"):
+            opened.append(part)
         elif part.kind == "close":
-            opened.pop()
-        before = part.kind
+            repeatable = opened.pop().kind == "open"
     if opened:
-        raise _fault("A bracket is never closed,", opened[-1], source)
+        raise source.fault("A bracket is never closed,", opened[-1].at)
 
 
-def _check_anchors(parts: list[_Part], anchor: str, source: str) -> None:
+def _check_anchors(parts: list[Part], anchor: str, source: Source) -> None:
     """Refuse an anchor that text could come before. `parts` run backwards for the end anchor."""
     enter, leave = ("open", "close") if anchor == "start" else ("close", "open")
-    clear, outer = True, [True]
-    for index, part in enumerate(parts):
+    clear, outer, repeated = True, [True], _repeated(parts[:: 1 if anchor == "start" else -1])
+    for part in parts:
         if part.kind == anchor and not clear:
-            raise _fault("An anchor inside the text is not supported,", part.at, source)
+            raise source.fault("An anchor inside the text is not supported,", part.at)
         if part.kind == enter:
-            clear = clear and not _repeats(parts, index, enter, leave)
+            clear = clear and part.at not in repeated
             outer.append(clear)
         elif part.kind == "or":
             clear = outer[-1]
@@ -222,15 +244,14 @@ def _check_anchors(parts: list[_Part], anchor: str, source: str) -> None:
             del outer[len(outer) - (part.kind == leave) :]
 
 
-def _repeats(parts: list[_Part], index: int, enter: str, leave: str) -> bool:
-    """Whether the group that is entered at `index` can match more than once."""
-    if enter == "close":
-        beside = parts[max(0, index - 1)]
-    else:
-        depth = 0
-        for last in range(index, len(parts)):
-            depth += (parts[last].kind == enter) - (parts[last].kind == leave)
-            if not depth:
-                break
-        beside = parts[min(last + 1, len(parts) - 1)]
-    return beside.kind == "repeat" and beside.text != "?"
+def _repeated(parts: list[Part]) -> set[int]:
+    """The places of both brackets of each group that can match more than once."""
+    found, opened = set[int](), []
+    for part, following in zip(parts, [*parts[1:], None], strict=False):
+        if part.kind == "open":
+            opened.append(part.at)
+        elif part.kind == "close":
+            opening = opened.pop()
+            if following and following.kind == "repeat" and following.text != "?":
+                found |= {opening, part.at}
+    return found

@@ -1,6 +1,5 @@
 """JSON: any value, or one that a schema admits."""
 
-import copy
 import json
 import re
 from collections.abc import Sequence
@@ -9,55 +8,51 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from engine.constraints import schema as schemas
-from engine.constraints.audit import ASSERTIONS, Audit
+from engine.constraints.audit import ASSERTIONS
 from engine.constraints.base import Compiled, Constraint
 from engine.constraints.contextfree import Parser
 from engine.constraints.formal import TOO_LARGE
+from engine.constraints.jsontext import Cause, syntax_error
+from engine.constraints.language import Check, Language
 from engine.constraints.regular import Automaton
-from engine.constraints.sandbox import Refused, Sandbox, TooLarge
-from engine.constraints.schema import Schema
+from engine.constraints.sandbox import Interrupted, Refused, Sandbox, TooLarge
+from engine.constraints.spelling import spelling_cause
+from engine.constraints.subschemas import PLACE, Schema, walk
 from engine.errors import DecodingError
 
 _WHITESPACE = r"[ \t\r\n]{1,20}"
-_FORMATS = {
-    *("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri"),
-    *("idn-email", "idn-hostname", "iri", "iri-reference", "uri-reference", "uri-template"),
-    *("json-pointer", "relative-json-pointer", "regex"),
-}
-_COUNTS = {f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties")}
-# llguidance's dates allow the year 0, and 29 February in every year.
-_FOURTH = "(0[48]|[2468][048]|[13579][26])"
-_CALENDAR = (
-    "^(([1-9]...|0[1-9]..|00[1-9].|000[1-9])-(1|0[13-9]|02-[01]|02-2[0-8])"
-    f"|(..{_FOURTH}|{_FOURTH}00)-02-29)"
-)
 _NAMED = 3  # findings in a sentence
 
 
 def _parser(sandbox: Sandbox, schema: Schema, lenient: bool = False) -> Parser:
-    schema = copy.deepcopy(schema)
-    for _, node, _ in list(schemas.walk(schema)):
-        if node.get("format") in ("date", "date-time"):
-            node["allOf"] = [*node.get("allOf", ()), {"pattern": _CALENDAR}]
     options = {"whitespace_pattern": _WHITESPACE, "lenient": lenient}
     return Parser.compile(sandbox, f"start: %json {json.dumps({**schema, 'x-guidance': options})}")
 
 
-def _simplified(given: Schema) -> tuple[Schema, list[str]]:
-    """A copy without keywords that assert nothing, and the formats that no standard defines."""
-    schema, unknown = copy.deepcopy(given), []
-    for _, node, _ in schemas.walk(schema):
-        node.update({key: int(node[key]) for key in node.keys() & _COUNTS})  # 2.0 would be ignored
-        if "format" in node and node["format"] not in _FORMATS:
-            unknown.append(str(node.pop("format")))
-        for key in [
-            key
-            for key, value in node.items()
-            if (key, value)
-            in (("uniqueItems", False), ("minProperties", 0), ("minItems", 0), ("minLength", 0))
-        ]:
-            del node[key]
-    return schema, sorted(set(unknown))
+def _explained(text: str, refused: Check, cause: Cause | None, language: Language) -> Check:
+    """`refused`, moved to what makes `text` invalid or, if nothing does, to its spelling."""
+    assert refused.position is not None
+    if cause is None:
+        if (cause := spelling_cause(text, refused.position, language)) is None:
+            message = f"It is valid, but the mask is stricter than the schema. {refused.message}"
+            return refused.model_copy(update={"message": message})
+        lead = (
+            f"It is valid, and only its spelling is refused, at character {cause.position + 1:,}:"
+        )
+    elif cause.position < len(text):
+        lead = f"Rejected at character {cause.position + 1:,}:"
+    elif text[refused.position : refused.position + 1].strip():
+        return refused  # an unfinished text, which has gone wrong before its end
+    else:
+        lead = f"It ends too soon, after character {len(text):,}, so"
+    return Check(
+        accepted=False,
+        position=cause.position,
+        character=text[cause.position : cause.position + 1] or None,
+        expected=refused.expected if cause.position == refused.position else "",
+        message=f"{lead} {cause.reason}.",
+        span=None if cause.end is None else (cause.position, cause.end),
+    )
 
 
 class JsonSchema(Constraint):
@@ -71,31 +66,39 @@ class JsonSchema(Constraint):
     backend: Literal["auto", "outlines", "llguidance"] = "auto"
 
     def build(self, sandbox: Sandbox) -> Compiled:
-        schemas.draft_of(self.schema_)
-        schemas.check_references(self.schema_)
-        schema, unknown = _simplified(self.schema_)
-        warnings = [
-            f"The format {name!r} is in no standard, so it is only a label." for name in unknown
-        ]
-        if schema and not schema.keys() & ASSERTIONS:
+        ready = sandbox.run("schemas.prepared", schema=self.schema_, backend=self.backend)
+        warnings = sorted(set(ready["warnings"]))
+        if self.schema_ and not self.schema_.keys() & ASSERTIONS:
+            start = '{"type": "object", "properties": {…}}'
+            if "components" in self.schema_:
+                start = '{"$ref": "#/components/schemas/…", "components": {…}}'
             warnings.append(
                 "No keyword of this schema restricts anything, so any JSON passes. A schema "
-                'starts like {"type": "object", "properties": {…}}.'
+                f"starts like {start}."
             )
+
+        def done(language: Language, why: str) -> Compiled:
+            said = " ".join([why, *ready["remarks"][:_NAMED]])
+            if isinstance(language, Automaton):
+                return Compiled(language, "outlines-core", said, tuple(warnings))
+            return Compiled(language, "llguidance", said, tuple(warnings))
+
+        lax, strict = ready["lax"], ready["strict"]
         if self.backend == "llguidance":
-            parser = self._by_llguidance(sandbox, schema, warnings)
+            warnings += [f"llguidance does not enforce {place}." for place in ready["unenforced"]]
+            parser = self._by_llguidance(sandbox, ready["llguidance"], warnings)
             warnings += [f"llguidance does not enforce this: {each}" for each in parser.warnings]
-            return Compiled(parser, "llguidance", "It was asked for.", tuple(warnings))
-        audit = Audit(schema)
-        lax, strict = (list(dict.fromkeys(each)) for each in (audit.lax, audit.strict))
+            return done(parser, "It was asked for.")
         if self.backend == "outlines":
             warnings += [f"outlines-core may admit invalid text: {each}." for each in lax]
             warnings += [f"outlines-core refuses some valid text: {each}." for each in strict]
             try:
-                automaton = Automaton.compile(sandbox, 1.0, schema=audit.schema)
+                automaton = Automaton.compile(sandbox, 1.0, schema=ready["outlines"])
             except Refused as error:
                 raise DecodingError(f"outlines-core refuses this schema: {error}") from None
-            return Compiled(automaton, "outlines-core", "It was asked for.", tuple(warnings))
+            return done(automaton, "It was asked for.")
+        for place, reason in ready["unenforced"].items():
+            raise _unenforceable([place], reason)
         why = TOO_LARGE
         if lax or strict:
             findings = "; ".join([*lax, *strict][:_NAMED])
@@ -105,19 +108,15 @@ class JsonSchema(Constraint):
                 f"outlines-core would {'admit invalid' if lax else 'refuse valid'} text: "
                 f"{findings}."
             )
-        elif not audit.large:
+        elif ready["outlines"] is not None:
             try:
-                automaton = Automaton.compile(sandbox, 0.5, schema=audit.schema)
-                return Compiled(
-                    automaton, "outlines-core", "It is exact for this schema.", tuple(warnings)
-                )
+                automaton = Automaton.compile(sandbox, 0.5, schema=ready["outlines"])
+                return done(automaton, "It is exact for this schema.")
             except TooLarge:
                 pass
             except Refused as error:
                 why = f"outlines-core refuses it: {error}"
-        return Compiled(
-            self._by_llguidance(sandbox, schema, warnings), "llguidance", why, tuple(warnings)
-        )
+        return done(self._by_llguidance(sandbox, ready["llguidance"], warnings), why)
 
     def _by_llguidance(self, sandbox: Sandbox, schema: Schema, warnings: list[str]) -> Parser:
         try:
@@ -126,8 +125,8 @@ class JsonSchema(Constraint):
             # Its position is within our one line of Lark, and means nothing to the user.
             said = re.sub(r"^At line .*?: |failed to compile JSON schema: ", "", str(error))
         culprits = [
-            (f"{key} at {path}", node, key)
-            for path, node, _ in schemas.walk(schema)
+            (f"{key} at {node.get(PLACE, path)}", node, key)
+            for path, node, _ in walk(schema)
             for key in node
             if key in ASSERTIONS
             and (
@@ -136,26 +135,35 @@ class JsonSchema(Constraint):
                 or (key in ("format", "pattern") and str(node[key]) in said)
             )
         ]
-        places = [place for place, _, _ in culprits]
+        places = list(dict.fromkeys(place for place, _, _ in culprits))
         if places and self.backend == "llguidance":
-            for place, node, key in culprits:
-                warnings.append(f"llguidance does not enforce {place}.")
+            warnings += [f"llguidance does not enforce {place}." for place in places]
+            for _, node, key in culprits:
                 del node[key]
             return self._by_llguidance(sandbox, schema, warnings)
         if not places:
             raise DecodingError(f"llguidance refuses this schema: {said}")
-        way = 'To go on without it, remove it or set the backend to "llguidance".'
-        raise DecodingError(
-            f"Neither backend can enforce {', '.join(places[:_NAMED])} "
-            f"({said.partition(' Enable ')[0]}). {way}"
-        )
+        raise _unenforceable(places, said.partition(" Enable ")[0])
+
+    def explained(self, text: str, refused: Check) -> Check:
+        try:
+            (cause,) = Sandbox().run("schemas.causes", texts=[text], schema=self.schema_)
+        except (TooLarge, Refused, Interrupted):
+            return refused
+        return _explained(text, refused, cause and Cause(*cause), self.compiled().language)
 
     def faults(self, texts: Sequence[str]) -> list[str]:
-        draft = schemas.draft_of(self.schema_)
-        return list(Sandbox().run("by_schema", texts=texts, schema=self.schema_, draft=draft))
+        return list(Sandbox().run("by_schema", texts=texts, schema=self.schema_))
 
     def instruction(self) -> str:
         return f"Answer only with JSON that follows this schema: {json.dumps(self.schema_)}"
+
+
+def _unenforceable(places: list[str], reason: str) -> DecodingError:
+    return DecodingError(
+        f"Neither backend can enforce {', '.join(places[:_NAMED])} ({reason}). "
+        'To go on without it, remove it or set the backend to "llguidance".'
+    )
 
 
 class AnyJson(Constraint):
@@ -167,15 +175,17 @@ class AnyJson(Constraint):
             _parser(sandbox, {}), "llguidance", "JSON nests, so no finite automaton holds it."
         )
 
-    def faults(self, texts: Sequence[str]) -> list[str]:
-        def fault(text: str) -> str:
-            try:
-                json.loads(text, parse_constant=int, parse_int=str)
-            except (ValueError, RecursionError):
-                return "it is not JSON"
-            return ""
+    def explained(self, text: str, refused: Check) -> Check:
+        try:
+            return _explained(text, refused, syntax_error(text), self.compiled().language)
+        except RecursionError:
+            return refused
 
-        return [fault(text) for text in texts]
+    def faults(self, texts: Sequence[str]) -> list[str]:
+        try:
+            return [cause.reason if cause else "" for cause in map(syntax_error, texts)]
+        except RecursionError:
+            raise TooLarge("The text is nested too deeply for the json module.") from None
 
     def instruction(self) -> str:
         return "Answer only with JSON."

@@ -5,7 +5,7 @@ from typing import Any
 
 from engine.constraints import Constraint
 from engine.constraints.pasted import unwrapped
-from engine.constraints.pattern import escaped, translate
+from engine.constraints.pattern import escaped, for_others
 from engine.errors import DecodingError, quoted
 from engine.files import parse_json
 from engine.interop.forms import ConstraintKind
@@ -96,8 +96,7 @@ def ways_to_write(constraint: Constraint) -> dict[ConstraintKind, Any]:
         case "json":
             return {"schema": {"anyOf": [{"type": kind} for kind in _JSON_TYPES]}}
         case "regex":
-            is_wrapped = re.match(r"""\s|[/`~]|r["']""", fields["pattern"])
-            return {"regex": translate(fields["pattern"]) if is_wrapped else fields["pattern"]}
+            return {"regex": for_others(fields["pattern"])}
         case "grammar":
             return {fields["syntax"]: unwrapped(fields["text"])}
         case "choice":

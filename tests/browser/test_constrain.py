@@ -40,14 +40,14 @@ def test_a_pattern_is_checked_run_and_stepped_through(screen):
 
 def test_a_bad_constraint_is_explained_and_a_grammar_shows_what_comes_next(screen):
     screen.tab("Constrain")
-    constrain(screen, "Regex", "Pattern", "a(?=b)")
-    expect(screen.problems).to_contain_text("lookahead is not supported, at character 2")
+    constrain(screen, "Regex", "Pattern", "a(?<=b)")
+    expect(screen.problems).to_contain_text("lookbehind is not supported, at character 2")
     constrain(screen, "Grammar", "Grammar", 'start: "let " /[xy]/')
     expect(screen.problems).to_have_count(0)
     screen.generate("The cat", 8)
     expect(screen.panel("next")).to_contain_text("Forced text let·")
     screen.labelled("Kind of constraint").select_option(label="Regex")
-    expect(screen.labelled("Pattern")).to_have_value("a(?=b)")
+    expect(screen.labelled("Pattern")).to_have_value("a(?<=b)")
 
 
 def test_every_edge_of_the_automaton_ends_in_an_arrowhead(screen):

@@ -1,8 +1,12 @@
 """Compiling with outlines-core, and checking a text against a pattern."""
 
+import functools
 import itertools
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from engine.constraints.terms import Term
 
 _LEAD, _END = 256, 257
 
@@ -37,8 +41,51 @@ def automaton(most: int, pattern: str = "", schema: Any = None) -> dict[str, Any
     return {"edges": edges, "finals": finals, "pattern": pattern}
 
 
-def by_regex(texts: list[str], pattern: str) -> list[str]:
-    import regex
+def with_assertions(most: int, pasted: str) -> dict[str, Any]:
+    """As `automaton`, for a user's pattern that has lookaheads or word boundaries."""
+    from engine.constraints.lookaround import determinised
+    from engine.constraints.pattern import translate
 
-    compiled = regex.compile(f"(?V1)(?-f){pattern}")
-    return ["" if compiled.fullmatch(text) else "it does not match the pattern" for text in texts]
+    found = determinised(_tree(pasted), functools.partial(automaton, most), most)
+    return {**found, "pattern": translate(pasted)}
+
+
+def as_terminal(pasted: str) -> str | None:
+    """The same pattern in llguidance's Lark, where `&` intersects and `~` complements.
+
+    It is None unless the only assertions are lookaheads at the start.
+    """
+    from engine.constraints.terms import ANYTHING, Alternation, leading_lookaheads, plain
+
+    def written(pattern: str | None) -> str:
+        if pattern is None:
+            raise LookupError
+        if pattern.endswith(ANYTHING):  # only as "not nothing" does it see a lookahead as settled
+            return rf"/(?:{pattern.removesuffix(ANYTHING)})/ ~/[^\s\S]/"
+        return f"/(?:{pattern})/"
+
+    lookaheads, rest = leading_lookaheads(_tree(pasted))
+    try:
+        operands = [written(plain(rest, "", ""))]
+        for each in lookaheads:
+            options = each.item.items if isinstance(each.item, Alternation) else [each.item]
+            either = " | ".join(written(plain(option, "", ANYTHING)) for option in options)
+            operands.append(f"({either})" if each.positive else f"~({either})")
+    except LookupError:
+        return None
+    return " & ".join(operands)
+
+
+def _tree(pasted: str) -> "Term":
+    from engine.constraints.pattern import whole_text_parts
+    from engine.constraints.quoting import source_of
+    from engine.constraints.terms import tree_of
+
+    return tree_of(whole_text_parts(source_of(pasted)))
+
+
+def by_regex(texts: list[str], pattern: str, flags: str = "") -> list[str]:
+    from engine.constraints.matching import compiled
+
+    matches = compiled(pattern, flags).fullmatch
+    return ["" if matches(text) else "it does not match the pattern" for text in texts]

@@ -23,9 +23,8 @@ from playground.ui.markup import Child, join, problem, slot, tag
 from playground.ui.state import set_prompt, set_recipe
 
 _AROUND = 24  # characters shown either side of a rejected one
+_EXPLAINED = ("format", "json", "json_schema")  # their messages say when a text is valid
 _STRICTER = {
-    "json_schema": "keys come in the schema's order, and white space and escapes are limited",
-    "json": "white space and escapes are limited",
     "grammar": "a terminal takes all that it can, and never gives any back",
 }
 _SWITCHES = {  # off, and on
@@ -183,13 +182,11 @@ def verdict(scene: ConstrainScene) -> Markup | None:
     at = result.position or 0
     excerpt = _excerpt(text, *(result.span or (at, at + 1)))
     remark = ""
-    if second.status == "valid" and rule.type != "format":  # its message has said so
+    if second.status == "valid" and rule.type not in _EXPLAINED:
         remark = (
             "It is valid, but not as the mask writes it: "
             f"{_STRICTER.get(rule.type, 'white space is limited')}."
         )
-    elif second.status == "invalid" and rule.type == "json_schema":
-        remark = f"{second.detail[:1].upper()}{second.detail[1:]}."
     return join(
         excerpt, tag("p", f"✕ {result.message}", cls="bad help"), note(remark) if remark else None
     )

@@ -8,9 +8,13 @@ from outlines_core import Index
 from outlines_core import Vocabulary as Tokens
 
 from engine import LIMITS, DecodingError
-from engine.constraints import Constraint, Diagram
+from engine.constraints import Constraint, Diagram, formal
 from engine.constraints.base import forget_compiled
 from engine.constraints.diagram import equivalent
+from engine.constraints.elimination import regex_of
+from engine.constraints.matching import compiled
+from engine.constraints.runs import pruned
+from engine.constraints.tasks.regular import with_assertions
 
 TEXTS = ["".join(each) for n in range(5) for each in itertools.product("abé", repeat=n)]
 
@@ -53,6 +57,60 @@ def test_acceptance_equals_fullmatch_and_the_drawing_agrees(seed):
     assert len(set(ours)) == len(set(classes[1:])) == len(set(zip(ours, classes[1:], strict=True)))
 
 
+def asserting_pattern(chance, depth=3, anchors=()):
+    if not depth:
+        return chance.choice([random_pattern(chance, 1), ".*", ".", r"\b", r"\B.", *anchors])
+    first, second = (asserting_pattern(chance, chance.randrange(depth), anchors) for _ in range(2))
+    ahead = asserting_pattern(chance, chance.randrange(depth), ("^", "$", "a$"))
+    repeat = chance.choice(["*", "+", "?", "{2}", "{,2}", "{2,}"])
+    return chance.choice(
+        [
+            f"(?={ahead}){first}.*",
+            f"(?!{ahead})(?:{first})",
+            f"{first}(?!{ahead}){second}",
+            f"({first}|{second}){repeat}",
+            f"(?:{first}){second}",
+        ]
+    )
+
+
+def test_assertions_mean_what_they_do_in_python():
+    chance = random.Random(0)
+    for _ in range(300):
+        pattern = asserting_pattern(chance)
+        found, checker = with_assertions(5000, pattern), compiled(pattern)
+        runs = pruned(found["edges"], found["finals"])
+        again = regex_of(found["edges"], found["finals"])
+        again = "(?!)" if again is None else again
+        again = re.compile(re.sub(r"\\x\{(\w+)\}", lambda code: rf"\U{code[1]:0>8}", again))
+        # Before Python 3.14, `re` never matches \B in the empty text.
+        oracle = re.compile(pattern.replace(r"\B", r"(?!\b)"), re.ASCII)
+        for text in TEXTS:
+            state = 1
+            for byte in text.encode():
+                state = next((to for low, high, to in runs[state] if low <= byte <= high), 0)
+            verdicts = [state in found["finals"], again.fullmatch(text), checker.fullmatch(text)]
+            assert set(map(bool, verdicts)) == {bool(oracle.fullmatch(text))}, (pattern, text)
+
+
+@pytest.mark.parametrize(("longest", "backend"), [(12, "outlines-core"), (20_000, "llguidance")])
+def test_leading_lookaheads_are_enforced_at_any_size(longest, backend):
+    pattern = rf"^(?=.*\d)(?=.*[A-Z])(?!.*aa|a.$)\w{{3,{longest}}}$"
+    found = Constraint.parse({"type": "regex", "pattern": pattern}).compiled()
+    assert found.backend == backend
+    for text in map("".join, itertools.product(["a", "B", "1", "-", ""], repeat=4)):
+        assert found.language.check(text).accepted == bool(re.fullmatch(pattern, text)), text
+    assert found.language.read(b"Baa") == 2
+
+
+def test_the_final_check_finds_a_wrong_translation(monkeypatch):
+    monkeypatch.setattr(formal, "translate", lambda pattern: "mistranslated")
+    rule = Constraint.parse({"type": "regex", "pattern": "as (it was )?written"})
+    assert rule.check("mistranslated").accepted
+    statuses = [each.status for each in rule.validity(["mistranslated", "as written"])]
+    assert statuses == ["invalid", "valid"]
+
+
 @pytest.mark.parametrize(
     "pattern", [r"[0-9]+(\.[0-9]+)?", "[a-z]+( [a-z]+)*", "1|10|100", "[😨é]+ the", r"[\s\S]{1,4}"]
 )
@@ -82,6 +140,17 @@ def test_masks_equal_those_of_outlines_own_index(vocabulary, pattern):
         ("/^ab[/]$/gi\n", "AB/", "/ab/"),
         (r'r"\d{3}"', "123", 'r"123"'),
         ("`^a+$ `", "aa", "aa "),
+        (r'Regex(r"\d{2}")', "12", 'Regexr"12"'),
+        ("DATE = re.compile(pattern='[0-9]-')", "1-", "1"),
+        ('re.compile(\n    r"""a"b""",\n)', 'a"b', '""a"b""'),
+        (r'pattern = r"\d"', "1", 'pattern = r"1"'),
+        ('print("a")', 'print"a"', "a"),
+        (r"a{e}\x{41}[\u{e9}]", "a{e}Aé", "b{e}Aé"),
+        (r"[^\d\p{Lu}][\p{Lu}\d-]", "٣É", "a٣"),
+        (r"[[:alpha:]]\p{L}", "aé", "éé"),
+        (r"/(?!É)(?=.*\d$)\S+/i", "a1", "é1"),
+        (r"(?=a$)a\n?", "a", "a\n"),
+        (r"é\b\w", "éa", "éé"),
         ("/usr/bin/", "/usr/bin/", "usr/bin"),
         ("\ufeff```regex\r\na+ \r\n```\r\n", "aa ", "aa"),
         (r"[\w-.]+\/{x}", "a-./{x}", "é/{x}"),
@@ -100,7 +169,16 @@ def test_patterns_work_as_they_are_pasted(engine, pattern, passes, fails):
 @pytest.mark.parametrize(
     ("pattern", "said"),
     [
-        ("ab(?=c)", "lookahead is not supported, at character 3"),
+        ("ab(?=c)", "No text can match"),
+        ("(?=a)+a", "nothing to repeat at character 6"),
+        ("(?m)(?=a$)a", "flag m is not supported for a lookahead's anchor, at character 9"),
+        (r"(?=a)\w{1,20000}\b", "remove the word boundary at character 17"),
+        (r"(?=a)a(?!b)\w{1,20000}", "remove the lookahead at character 7"),
+        ('re.compile(r"a+", re.I)', "call of re.compile cannot be read"),
+        (r'x = new RegExp("\\d")', "call of RegExp cannot be read.* at character 9"),
+        ('r"a(b"', r"character 4 \(line 1, column 4\)"),
+        ("\ufeff\r\n```regex\r\n\r\n(?x) a\r\n  b**\r\n```", "repeat at line 5, column 5: '\\*'"),
+        ('Regex(\n  r"a[")', "never closed, at line 2, column 6"),
         ("/a(?<!b)/i", "lookbehind is not supported, at character 3"),
         (r"(a)\1", "backreference is not supported, at character 4"),
         ("a)|(b", "closes nothing, at character 2"),

@@ -249,5 +249,5 @@ def test_the_mask_and_the_checker_both_know_these(engine, schema, valid, invalid
 
 def test_what_is_not_enforced_is_said():
     assert "any JSON passes" in rule({"name": "string"}).compiled().warnings[0]
-    ahead = TEXT | {"pattern": "^(?=.*a).+$"}
-    assert "pattern" in rule(ahead, "llguidance").compiled().warnings[0]
+    behind = TEXT | {"pattern": "^.+(?<=a)$"}
+    assert "pattern" in rule(behind, "llguidance").compiled().warnings[0]
