@@ -35,9 +35,10 @@ class _Worded(Parser):
 
     def expected(self, data: bytes) -> str:
         data = split(data)[0]
-        choices = sum(high - low + 1 for low, high in self.next_characters(data))
-        if choices < 20:
-            return super().expected(data)
+        if isinstance(self.rule, Format):  # a few characters, such as closing quotes, are listed
+            choices = sum(high - low + 1 for low, high in self.next_characters(data))
+            if choices < 20:
+                return super().expected(data)
         words = self.rule.what_may_follow(data.decode())
         return f"{words}, or the end" if self.may_stop(data) else words
 
