@@ -40,6 +40,13 @@ def test_a_syntax_error_is_marked_where_it_was_typed(screen):
     expect(screen.find("[data-code] > button").filter(visible=True)).to_have_count(0)
 
 
+def test_a_patterns_error_is_marked_too(screen):
+    screen.tab("Constrain")
+    screen.labelled("Kind of constraint").select_option(label="Regex")
+    screen.labelled("Pattern").fill("ab)c")
+    expect(screen.find(".culprit").filter(visible=True)).to_have_text(")")
+
+
 def test_closing_an_object_draws_it_and_can_be_undone(screen):
     screen.tab("Constrain")
     screen.labelled("Schema").fill(typed := json.dumps(record(n=NUMBER)))
