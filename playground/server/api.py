@@ -49,6 +49,7 @@ class CheckFields(TypedDict):
     character: str | None
     expected: str
     message: str
+    span: list[int] | None
 
 
 class Endpoints:
@@ -94,6 +95,7 @@ class Endpoints:
         """Say whether a constraint, such as {"type": "regex", "pattern": "a+"}, admits a text.
 
         If it does not, `position` is that of the first character that it refuses, from 0.
+        `span` is the start and the end of the word or value to blame, where that is known.
         """
         found = await self._in_turn(lambda task: task.engine.check(constraint, text), "")
         return cast(CheckFields, found.model_dump())

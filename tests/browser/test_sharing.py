@@ -78,7 +78,7 @@ def test_a_saved_page_and_an_embed_step_through_the_run(screen, browser, visit, 
         assert each.ids() == screen.ids()
         expect(each.find(".about, .asked").first).to_contain_text("The <b>cat")
     assert embed.in_view(embed.button("Next"))
-    assert embed.in_view(embed.find(".chart").first)
+    assert embed.in_view(embed.find(".chart").filter(visible=True).first)
     assert (
         embed.page.evaluate("[document.documentElement.scrollWidth, localStorage.length]")[0] <= 800
     )
