@@ -11,6 +11,8 @@ from engine.constraints.subschemas import shortened
 from engine.constraints.validation import exact
 
 _COMPARED = 100  # errors, of which the first in the text is taken
+# Keywords whose failure shows that a branch was not meant, at the value or at one of its members.
+_RULING_OUT = ((("not",), 0), (("type",), 0), (("const", "enum"), 0), (("const", "enum"), 1))
 _COUNT = re.compile("(min|max)(Length|Items|Properties|Contains)")
 
 
@@ -79,7 +81,7 @@ class _Document:
         for each in error.context:
             branches.setdefault(each.relative_schema_path[0], []).append(each)
         left = list(branches.values())
-        for keywords, depth in ((("type",), 0), (("const", "enum"), 0), (("const", "enum"), 1)):
+        for keywords, depth in _RULING_OUT:
             misses = [
                 next((e for e in errors if e.validator in keywords and len(e.path) == depth), None)
                 for errors in left

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from engine.constraints.base import Compiled, Constraint
 from engine.constraints.contextfree import Parser
 from engine.constraints.pasted import unwrapped
-from engine.constraints.pattern import Part, escaped, translate, whole_text_parts
+from engine.constraints.pattern import Part, escaped, joined, whole_text_parts
 from engine.constraints.quoting import source_of
 from engine.constraints.regular import Automaton
 from engine.constraints.sandbox import Refused, Sandbox, TooLarge
@@ -53,7 +53,7 @@ class Regex(Constraint):
         source = source_of(self.pattern)
         parts = whole_text_parts(source)
         if not any(part.looks_around for part in parts):
-            return _regular(sandbox, translate(self.pattern), remark)
+            return _regular(sandbox, joined(parts), remark)
         inner = _inner_assertion(parts)
         try:
             found = sandbox.run(
@@ -73,8 +73,8 @@ class Regex(Constraint):
                 f"Use smaller counts, or remove the {name}",
                 culprit.at,
             ) from None
-        joined = "The automata of the pieces between its lookaheads and word boundaries are joined."
-        return Compiled(Automaton(**found), "outlines-core", f"{remark} {joined}")
+        how = "The automata of the pieces between its lookaheads and word boundaries are joined."
+        return Compiled(Automaton(**found), "outlines-core", f"{remark} {how}")
 
     def faults(self, texts: Sequence[str]) -> list[str]:
         source = source_of(self.pattern)

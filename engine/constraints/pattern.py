@@ -28,6 +28,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _MEMBER = re.compile(rf"{_POSIX}|{_ESCAPE}|.", re.DOTALL)
+_DEEPEST = 250  # the backends read no more
 _CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r"\x09-\x0d\x20"}
 _CONTROLS = dict(zip("afnrtv", "\a\f\n\r\t\v", strict=True))
 _FEATURES = {
@@ -60,7 +61,10 @@ def escaped(text: str) -> str:
 
 
 def translate(pasted: str) -> str:
-    parts = whole_text_parts(source_of(pasted))
+    return joined(whole_text_parts(source_of(pasted)))
+
+
+def joined(parts: list[Part]) -> str:
     return "".join(
         part.text for part in parts if part.in_lookahead or part.kind not in ("start", "end")
     )
@@ -221,6 +225,8 @@ def _check_structure(parts: list[Part], source: Source) -> None:
         repeatable = part.kind == "atom"
         if part.kind in ("open", "ahead"):
             opened.append(part)
+            if len(opened) > _DEEPEST:
+                raise source.fault(f"Brackets are nested over {_DEEPEST} deep,", part.at)
         elif part.kind == "close":
             repeatable = opened.pop().kind == "open"
     if opened:

@@ -23,10 +23,12 @@ def spelling_cause(text: str, position: int, language: Language) -> Cause | None
     first = text[token.start]
     within = token.start <= position < token.end
     if text[position : position + 1].isspace() and not (within and first == '"'):
-        most = "20 characters of white space"
+        most = "up to 20 characters of white space"
         if isinstance(language, Automaton):
-            most = "one space, and no line break or indentation, as white space"
-        return Cause(position, f"the mask allows {most} between JSON's tokens, and none outside")
+            most = "no indentation or line break, only one space,"
+        if not text[:position].strip() or not text[position:].strip():
+            return Cause(position, "the mask allows no white space before or after the JSON")
+        return Cause(position, f"the mask allows {most} between JSON's tokens")
     if within and first == '"' and _in_escape(text, token, position):
         return Cause(position, "the mask writes a character as itself, unless it needs an escape")
     if key := _misplaced_key(text, span, position, language):

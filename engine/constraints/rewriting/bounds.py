@@ -9,6 +9,7 @@ In terms of a number's magnitude, it gets these wrong:
 - A multiple must have as many decimals as `multipleOf`: 0.5 is no multiple of 0.25.
 """
 
+import math
 from collections.abc import Iterator
 from decimal import Context, Decimal
 from fractions import Fraction
@@ -19,6 +20,7 @@ from engine.constraints.subschemas import Schema, demand
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
 _NO_NUMBER = {"type": ["string", "boolean", "null", "array", "object"]}
 _DIGITS = Context(prec=15)  # as many as a binary float always keeps
+_EXACT = 2**53
 _LARGEST = Decimal("9e18")  # llguidance counts in 64 bits
 _ZEROS, _FINEST = 2, Decimal("1e-6")  # how far a bound may be filled with trailing zeros
 
@@ -79,6 +81,11 @@ def _ranges(lower: _Bound, negated_upper: _Bound, step: Decimal) -> Iterator[_Ra
     low, high, exclusive = lower.value, -negated_upper.value, negated_upper.exclusive
     if lower.exclusive:
         low = _DIGITS.next_plus(low) if low else Decimal("1e-15")
+    # Past 2**53 the nearest binary float may lie outside the bound.
+    if low > _EXACT and float(low) < low:
+        low = Decimal(math.nextafter(float(low), math.inf))
+    if high > _EXACT and float(high) > high:
+        high = Decimal(math.nextafter(float(high), 0))
     if high.is_infinite():
         yield _Range(low, None, step=step)
         return

@@ -104,7 +104,7 @@ def test_leading_lookaheads_are_enforced_at_any_size(longest, backend):
 
 
 def test_the_final_check_finds_a_wrong_translation(monkeypatch):
-    monkeypatch.setattr(formal, "translate", lambda pattern: "mistranslated")
+    monkeypatch.setattr(formal, "joined", lambda parts: "mistranslated")
     rule = Constraint.parse({"type": "regex", "pattern": "as (it was )?written"})
     assert rule.check("mistranslated").accepted
     statuses = [each.status for each in rule.validity(["mistranslated", "as written"])]
@@ -183,6 +183,7 @@ def test_patterns_work_as_they_are_pasted(engine, pattern, passes, fails):
         (r"(a)\1", "backreference is not supported, at character 4"),
         ("a)|(b", "closes nothing, at character 2"),
         ("a(b", "never closed, at character 2"),
+        ("(" * 251 + ")" * 251, "over 250 deep, at character 251"),
         ("a[b", "never closed, at character 2"),
         ("[a-z&&[^a]]", "intersection of sets is not supported, at character 5"),
         ("a**", "nothing to repeat at character 3"),

@@ -270,6 +270,8 @@ def part(name):
             [0.5, 0.01],
             [0, 0.51],
         ),
+        ({"type": "number", "minimum": 2**53 + 1}, [2**53 + 2], [2**53]),
+        ({"type": "number", "maximum": 2**53 + 3}, [2**53 + 2], [2**53 + 4]),
         ({"type": "number", "maximum": 3.4e38, "minimum": -3.4e38}, [0, -12.5], [10**39]),
         (
             api(
@@ -397,6 +399,7 @@ SPELLING = "It is valid, and only its spelling is refused.*"
         ({"properties": {"a": False}}, '{"b": 1, "a": ▸2}', r"\$.a, 2 is not allowed"),
         (None, '{\n  "a": ▸NaN\n}', "JSON has no NaN"),
         (None, "{▸'a': 1}", "a key in double quotes"),
+        ({"items": {"anyOf": [TEXT, {"not": {}}]}}, "[▸1]", 'not of type "string"'),
         (None, "[1]▸\n", f"{SPELLING}white space"),
     ],
     ids=lambda value: str(value)[:30],

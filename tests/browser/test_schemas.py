@@ -1,0 +1,25 @@
+import json
+
+from playwright.sync_api import expect
+
+from tests.browser.test_constrain import constrain
+
+PERSON = {
+    "type": "object",
+    "properties": {"name": {"type": "string", "nullable": True}, "age": {"type": "integer"}},
+    "required": ["name", "age"],
+    "additionalProperties": False,
+}
+
+
+def test_the_wrong_value_is_marked_in_indented_json(screen):
+    screen.tab("Constrain")
+    constrain(screen, "JSON Schema", "Schema", json.dumps(PERSON))
+    text, verdict = screen.labelled("Text to check"), screen.panel("verdict")
+    text.fill(json.dumps({"name": None, "age": "<b>"}, indent=2))
+    expect(verdict.locator("mark")).to_have_text('"<b>"')
+    expect(verdict).to_contain_text('at $.age, "<b>" is not of type "integer"')
+    text.fill(json.dumps({"name": None, "age": 36}, indent=2))
+    expect(verdict).to_contain_text("It is valid, and only its spelling is refused")
+    text.fill(json.dumps({"name": None, "age": 36}))
+    expect(verdict).to_contain_text("It passes")
