@@ -10,6 +10,7 @@ from engine.constraints.language import Check, Language
 from engine.constraints.mask import Mask
 from engine.constraints.regular import Automaton
 from engine.constraints.sandbox import TooLarge
+from engine.constraints.scannerless import Earley
 
 __all__ = [
     "Automaton",
@@ -17,6 +18,7 @@ __all__ = [
     "Compiled",
     "Constraint",
     "Diagram",
+    "Earley",
     "Edge",
     "Language",
     "Mask",

@@ -23,8 +23,8 @@ _RELEASED = {
     "automaton": "regular.automaton",
     "by_regex": "regular.by_regex",
     "by_schema": "schemas.by_schema",
-    "grammar": "grammars.grammar",
-    "by_lark": "grammars.by_lark",
+    "grammar": "guidance.grammar",
+    "by_lark": "derivations.by_lark",
 }
 
 
@@ -51,6 +51,7 @@ def main() -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (size, size))
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy reserves memory for each of its threads
     task = _task(request.pop("task"))
     try:
         reply = {"result": task(**request)}

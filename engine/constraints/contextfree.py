@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
-from engine.constraints.language import Language
-from engine.constraints.ranges import Ranges, merged
+from engine.constraints.budget import MeteredLanguage, metered
+from engine.constraints.ranges import Ranges, beginning_with, merged
 from engine.constraints.sandbox import Refused, Sandbox
 from engine.errors import DecodingError
 from engine.models.prefix_cache import common_length
@@ -20,6 +20,7 @@ from engine.vocabulary import Vocabulary
 
 T = TypeVar("T")
 _SPELLED_OUT = 64  # lookups spent on naming the non-ASCII characters that may come next
+_AT_ONCE = 8  # tokens that llguidance reads in one call, during which it holds Python's lock
 _TOKENIZERS: WeakKeyDictionary[Vocabulary, LLTokenizer] = WeakKeyDictionary()
 
 
@@ -53,22 +54,22 @@ class _Reader:
 
     def at(self, path: Sequence[int], ask: Callable[[LLMatcher, int], T]) -> T:
         """`ask` gets the matcher, and how much of `path` it could read."""
-        with self._lock:
+        with self._lock, metered() as checkpoint:
             shared = common_length(self._path, path)
             back = len(self._path) - shared
             if self._matcher.is_error() or (back and not self._matcher.rollback(back)):
                 self._matcher, shared = self._fresh.deep_copy(), 0
-            matcher, rest = self._matcher, list(path[shared:])
-            read = shared + (
-                matcher.try_consume_tokens(rest) if rest and not matcher.is_stopped() else 0
-            )
-            self._path = list(path[:read])
-            answer = ask(matcher, read)
+            matcher, self._path = self._matcher, list(path[:shared])
+            for start in range(shared, len(path), _AT_ONCE):
+                if len(self._path) < start or matcher.is_stopped():
+                    break
+                checkpoint()
+                part = list(path[start : start + _AT_ONCE])
+                self._path += part[: matcher.try_consume_tokens(part)]
+            answer = ask(matcher, len(self._path))
             if matcher.is_error():
-                why = matcher.get_error().partition("\n")[0][:200]
-                raise DecodingError(
-                    f"llguidance cannot go on with this constraint: {why}", "constraint"
-                )
+                why = _plain(matcher.get_error().partition("\n")[0][:200])
+                raise DecodingError(f"llguidance cannot go on with this text. {why}", "constraint")
             return answer
 
     def allowed(self, path: Sequence[int], count: int) -> BoolArray:
@@ -81,9 +82,10 @@ class _Reader:
         return self.at(path, ask)
 
 
-class Parser(Language):
+class Parser(MeteredLanguage):
     def __init__(self, lark: str, whole: str, warnings: Sequence[str]) -> None:
         self.lark, self.warnings, self._whole = lark, tuple(warnings), whole
+        self.origin = (f"{__name__}:Parser", {"lark": lark, "whole": whole, "warnings": warnings})
         self.nbytes = 4_000_000 + 100 * len(whole)  # an estimate: the lexer grows as it is used
         self._bytes = _Reader(LLTokenizer("byte"), whole)
         self._readers: WeakKeyDictionary[Vocabulary, _Reader] = WeakKeyDictionary()
@@ -105,11 +107,11 @@ class Parser(Language):
 
     def next_characters(self, data: bytes) -> Ranges:
         """Exact for ASCII and for a few other characters; a wide choice goes by its first bytes."""
-        found, waiting, lookups = [], [b""], 0
+        found, waiting, lookups = list[tuple[int, int]](), [b""], 0
         for start in waiting:
             size = 1 if not start else 2 if start[0] < 0xE0 else 3 if start[0] < 0xF0 else 4
             if (lookups := lookups + 1) > _SPELLED_OUT or len(waiting) > _SPELLED_OUT // 2:
-                found.append(_span(start, size))
+                found += filter(None, [beginning_with(start)])
                 continue
             for byte in np.flatnonzero(self._bytes.allowed(data + start, 0xF5)).tolist():
                 longer = start + bytes([byte])
@@ -129,6 +131,13 @@ def _plain(message: str) -> str:
     """llguidance's message on one line, without its listing of the grammar."""
     if message.startswith("NoExtension"):
         return "No text can match it."
+    if re.search(r"Current row has \d+ items|[Tt]oo many items", message):
+        return (
+            "The constraint is too wide: at one point it has more alternatives open than "
+            "llguidance can follow. Use fewer alternatives or optional parts."
+        )
+    if re.search(r"fuel|[Tt]oo many (states|expressions)", message):
+        return "A pattern in the constraint is too large for llguidance. Use smaller counts."
     if "special token" in message:
         return (
             "A grammar cannot name a special token. An end token is allowed wherever the text "
@@ -138,13 +147,3 @@ def _plain(message: str) -> str:
     return re.sub(
         r"^(?:at )?(\d+)\((\d+)\): ", r"At line \1, column \2: ", " ".join(message.split())
     )
-
-
-def _span(start: bytes, size: int) -> tuple[int, int]:
-    """The first and the last character whose `size` bytes begin with `start`."""
-    code = start[0] & (0xFF >> (size + 1))
-    for byte in start[1:]:
-        code = code << 6 | byte & 0x3F
-    free = 6 * (size - len(start))
-    low, high = max(code << free, (0x80, 0x800, 0x10000)[size - 2]), ((code + 1) << free) - 1
-    return low, min(high, 0xD7FF if start[0] == 0xED else 0x10FFFF)

@@ -1,34 +1,84 @@
-"""Compiling a grammar, and checking a text against one."""
+"""Compiling a grammar in GBNF or in Lark's syntax."""
 
+import graphlib
+from collections.abc import Callable, Container
 from typing import Any
 
+from engine.constraints.grammars.earley import Recognizer
+from engine.constraints.grammars.expressions import GrammarError, Rules
+from engine.constraints.grammars.gbnf import read_gbnf
+from engine.constraints.grammars.network import OTHERWISE, Builder, Network, TooWide, reachable
+from engine.constraints.grammars.whole import byte_automaton, dead_end, explore
 
-def grammar(text: str, gbnf: bool = False) -> dict[str, Any]:
-    """The grammar in Lark's syntax, once llguidance has compiled it and taken a first step."""
-    from llguidance import LLMatcher, LLParserLimits, LLTokenizer
-    from llguidance.gbnf_to_lark import gbnf_to_lark
-
-    lark = gbnf_to_lark(text) if gbnf else text
-    # Forced text would narrow the mask to one tokenisation. It goes last to keep line numbers.
-    whole = lark + '\n%llguidance {"no_forcing": true}\n'
-    limits = LLParserLimits(verbose_errors=False)
-    matcher = LLMatcher(LLTokenizer("byte"), whole, log_level=0, limits=limits)
-    matcher.compute_bitmask()
-    if matcher.is_error():
-        raise ValueError(matcher.get_error())
-    return {"lark": lark, "whole": whole, "warnings": matcher.get_grammar_warnings()}
+_PROBE = (300, 60_000)  # states and work, for a recursive grammar
+_WHOLE = (4000, 500_000)  # for one that may have an automaton
 
 
-def by_lark(texts: list[str], text: str) -> list[str]:
-    import lark
+def compile_grammar(text: str, syntax: str, most_edges: int, most_states: int) -> dict[str, Any]:
+    """An `automaton` or a `parser`, or else a `fault` with its `kind` and its `offset`."""
+    try:
+        if syntax == "gbnf":
+            return _compile(lambda _: read_gbnf(text), str, most_edges, most_states, gbnf=True)
+        from engine.constraints.grammars.lark_rules import LarkGrammar
 
-    parser = lark.Lark(text, lexer="dynamic_complete", ambiguity="forest")
+        grammar = LarkGrammar(text)
+        return _compile(grammar.rules, grammar.label, most_edges, most_states, gbnf=False)
+    except GrammarError as error:
+        return {"fault": str(error), "kind": type(error).__name__, "offset": error.offset}
 
-    def fault(text: str) -> str:
+
+def _compile(
+    read: Callable[[Container[str]], Rules],
+    label: Callable[[str], str],
+    most_edges: int,
+    most_states: int,
+    gbnf: bool,
+) -> dict[str, Any]:
+    giving_back: list[str] = []
+    while True:
+        rules = read(giving_back)
         try:
-            parser.parse(text)
-        except lark.UnexpectedInput:
-            return "the grammar does not derive it"
-        return ""
+            network = Builder(rules, most_edges).network()
+        except TooWide as error:
+            raise TooWide(
+                f"The grammar is too large: with its counts written out, {label(str(error))} "
+                f"takes it past the limit of {most_edges:,} edges. Use smaller counts."
+            ) from None
+        recursive = _recursive(network, network.callees)
+        recognizer = Recognizer(network)
+        is_whole = explore(recognizer, *(_PROBE if recursive else _WHOLE))
+        stuck = dead_end(recognizer)
+        names = [network.names[frame.rule] for _, frame, _ in stuck.items] if stuck else []
+        if not (greedy := {n for n in names if _is_greedy(network, n)} - {*giving_back}):
+            break
+        giving_back += sorted(greedy)
+    if not (recognizer.start.moves or recognizer.start.accepting):
+        raise GrammarError("No text can match it, since every way through it goes on for ever.")
+    warnings = rules.warnings + [
+        f"The terminal {label(name)} takes all that it can, so in Lark nothing could follow it. "
+        'Here it may stop early, as with lexer="dynamic_complete".'
+        for name in giving_back
+    ]
+    if gbnf and (left := _recursive(network, lambda r: [c for c, _ in network.first_calls(r)])):
+        warnings.append(f"The rule {left} is recursive on the left, which llama.cpp refuses.")
+    found = {"warnings": warnings, "recursive": bool(recursive)}
+    if is_whole and not recursive and (automaton := byte_automaton(recognizer, most_states)):
+        return {**found, "automaton": automaton}
+    return {**found, "parser": {"network": vars(network), "sources": rules.sources}}
 
-    return [fault(each) for each in texts]
+
+def _recursive(network: Network, callees: Callable[[int], Any]) -> str:
+    """The name of a rule that leads back to itself, if there is one."""
+    try:
+        graphlib.TopologicalSorter(
+            {rule: callees(rule) for rule in range(len(network.names))}
+        ).prepare()
+    except graphlib.CycleError as error:
+        return str(network.names[min(error.args[1])])
+    return ""
+
+
+def _is_greedy(network: Network, name: str) -> bool:
+    entry = network.entries[network.names.index(name)]
+    nodes = reachable([entry], lambda node: (edge[2] for edge in network.edges[node]))
+    return any(edge[0] == OTHERWISE for node in nodes for edge in network.edges[node])
