@@ -58,8 +58,8 @@ class Grammar(Constraint):
             raise DecodingError(self._relocated(str(error)) if is_its_dialect else fault) from None
         warning = (
             f"It is read in llguidance's dialect, because it cannot be read as Lark. {fault} In "
-            "that dialect all terminals compete for the longest match, a lazy repeat is greedy, and "
-            "%ignore does not apply at the ends."
+            "that dialect all terminals compete for the longest match, a lazy repeat is greedy, "
+            "and %ignore does not apply at the ends."
         )
         why = "Only llguidance can read it."
         return Compiled(parser, "llguidance", why, (warning, *parser.warnings))

@@ -33,6 +33,7 @@ from engine.constraints.grammars.network import (
 
 Call = tuple[int, int, "Frame"]  # the rule that is called, the node to return to, and its frame
 Item = tuple[int, "Frame", Condition]
+TOP = -1  # the rule of the outermost frame, which calls the grammar's first rule
 _AMBIGUITY = 50_000  # steps that one state may take, beyond what the grammar's size explains
 
 
@@ -82,7 +83,7 @@ class Recognizer:
         edges = [edge for each in network.edges for edge in each]
         self._behind = frozenset(edge[1] for edge in edges if edge[0] in (AFTER, NOT_AFTER))
         self._allowance, self._limit = _AMBIGUITY + 4 * len(edges), 0
-        self._top = Frame(-1, frozenset())
+        self._top = Frame(TOP, frozenset())
         self.start = self._state([(network.start, self._top, ALWAYS)], frozenset())
 
     def moves(self, state: State) -> dict[int, State]:

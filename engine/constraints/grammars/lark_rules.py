@@ -10,6 +10,7 @@ from collections.abc import Container
 from typing import Any
 
 import lark
+import regex
 from lark.load_grammar import PackageResource, load_grammar, stdlib_loader
 
 from engine.constraints.grammars.expressions import (
@@ -50,7 +51,7 @@ class LarkGrammar:
         try:
             grammar, _ = load_grammar(text, "<string>", [bundled_only], False)
             terminals, self._rules, self._ignored = grammar.compile(["start"], set())
-        except (lark.LarkError, re.error) as error:
+        except (lark.LarkError, regex.error) as error:
             raise self._plain(error) from None
         self._patterns = {each.name: each.pattern.to_regexp() for each in terminals}
         self._labels = {each.name: each.user_repr() for each in terminals}
@@ -110,7 +111,7 @@ class LarkGrammar:
             if lark.utils.get_regexp_width(pattern)[0] > 0 and re.compile(pattern):
                 return
             fault = "can match an empty text, which Lark does not allow"
-        except (ValueError, ImportError, re.error, OverflowError):
+        except (regex.error, re.error, OverflowError):
             fault = "is not a regex that Python can read"
         place = self._place(name, self._labels[name])
         raise NotLark(f"The terminal {self.label(name)} {fault}.", place)
@@ -125,6 +126,9 @@ class LarkGrammar:
     def _plain(self, error: Exception) -> NotLark:
         """Lark's error as one sentence, with its place."""
         said = str(error).partition("\n")[0]
+        if isinstance(error, regex.error):
+            place = self._text.find(f"/{error.pattern}/")
+            return NotLark(f"A regex cannot be read: {error.msg}.", place if place >= 0 else None)
         cause = error if isinstance(error, lark.UnexpectedInput) else error.__context__
         if isinstance(cause, lark.UnexpectedInput):
             offset = min(cause.pos_in_stream or 0, len(self._text))

@@ -24,15 +24,15 @@ def explore(recognizer: Recognizer, most_states: int, most_work: int) -> bool:
     return True
 
 
-def dead_end(recognizer: Recognizer) -> State | None:
-    """The last of the states from which it is certain that no text can be finished."""
+def dead_ends(recognizer: Recognizer) -> list[State]:
+    """The states from which it is certain that no text can be finished."""
     sources = defaultdict(set)
     for state in recognizer.states:
         for target in (state.moves or {}).values():
             sources[target].add(state)
     hopeful = [state for state in recognizer.states if state.accepting or state.moves is None]
     live = set(reachable(hopeful, sources.__getitem__))
-    return next((state for state in reversed(recognizer.states) if state not in live), None)
+    return [state for state in recognizer.states if state not in live]
 
 
 def byte_automaton(recognizer: Recognizer, most_states: int) -> dict[str, Any] | None:

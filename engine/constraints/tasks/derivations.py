@@ -36,6 +36,9 @@ def by_lark(texts: list[str], text: str, lexer: str = "dynamic_complete") -> lis
             parser.parse(text)
         except lark.UnexpectedInput:
             return _NOT_DERIVED
+        except RuntimeError as error:  # Lark 1.3 raises it for some texts that it parses twice
+            if "multiple start symbol items" not in str(error):
+                raise
         return ""
 
     return [fault(each) for each in texts]

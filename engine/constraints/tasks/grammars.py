@@ -4,11 +4,11 @@ import graphlib
 from collections.abc import Callable, Container
 from typing import Any
 
-from engine.constraints.grammars.earley import Recognizer
+from engine.constraints.grammars.earley import TOP, Recognizer
 from engine.constraints.grammars.expressions import GrammarError, Rules
 from engine.constraints.grammars.gbnf import read_gbnf
 from engine.constraints.grammars.network import OTHERWISE, Builder, Network, TooWide, reachable
-from engine.constraints.grammars.whole import byte_automaton, dead_end, explore
+from engine.constraints.grammars.whole import byte_automaton, dead_ends, explore
 
 _PROBE = (300, 60_000)  # states and work, for a recursive grammar
 _WHOLE = (4000, 500_000)  # for one that may have an automaton
@@ -47,13 +47,15 @@ def _compile(
         recursive = _recursive(network, network.callees)
         recognizer = Recognizer(network)
         is_whole = explore(recognizer, *(_PROBE if recursive else _WHOLE))
-        stuck = dead_end(recognizer)
-        names = [network.names[frame.rule] for _, frame, _ in stuck.items] if stuck else []
-        if not (greedy := {n for n in names if _is_greedy(network, n)} - {*giving_back}):
+        stuck = dead_ends(recognizer)
+        # A text that cannot be finished ends up inside the terminal that is to blame.
+        inside = {frame.rule for state in stuck[-1:] for _, frame, _ in state.items} - {TOP}
+        greedy = {network.names[rule] for rule in inside if _is_greedy(network, rule)}
+        if greedy <= {*giving_back}:
             break
-        giving_back += sorted(greedy)
-    if not (recognizer.start.moves or recognizer.start.accepting):
-        raise GrammarError("No text can match it, since every way through it goes on for ever.")
+        giving_back += sorted(greedy - {*giving_back})
+    if recognizer.start in stuck:
+        raise GrammarError("No text can match it: no way through its rules comes to an end.")
     warnings = rules.warnings + [
         f"The terminal {label(name)} takes all that it can, so in Lark nothing could follow it. "
         'Here it may stop early, as with lexer="dynamic_complete".'
@@ -78,7 +80,8 @@ def _recursive(network: Network, callees: Callable[[int], Any]) -> str:
     return ""
 
 
-def _is_greedy(network: Network, name: str) -> bool:
-    entry = network.entries[network.names.index(name)]
-    nodes = reachable([entry], lambda node: (edge[2] for edge in network.edges[node]))
+def _is_greedy(network: Network, rule: int) -> bool:
+    nodes = reachable(
+        [network.entries[rule]], lambda node: (edge[2] for edge in network.edges[node])
+    )
     return any(edge[0] == OTHERWISE for node in nodes for edge in network.edges[node])

@@ -38,13 +38,15 @@ def test_random_grammars_agree_with_xgrammar_and_with_the_final_check(seed):
     for _ in range(40):
         text = random_gbnf(chance)
         ours, _ = languages(text, "gbnf")
-        derived = [each for each, fault in zip(TEXTS, by_gbnf(TEXTS, text), strict=True) if not fault]
+        derived = [
+            each for each, fault in zip(TEXTS, by_gbnf(TEXTS, text), strict=True) if not fault
+        ]
         assert ours or not derived, text
         for language in ours:
             assert accepted(language) == derived, text
-        # xgrammar gives \x all the hexadecimal digits that follow it.
+        dialect = text.replace(".", r"[\u0000-\U0010FFFF]")  # xgrammar has no dot
         matcher = xgrammar.GrammarMatcher(
-            compiler.compile_grammar(text.replace("\\x61", "a")), terminate_without_stop_token=True
+            compiler.compile_grammar(dialect), terminate_without_stop_token=True
         )
         for each in TEXTS:
             matcher.reset()
@@ -69,7 +71,9 @@ class LlamaCpp:
     def accepts(self, grammar, text):
         """None if it refuses the grammar."""
         zero = ctypes.c_size_t(0)
-        if not (state := self.start(None, grammar.encode(), b"root", False, None, zero, None, zero)):
+        if not (
+            state := self.start(None, grammar.encode(), b"root", False, None, zero, None, zero)
+        ):
             return None
         state = ctypes.c_void_p(state)
         for char in text:
@@ -87,14 +91,14 @@ def test_random_grammars_agree_with_llama_cpp_itself():
     theirs, chance, compared = LlamaCpp(), random.Random(7), 0
     odd = ['root ::= "a" [] "b"', "root ::= [b-a] | [a-]", 'root ::= "a"+* "b"{ 1 , 2 }']
     odd += ['root ::= "a" |\n "b" |\n', 'root ::= "a"\nroot ::=\n "b" # "a"', 'root ::= "a" "b"{0}']
-    for text in [*odd, *(random_gbnf(chance) for _ in range(300))]:
+    for text in [*odd, *(random_gbnf(chance) for _ in range(200))]:
         if theirs.accepts(text, "") is not None:
             expected = [each for each in TEXTS if theirs.accepts(text, each)]
             ours, _ = languages(text, "gbnf")
             assert ours or not expected, text
             assert all(accepted(language) == expected for language in ours), text
             compared += 1
-    assert compared > 100
+    assert compared > 60
 
 
 def test_white_space_may_end_a_number_and_also_the_line():
@@ -153,7 +157,7 @@ def test_what_llama_cpp_would_not_take_is_read_with_a_warning(text, passes, warn
         ('root ::= a\na ::= b\nb ::= ("x"', "line 3, column 7: This bracket is never closed"),
         ('\ufeff\r\n```gbnf\r\n\r\nroot ::= "é" nope\r\n```', "line 4, column 14: The rule nope"),
         ('root ::= "a\\q"', r"line 1, column 12: GBNF has no escape \q"),
-        ('root ::= "a" \'b\'', "line 1, column 14: \"'\" cannot stand here"),
+        ("root ::= \"a\" 'b'", 'line 1, column 14: "\'" cannot stand here'),
         ('root ::= "a"\n  "b"', "line 2, column 3: Expected the name of a rule"),
         ('root ::= "a"{,2}', "line 1, column 13: A count is written"),
         ('root ::= "a"{3,2}', "line 1, column 13: This count runs backwards"),

@@ -22,6 +22,8 @@ def parses(parser, text):
         parser.parse(text)
     except lark.UnexpectedInput:
         return False
+    except RuntimeError as error:
+        return "multiple start symbol items" in str(error)  # Lark has parsed it in two ways
     return True
 
 
@@ -30,14 +32,20 @@ def test_a_terminal_ends_where_the_match_of_pythons_regex_ends(seed):
     chance, compared = random.Random(seed), 0
     for _ in range(120):
         pattern = f"a(?:{random_regex(chance)})"
-        ours, warnings = languages(f"start: T /[ab ]/~{(left := chance.randint(1, 2))}\nT: /{pattern}/", "lark")
+        ours, warnings = languages(
+            f"start: T /[ab ]/~{(left := chance.randint(1, 2))}\nT: /{pattern}/", "lark"
+        )
         if any("dynamic_complete" in each for each in warnings):
             continue
         matches = {f"a{text}": re.match(pattern, f"a{text}") for text in TEXTS}
-        expected = [text for text, found in matches.items() if found and found.end() == len(text) - left]
+        expected = [
+            text for text, found in matches.items() if found and found.end() == len(text) - left
+        ]
         assert ours or not expected, pattern
         for language in ours:
-            assert [text for text in matches if language.may_stop(text.encode())] == expected, pattern
+            assert [text for text in matches if language.may_stop(text.encode())] == expected, (
+                pattern
+            )
         compared += bool(expected)
     assert compared > 50
 
@@ -92,7 +100,9 @@ def test_a_grammar_with_only_repeats_has_an_automaton():
 
 
 def test_only_the_authors_names_are_among_the_rules_around_a_text():
-    text = 'start: many{item}\nmany{x}: x ("," x)*\n?item: INT\n  | "[" start "]"\n%import common.INT'
+    text = (
+        'start: many{item}\nmany{x}: x ("," x)*\n?item: INT\n  | "[" start "]"\n%import common.INT'
+    )
     language = rule(text).compiled().language
     around = ["start", "many{item}", "item"]
     assert language.rules_around(b"1,[2,3") == [[*around, *around, "INT"]]
