@@ -54,7 +54,9 @@ class Grammar(Constraint):
         try:
             parser = Parser.compile(sandbox, unwrapped(self.text) + "\n")
         except Refused as error:
-            is_its_dialect = re.search(r"%(json|regex|llguidance|lark)\b", self.text)
+            # Lark's complaint is the clearer one, unless the text is meant for llguidance.
+            has_directive = re.search(r"%(json|regex|llguidance|lark)\b", self.text)
+            is_its_dialect = has_directive or re.search("too wide|special token", str(error))
             raise DecodingError(self._relocated(str(error)) if is_its_dialect else fault) from None
         warning = (
             f"It is read in llguidance's dialect, because it cannot be read as Lark. {fault} In "

@@ -5,6 +5,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from engine.constraints.budget import QUICK_SECONDS, Budget
 from engine.decoding.path import Path
 from engine.decoding.run import Move, Run
 from engine.errors import DecodingError, quoted
@@ -13,6 +14,8 @@ from engine.records.steps import Pass, Split
 from engine.runtime.plan import Plan
 from engine.runtime.trace_builder import STOPPED, Status, TraceBuilder
 
+_SECONDS_A_TEXT = 0.01  # added to a step's budget for masks, for each beam or particle
+_REST = 4  # a run whose masks were slow gives way for this many times as long
 _TAKEN_BACK = (
     "The strategy took back text from a step that was not provisional, so the text of the steps "
     "does not join up to the output."
@@ -56,6 +59,9 @@ class Job:
         self._path = plan.start
         self._streamed = ""
         self._asked = 0.0  # when the strategy made its latest request
+        self.rests_until = 0.0  # by `time.perf_counter`; until then other runs go first
+        self._masks = Budget()  # for one step
+        self._masks.seconds += _SECONDS_A_TEXT * plan.recipe.strategy.parallel_texts
         self._began = time.perf_counter()
         self.builder = TraceBuilder(plan, self._status(run, seconds=0.0))
 
@@ -70,7 +76,17 @@ class Job:
         return next((request for request in requests if isinstance(request, Prefill)), None)
 
     def resume(self, answer: Any = None) -> None:
-        """Run the strategy up to its next request, or to its end."""
+        """Run the strategy up to its next request, or to its end.
+
+        If its masks are slow it stops after a step, and then rests, so that others hardly wait.
+        """
+        self._masks.used = 0.0
+        with self._masks.active():
+            self._resume(answer)
+        if self._masks.used > QUICK_SECONDS:
+            self.rests_until = time.perf_counter() + _REST * self._masks.used
+
+    def _resume(self, answer: Any) -> None:
         try:
             yielded: Any = self._rounds.send(answer)
             while isinstance(yielded, Move):
@@ -86,6 +102,8 @@ class Job:
                 self._record(move)
                 if self.cancelled and not move.path.finish:
                     return self.cancel()
+                if self._masks.used > QUICK_SECONDS and not (yielded or move.path.finish):
+                    return None
                 yielded = yielded or next(self._rounds)
         except StopIteration:
             if not self._path.finish:

@@ -5,6 +5,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 from engine.constraints.base import Enforcement
+from engine.constraints.budget import Budget
 from engine.constraints.language import Language
 from engine.constraints.mask import Mask, fits
 from engine.decoding.path import Path, StopRules
@@ -55,7 +56,8 @@ class Plan:
         )
         if mask is not None and recipe.constraint is not None:
             if given is None:
-                _check_forced(forced, mask.language, spec)
+                with Budget(LIMITS.compile_seconds).active():
+                    _check_forced(forced, mask.language, spec)
             compiled = recipe.constraint.compiled()
             enforcement = Enforcement(backend=compiled.backend, why=compiled.why)
             warnings += compiled.warnings
@@ -65,7 +67,8 @@ class Plan:
                     "text to one spelling."
                 )
             # The first mask indexes the vocabulary, which must not hold up the scheduler.
-            mask.allowed(context, spec.width)
+            with Budget(LIMITS.compile_seconds).active():
+                mask.allowed(context, spec.width)
         seeded = recipe.model_copy(update={"seed": seed})
         return cls(seeded, start, tuple(warnings), enforcement, forced)
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from pydantic import InstanceOf
 
+from engine.constraints.budget import Budget
 from engine.constraints.mask import Mask
 from engine.errors import DecodingError, quoted, validated
+from engine.limits import LIMITS
 from engine.records.choice import Choice
 from engine.records.obstacle import Obstacle
 from engine.records.recipe import Recipe
@@ -101,9 +103,11 @@ class Replay:
     def __iter__(self) -> Iterator[Outcome]:
         """The outcome at each position in turn."""
         chain = self._start(len(self._row(0))) if self.trace.steps else None
+        masks = Budget(LIMITS.compile_seconds)
         for position, choice in enumerate(self.trace.choices):
             assert chain is not None
-            outcome = chain.apply(self._row(position))
+            with masks.active():
+                outcome = chain.apply(self._row(position))
             yield outcome
             if choice.token is not None:
                 chain = outcome.after(choice.token)

@@ -84,6 +84,8 @@ class Scheduler:
             for job in cancelled:
                 job.cancel()
             return
+        now = time.perf_counter()
+        jobs = [job for job in jobs if job.rests_until <= now] or jobs
         for job in jobs:
             if not job.pending and not _shares_a_prompt_being_read(job, jobs):
                 with _failing(job):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from engine.constraints import Constraint, Parser
+from engine.constraints import Constraint
 from engine.vocabulary import visible
 from playground.features.constrain import closer, jumping
 from playground.features.constrain.scene import (
@@ -17,7 +17,7 @@ from playground.features.constrain.scene import (
 )
 from playground.ui import controls, presets
 from playground.ui.actions import Action, Job
-from playground.ui.cards import card, note
+from playground.ui.cards import card, count, note
 from playground.ui.labels import fitted
 from playground.ui.markup import Child, join, problem, slot, tag
 from playground.ui.state import set_prompt, set_recipe
@@ -25,7 +25,7 @@ from playground.ui.state import set_prompt, set_recipe
 _AROUND = 24  # characters shown either side of a rejected one
 _EXPLAINED = ("format", "json", "json_schema")  # their messages say when a text is valid
 _STRICTER = {
-    "grammar": "a terminal takes all that it can, and never gives any back",
+    "grammar": "a warning above says how it reads the grammar",
 }
 _SWITCHES = {  # off, and on
     "variants": ("whole words only", "with longer forms"),
@@ -136,26 +136,16 @@ def ran_with(scene: ConstrainScene) -> Markup | None:
 def compiled(scene: ConstrainScene) -> Markup:
     rule = scene.typed_rule
     found = rule.compiled()
-    said = (
-        "△ Enforced in part"
-        if any("standard" not in each for each in found.warnings)
-        else "✓ Enforced"
-    )
-    lark = None
-    if isinstance(found.language, Parser) and getattr(rule, "syntax", "") == "gbnf":
-        lark = tag(
-            "details", tag("summary", "As it is read, in Lark"), tag("pre", found.language.lark)
-        )
+    by = "our Earley parser" if found.backend == "earley" else found.backend
+    said = f"✓ Enforced by {by}. "
+    if rule.type == "grammar" and found.warnings:
+        said = f"△ Enforced by {by}, with {count(len(found.warnings), 'warning')}. "
+    elif any("standard" not in each for each in found.warnings):
+        said = f"△ Enforced in part by {by}. "
     return join(
-        tag(
-            "p",
-            tag("b", f"{said} by {found.backend}. ", cls="good" if said[0] == "✓" else "bad"),
-            found.why,
-            cls="help",
-        ),
+        tag("p", tag("b", said, cls="good" if said[0] == "✓" else "bad"), found.why, cls="help"),
         closer.offer(scene),
         map(note, found.warnings),
-        lark,
     )
 
 

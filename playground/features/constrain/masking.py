@@ -8,6 +8,7 @@ from engine.samplers import percent
 from playground.features.constrain.automaton import automaton_drawing
 from playground.features.constrain.number import opened
 from playground.features.constrain.rows import MOST_NODES
+from playground.features.constrain.rules import grammar_of, rules_around_the_token
 from playground.features.constrain.scene import ConstrainScene
 from playground.ui import controls
 from playground.ui.cards import card, count, heading, tile
@@ -90,6 +91,9 @@ def what_comes_next(scene: ConstrainScene) -> Markup:
 def automaton_heading(scene: ConstrainScene) -> Markup:
     if scene.why_not_drawn:
         return heading("Automaton", tag("span", scene.why_not_drawn, cls="legend"))
+    if grammar_of(scene):
+        order = "at the end of this token, from the outermost in"
+        return heading("The rules that the text is inside", tag("span", order, cls="legend"))
     if (diagram := scene.diagram) is None:
         why = "llguidance parses as it goes, so there is no automaton to draw"
         return heading("The grammar here", tag("span", why, cls="legend"))
@@ -104,6 +108,8 @@ def automaton_heading(scene: ConstrainScene) -> Markup:
 
 
 def automaton(scene: ConstrainScene) -> Markup | None:
+    if grammar := grammar_of(scene):
+        return rules_around_the_token(scene, grammar)
     if (diagram := scene.diagram) is None:
         return None
     return automaton_drawing(scene.width("automaton"), diagram, scene.progress, scene.states_shown)
