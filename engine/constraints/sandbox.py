@@ -13,13 +13,14 @@ from typing import Any
 from engine.errors import DecodingError
 from engine.limits import LIMITS
 
+CHILD = [sys.executable, "-P", str(Path(__file__).with_name("child.py"))]
 _AT_ONCE = threading.BoundedSemaphore(LIMITS.child_processes)
 # A child's time is that of its processor, so that a busy machine does not make an input too large.
 # By the clock it may take this many times longer. Windows has the clock alone.
 _HAS_TIMER = hasattr(signal, "setitimer")
 _PATIENCE = 4 if _HAS_TIMER else 1
 # No input makes a child end by these: SIGHUP, SIGINT, SIGKILL and SIGTERM.
-_FROM_OUTSIDE = {-1, -2, -9, -15}
+FROM_OUTSIDE = {-1, -2, -9, -15}
 
 
 class TooLarge(DecodingError):
@@ -82,12 +83,11 @@ class Sandbox:
         if (seconds := self.left * share) <= 0:
             return b"{}"
         request = json.dumps({"task": task, "limits": [seconds, self.memory], **arguments})
-        command = [sys.executable, "-P", str(Path(__file__).with_name("child.py"))]
         with _AT_ONCE:
             start = time.monotonic()
             try:
                 child = subprocess.run(
-                    command,
+                    CHILD,
                     input=request.encode(),
                     capture_output=True,
                     timeout=_PATIENCE * seconds,
@@ -99,7 +99,7 @@ class Sandbox:
                 return b"{}"
             except OSError as error:
                 raise Interrupted(f"could not be started ({error.strerror})") from None
-        if child.returncode in _FROM_OUTSIDE:
+        if child.returncode in FROM_OUTSIDE:
             raise Interrupted("was ended from outside")
         if child.returncode:
             self.left -= min(seconds, time.monotonic() - start)

@@ -80,6 +80,7 @@ class Recognizer:
         self._lookahead = Lookahead(network)
         self._first_calls = functools.cache(network.first_calls)
         self._left_corners = functools.cache(self._find_left_corners)
+        self._predicted = functools.cache(self._predict)
         edges = [edge for each in network.edges for edge in each]
         self._behind = frozenset(edge[1] for edge in edges if edge[0] in (AFTER, NOT_AFTER))
         self._allowance, self._limit = _AMBIGUITY + 4 * len(edges), 0
@@ -93,9 +94,8 @@ class Recognizer:
             closure = _Closure()
             self._close(state.items, state.last, closure, completing=True)
             for condition, calls in closure.calls.items():
-                entries = self.network.entries
-                predicted = [(entries[f.rule], f, condition) for f in self._predict(calls)]
-                self._close(predicted, state.last, closure, completing=False)
+                for wanted, items in self._predicted(frozenset(calls), condition, state.last):
+                    closure.reads[wanted] += items
             state.accepting, state.moves = closure.accepting, self._scan(closure.reads)
         return state.moves
 
@@ -152,14 +152,21 @@ class Recognizer:
                 if left is not None:
                     waiting.append((target, frame, left))
 
-    def _predict(self, calls: Iterable[Call]) -> list[Frame]:
-        """A frame for each rule that may begin here."""
+    def _predict(
+        self, calls: frozenset[Call], condition: Condition, last: Sets
+    ) -> list[tuple[int, list[Item]]]:
+        """What the rules that may begin here wait to read."""
         leading = defaultdict(list)
         for call in calls:
             self._spend(len(corners := self._left_corners(call[0])))
             for rule in corners:
                 leading[rule].append(call)
-        return [self._frame(rule, frozenset(each)) for rule, each in leading.items()]
+        entries, found = self.network.entries, _Closure()
+        frames = (self._frame(rule, frozenset(each)) for rule, each in leading.items())
+        self._close(
+            ((entries[f.rule], f, condition) for f in frames), last, found, completing=False
+        )
+        return list(found.reads.items())
 
     def _scan(self, reads: dict[int, list[Item]]) -> dict[int, State]:
         conditions = {condition for items in reads.values() for _, _, condition in items}
@@ -175,11 +182,8 @@ class Recognizer:
         moves: dict[int, State] = {}
         for character, members in alike.items():
             last, items = character & self._behind, list[Item]()
-            after = {ALWAYS: self._lookahead.after(ALWAYS, character, last)}
             for node, frame, condition in (item for s in character for item in reads.get(s, ())):
-                if condition not in after:
-                    after[condition] = self._lookahead.after(condition, character, last)
-                if (left := after[condition]) is not None:
+                if (left := self._lookahead.after(condition, character, last)) is not None:
                     items.append((node, frame, left))
             if items:
                 self.work += len(items)

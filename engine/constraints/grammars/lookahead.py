@@ -24,12 +24,13 @@ class Lookahead:
     def __init__(self, network: Network) -> None:
         self._edges = network.edges
         self._threads = functools.cache(self._find_threads)
+        self.after = functools.cache(self._after)
 
     def unless(self, condition: Condition, node: int, last: Sets) -> Condition | None:
         """`condition`, and also that the text after the character `last` does not match `node`."""
         return _alive(condition | self._threads(node, ALWAYS, last))
 
-    def after(self, condition: Condition, character: Sets, last: Sets) -> Condition | None:
+    def _after(self, condition: Condition, character: Sets, last: Sets) -> Condition | None:
         """What is left of `condition` after `character`. `last` is what lookbehinds see of it."""
         threads: set[Thread] = set()
         for wanted, node, inner in condition:
