@@ -5,7 +5,6 @@ import json
 import re
 import statistics
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -13,7 +12,6 @@ import zlib
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +19,7 @@ import numpy as np
 from engine.constraints.base import Constraint
 from engine.constraints.formal import OneOf, Regex
 from engine.constraints.pattern import escaped, for_others
+from engine.constraints.sandbox import CHILD, FROM_OUTSIDE
 from engine.constraints.structured import AnyJson, JsonSchema
 from engine.limits import LIMITS
 from engine.options import Frozen
@@ -171,14 +170,13 @@ def _in_a_child(arguments: dict[str, Any]) -> Generator[None, None, dict[str, An
     """The reply of `tasks.backends.measure`, which sets its own limits once it has started."""
     seconds = _STARTING_SECONDS + arguments["seconds"]
     request = {"task": "backends.measure", "limits": [seconds, 2**46], **arguments}
-    command = [sys.executable, "-P", str(Path(__file__).with_name("child.py"))]
     while not _AT_ONCE.acquire(timeout=_LOOK_SECONDS):
         yield
     try:
         with tempfile.TemporaryFile() as asked, tempfile.TemporaryFile() as said:
             asked.write(json.dumps(request).encode())
             asked.seek(0)
-            child = subprocess.Popen(command, stdin=asked, stdout=said, stderr=subprocess.DEVNULL)
+            child = subprocess.Popen(CHILD, stdin=asked, stdout=said, stderr=subprocess.DEVNULL)
             try:
                 deadline = time.monotonic() + seconds
                 while (code := child.poll()) is None and time.monotonic() < deadline:
@@ -195,7 +193,7 @@ def _in_a_child(arguments: dict[str, Any]) -> Generator[None, None, dict[str, An
         _AT_ONCE.release()
     if code is None:  # its limit is on processor time, so a busy machine can cause this
         return {"status": "failed", "error": f"it gave no answer in {seconds} s. Try again."}
-    if code in (-1, -2, -9, -15):  # SIGHUP, SIGINT, SIGKILL and SIGTERM, which no limit sends
+    if code in FROM_OUTSIDE:
         return {"status": "failed", "error": "something else ended its process. Try again."}
     if "error" in reply:
         return {"status": "refused", "error": reply["error"]}

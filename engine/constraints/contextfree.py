@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
+from llguidance import LLMatcher, LLTokenizer, TokenizerWrapper
 
 from engine.constraints.budget import MeteredLanguage, metered
 from engine.constraints.ranges import Ranges, beginning_with, merged
 from engine.constraints.sandbox import Refused, Sandbox
+from engine.constraints.tasks.guidance import matcher_of
 from engine.errors import DecodingError
 from engine.models.prefix_cache import common_length
 from engine.samplers.maths import BoolArray
@@ -47,8 +48,7 @@ class _Reader:
     """One matcher, moved to whichever path is asked about. Its errors never raise, and last."""
 
     def __init__(self, tokenizer: LLTokenizer, grammar: str) -> None:
-        limits = LLParserLimits(verbose_errors=False)
-        self._fresh = LLMatcher(tokenizer, grammar, log_level=0, limits=limits)
+        self._fresh = matcher_of(tokenizer, grammar)
         self._matcher, self._lock = self._fresh.deep_copy(), threading.Lock()
         self._path: list[int] = []
 

@@ -1,4 +1,4 @@
-"""A regular language, as the byte automaton that outlines-core compiles for it.
+"""A regular language, as a byte automaton. outlines-core compiles those of patterns and schemas.
 
 outlines-core's own index over a real vocabulary holds every token at every state, which takes
 seconds and hundreds of megabytes for a bounded string. The same mask comes from walking the
@@ -8,6 +8,7 @@ tokens' bytes through the byte automaton, for just the states that a run meets.
 import functools
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -34,8 +35,9 @@ class Automaton(Language):
         for state, state_runs in enumerate(self.runs):
             for first, last, target in state_runs:
                 self.table[state, first : last + 1] = target
-        self.nbytes = 3 * self.table.nbytes + 2_000_000  # with its drawing and its masks
+        self.nbytes = 3 * self.table.nbytes + 4_000_000  # with its drawing and its masks
         self._latest = (b"", START)  # the text that was walked last, and its state
+        self._tries: WeakKeyDictionary[Vocabulary, Trie] = WeakKeyDictionary()
         self._mask = functools.lru_cache(64)(self._walk)
 
     @classmethod
@@ -78,7 +80,11 @@ class Automaton(Language):
         return np.unpackbits(packed, count=len(vocabulary)).view(np.bool_)
 
     def _walk(self, vocabulary: Vocabulary, state: int) -> Any:
-        return np.packbits(Trie.of(vocabulary).survivors(self.table, state))
+        if vocabulary not in self._tries:
+            first_alike: dict[bytes, int] = {}  # bytes that no state tells apart are one symbol
+            alike = [first_alike.setdefault(c.tobytes(), n) for n, c in enumerate(self.table.T)]
+            self._tries[vocabulary] = Trie.of(vocabulary).over_classes(np.array(alike).take)
+        return np.packbits(self._tries[vocabulary].survivors(self.table, state))
 
     def characters(self, state: int) -> Runs:
         """The runs of code points that leave `state`."""

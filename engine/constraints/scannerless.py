@@ -32,7 +32,7 @@ _UNKNOWN = -1
 class Earley(MeteredLanguage):
     def __init__(self, network: dict[str, Any], sources: dict[str, str]) -> None:
         self.origin = (f"{__name__}:Earley", {"network": network, "sources": sources})
-        self.sources = sources  # the author's rules, each with its definition as typed
+        self.sources = sources  # the author's rules, each with its right side as typed
         self._network = Network(**network)
         self._width = max(self._network.classes) + 1
         self.nbytes = 16_000_000 + 400 * len(self._network.edges)  # with the states that it keeps

@@ -50,6 +50,19 @@ def test_a_bad_constraint_is_explained_and_a_grammar_shows_what_comes_next(scree
     expect(screen.labelled("Pattern")).to_have_value("a(?<=b)")
 
 
+def test_a_grammars_fault_is_marked_and_its_rules_are_shown(screen):
+    screen.tab("Constrain")
+    grammar = 'start: "(" inner ")"\ninner: start | leaf\nleaf: "x"'
+    constrain(screen, "Grammar", "Grammar", f"{grammar} )")
+    expect(screen.problems).to_contain_text("At line 3, column 11")
+    expect(screen.page.get_by_text("Go to line 3, column 11")).to_be_visible()
+    constrain(screen, "Grammar", "Grammar", grammar)
+    screen.generate("The cat", 8)
+    screen.tokens.first.click()
+    expect(screen.panel("automaton-head")).to_contain_text("The rules that the text is inside")
+    expect(screen.panel("automaton").locator("li").first).to_have_text('start"(" inner ")"')
+
+
 def test_every_edge_of_the_automaton_ends_in_an_arrowhead(screen):
     screen.tab("Constrain")
     gaps = screen.panel("automaton").evaluate("""(slot) =>

@@ -1,4 +1,5 @@
 import math
+import re
 
 import pytest
 
@@ -36,8 +37,24 @@ def test_every_step_draws_within_its_width(visitor, rule):
         reply = visitor.view(widths={"automaton": 1040})
         assert reply["problems"] == []
         drawing = reply["panels"]["automaton"]["text"]
-        assert not drawing or float(svg_of(drawing).get("width")) < 1500
+        if "rules that the text is inside" not in reply["panels"]["automaton-head"]["text"]:
+            assert not drawing or float(svg_of(drawing).get("width")) < 1500
     assert "masked" in visitor.drawn()["change"]
+
+
+@pytest.mark.parametrize("depth", [2, 20], ids=["shallow", "deep"])
+def test_a_recursive_grammar_shows_the_rules_around_the_token(visit, depth):
+    levels = [f"level{n} ::= level{n + 1}" for n in range(depth)]
+    rules = ['root ::= level0 ("," root)?', *levels, f"level{depth} ::= leaf", 'leaf ::= "<b>"']
+    visitor = visit("constrain", max_tokens=1)
+    visitor.ui["form"].update(type="grammar", syntax="gbnf", text="\n".join(rules))
+    assert visitor.job("generate") == []
+    visitor.ui["cursor"] = 0
+    shown = visitor.drawn()["automaton"]
+    stack = ["root", *(f"level{n}" for n in range(depth + 1)), "leaf"]
+    assert re.findall(r"<b>(\w+)</b>", shown) == (stack if depth == 2 else stack[:2] + stack[-8:])
+    assert "&lt;b&gt;" in shown
+    assert ("13 more rules" in shown) == (depth == 20)
 
 
 def test_the_legal_share_is_the_models_probability_of_the_allowed_tokens(visitor, tiny_model):

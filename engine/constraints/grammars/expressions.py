@@ -64,7 +64,7 @@ class Rules:
 
     start: Expression
     bodies: dict[str, Expression]
-    # The rules that the author named, with their definitions as typed. Others are helpers.
+    # The rules that the author named, with their right sides as typed. Others are helpers.
     sources: dict[str, str]
     warnings: list[str] = field(default_factory=list)
 

@@ -56,7 +56,6 @@ class _Reader:
         return self._rules
 
     def _definition(self) -> None:
-        start = self._at
         if not (name := self._take(_NAME)):
             self._fail("Expected the name of a rule. To go on over several lines, use brackets.")
         self._rule = name[0]
@@ -68,6 +67,7 @@ class _Reader:
         if self._rule in self._rules.bodies:
             self._warn("is defined twice. The last definition counts, as in llama.cpp")
         self._take(_LINES)
+        start = self._at
         self._rules.bodies[self._rule] = self._alternatives(_SPACE)
         self._rules.sources[self._rule] = self._text[start : self._at].strip()
         if not self._take(r"[\r\n]|\Z"):

@@ -25,7 +25,7 @@ from engine.constraints.grammars.expressions import (
 from engine.constraints.grammars.terminals import Terminal
 
 # A rule or a terminal, with the lines that continue it.
-_DEFINITION = re.compile(r"^[ \t]*[?!]*(\w+)[^:\n]*:.*(?:\n\s*\|.*)*", re.MULTILINE)
+_DEFINITION = re.compile(r"^[ \t]*[?!]*(\w+)[^:\n]*:(.*(?:\n\s*\|.*)*)", re.MULTILINE)
 _STRINGS = r'"(?:\\.|[^"\\\n])*"|//.*|/(?:\\.|[^/\\\n])+/'  # with the comments and the regexes
 
 
@@ -101,7 +101,7 @@ class LarkGrammar:
             more = [Repeat(Choice(tuple(loops[name])), 0, None)] if name in loops else []
             found.bodies[name] = Sequence((Choice(tuple(each)), *more))
         typed = dict.fromkeys(re.findall(r"\w+", re.sub(_STRINGS, " ", self._text)), "")
-        typed |= {each[1]: each[0].strip() for each in _DEFINITION.finditer(self._text)}
+        typed |= {each[1]: each[2].strip() for each in _DEFINITION.finditer(self._text)}
         templates = {name: name.partition("{")[0] for name in found.bodies}
         found.sources = {name: typed[base] for name, base in templates.items() if base in typed}
         return found

@@ -8,6 +8,15 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 _WALKS, _WALK_BYTES = 8, 48
 
 
+def matcher_of(tokenizer: LLTokenizer, whole: str) -> LLMatcher:
+    """A schema is wide only as far as its text is long, so it may be wider than other grammars."""
+    wider = 25 if whole.startswith("start: %json") else 1
+    limits = LLParserLimits(
+        max_items_in_row=2000 * wider, step_max_items=50_000 * wider, verbose_errors=False
+    )
+    return LLMatcher(tokenizer, whole, log_level=0, limits=limits)
+
+
 def grammar(text: str, gbnf: bool = False) -> dict[str, Any]:
     """The arguments of a `Parser`. Only released programs still ask for llguidance's `gbnf`."""
     if gbnf:
@@ -16,8 +25,7 @@ def grammar(text: str, gbnf: bool = False) -> dict[str, Any]:
         text = gbnf_to_lark(text)
     # Forced text would narrow the mask to one tokenisation. It goes last to keep line numbers.
     whole = text + '\n%llguidance {"no_forcing": true}\n'
-    limits = LLParserLimits(verbose_errors=False)
-    matcher = LLMatcher(LLTokenizer("byte"), whole, log_level=0, limits=limits)
+    matcher = matcher_of(LLTokenizer("byte"), whole)
     matcher.compute_bitmask()
     if matcher.is_error():
         raise ValueError(matcher.get_error())

@@ -160,7 +160,7 @@ def _state(diagram: Diagram, progress: Progress, shown: set[int], node: int, at:
         tag("circle", r=_RADIUS, cls="frame"),
         tag("circle", r=_RADIUS - 3.5, cls="final") if node in diagram.finals else None,
         svg.text(0, 0, str(node) if node < 1000 else "…", "bold middle number"),
-        svg.text(0, 24, said, "small middle " + ("now" if node == here.node else "muted")),
+        svg.text(0, 24, said, "small middle haloed " + ("now" if node == here.node else "muted")),
         cls="state kept here" if node == here.node else f"state {visited}",
         style=svg.at(*at),
     )

@@ -75,6 +75,13 @@ def test_a_wide_grammar_is_followed_or_refused_when_it_compiles(engine):
         Constraint.parse({"type": "grammar", "text": f'start: "(" "<" ({in_lark})'}).compiled()
 
 
+def test_a_schema_with_a_thousand_optional_keys_is_followed(engine):
+    wide = {"properties": {f"p{number}": {"type": "integer"} for number in range(1000)}}
+    rule = {"type": "json_schema", "schema": {"properties": {"inner": wide}}}
+    assert engine.check(rule, '{"inner":{"p1":1,"p999":2}}').accepted
+    assert not engine.check(rule, '{"inner":{"p1":1,"p999":"2"}}').accepted
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no signals.")
 def test_a_killed_child_is_not_blamed_on_the_constraint_or_cached(monkeypatch):
     rule, run = Constraint.parse({"type": "regex", "pattern": "killed|spared"}), subprocess.run

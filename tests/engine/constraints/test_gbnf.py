@@ -121,7 +121,7 @@ def test_a_recursive_grammar_names_the_rules_that_the_text_is_inside():
     assert language.rules_around(b"(1") == [["root", "sum", "value", "sum", "value", "number"]]
     assert language.rules_around(b"(1)=") == [["root"]]
     assert language.rules_around(b"1=2\n") == [["root"], ["root", "value", "number", "blank"]]
-    assert language.sources["number"] == "number ::= [0-9]+ blank"
+    assert language.sources["number"] == "[0-9]+ blank"
 
 
 def test_recursion_on_the_right_does_not_deepen_the_parse():

@@ -107,7 +107,7 @@ def test_only_the_authors_names_are_among_the_rules_around_a_text():
     around = ["start", "many{item}", "item"]
     assert language.rules_around(b"1,[2,3") == [[*around, *around, "INT"]]
     assert language.rules_around(b"1,[") == [around]
-    assert language.sources["item"] == '?item: INT\n  | "[" start "]"'
+    assert language.sources["item"] == 'INT\n  | "[" start "]"'
 
 
 @pytest.mark.parametrize(
