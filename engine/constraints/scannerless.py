@@ -79,11 +79,13 @@ class Earley(MeteredLanguage):
     def rules_around(self, data: bytes) -> list[list[str]]:
         """The author's rules that hold the last whole character of `data`, outermost first.
 
-        There is one list for each way in which the text so far can be read.
+        There is one list for each way in which the text so far can be read. An empty text is
+        inside the first rule.
         """
+        _, first, _ = self._network.edges[self._network.start][0]
         with self._working():
             read, state, _ = self._read(data)
-            stacks = self._recognizer.stacks(state) if read == len(data) else []
+            stacks = (self._recognizer.stacks(state) or [[first]]) if read == len(data) else []
         names = ([self._network.names[rule] for rule in stack] for stack in stacks)
         named = (tuple(name for name in stack if name in self.sources) for stack in names)
         return [list(stack) for stack in dict.fromkeys(named)]

@@ -46,10 +46,12 @@ def test_every_step_draws_within_its_width(visitor, rule):
 def test_a_recursive_grammar_shows_the_rules_around_the_token(visit, depth):
     levels = [f"level{n} ::= level{n + 1}" for n in range(depth)]
     rules = ['root ::= level0 ("," root)?', *levels, f"level{depth} ::= leaf", 'leaf ::= "<b>"']
-    visitor = visit("constrain", max_tokens=1)
+    visitor = visit("constrain", max_tokens=2)
     visitor.ui["form"].update(type="grammar", syntax="gbnf", text="\n".join(rules))
     assert visitor.job("generate") == []
     visitor.ui["cursor"] = 0
+    assert re.findall(r"<b>(\w+)</b>", visitor.drawn()["automaton"]) == ["root"]
+    visitor.ui["cursor"] = 1
     shown = visitor.drawn()["automaton"]
     stack = ["root", *(f"level{n}" for n in range(depth + 1)), "leaf"]
     assert re.findall(r"<b>(\w+)</b>", shown) == (stack if depth == 2 else stack[:2] + stack[-8:])

@@ -41,6 +41,8 @@ class _Reader:
         self._rules = Rules(Reference("root"), {}, {})
         self._rule = ""  # the one being read
         self._references: dict[str, int] = {}  # where each name is first used
+        # A string may hold a line break. If anything fails after one, that is the likelier cause.
+        self._runaway: GrammarError | None = None
 
     def grammar(self) -> Rules:
         self._take(_LINES)
@@ -169,6 +171,8 @@ class _Reader:
         at = self._at
         if not (found := self._take(r"(?s)\\.|[^\\]")):
             self._fail(f"This {opened} is never closed.", start)
+        if found[0] == "\n" and not self._runaway:
+            self._runaway = GrammarError(f"This {opened} is not closed on its line.", start)
         if len(found[0]) == 1:
             return found[0]
         letter = found[0][1]
@@ -191,4 +195,4 @@ class _Reader:
         self._rules.warnings.append(f"The rule {self._rule} {fault}.")
 
     def _fail(self, message: str, offset: int | None = None) -> NoReturn:
-        raise GrammarError(message, self._at if offset is None else offset)
+        raise self._runaway or GrammarError(message, self._at if offset is None else offset)

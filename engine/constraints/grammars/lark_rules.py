@@ -111,13 +111,15 @@ class LarkGrammar:
             if lark.utils.get_regexp_width(pattern)[0] > 0 and re.compile(pattern):
                 return
             fault = "can match an empty text, which Lark does not allow"
-        except (regex.error, re.error, OverflowError):
-            fault = "is not a regex that Python can read"
+        except (regex.error, re.error, OverflowError) as error:
+            fault = f"is not a regex that Python can read: {getattr(error, 'msg', error)}"
         place = self._place(name, self._labels[name])
         raise NotLark(f"The terminal {self.label(name)} {fault}.", place)
 
     def _place(self, name: str, written: str = "") -> int | None:
-        """Where a name first stands outside strings, or else a pattern as it was `written`."""
+        """Where a name is last defined, or else where it or a `written` pattern first stands."""
+        if defined := [each for each in _DEFINITION.finditer(self._text) if each[1] == name]:
+            return defined[-1].start(1)
         for found in re.finditer(rf"{_STRINGS}|(?<!\w)({re.escape(name)})(?!\w)", self._text):
             if found[1] or found[0] == written:
                 return found.start()

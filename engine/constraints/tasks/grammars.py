@@ -55,7 +55,8 @@ def _compile(
             break
         giving_back += sorted(greedy - {*giving_back})
     if recognizer.start in stuck:
-        raise GrammarError("No text can match it: no way through its rules comes to an end.")
+        causes = " ".join(rules.warnings) or "No way through its rules comes to an end."
+        raise GrammarError(f"No text can match it. {causes}")
     warnings = rules.warnings + [
         f"The terminal {label(name)} takes all that it can, so in Lark nothing could follow it. "
         'Here it may stop early, as with lexer="dynamic_complete".'

@@ -8,6 +8,7 @@ from engine import masking_bias
 from engine.samplers import percent
 from engine.strategies import SMC
 from engine.studies import Bias
+from engine.vocabulary import visible
 from playground.features.base import stepwise
 from playground.features.constrain import studies
 from playground.features.constrain.scene import (
@@ -57,7 +58,8 @@ def layout() -> Markup:
 
 def _key(scene: ConstrainScene) -> str:
     """The study leaves out these settings, so a change to them does not make it stale."""
-    key = scene.study_key(chain=(), stop=(), max_tokens=1, strategy=SMC())
+    rule = scene.ui.form.constraint() | {"jump_forward": False}
+    key = scene.study_key(chain=(), stop=(), max_tokens=1, strategy=SMC(), constraint=rule)
     return f"{key} {scene.ui.bias_particles}"
 
 
@@ -94,7 +96,13 @@ def distributions(scene: ConstrainScene) -> Markup:
         )
     found = compared.result
     rows = [
-        _row(tag("bdi", row.text or "(empty)"), row.true, row.masking, row.smc, row.smc_error)
+        _row(
+            tag("bdi", visible(row.text.encode()) or "(empty)"),
+            row.true,
+            row.masking,
+            row.smc,
+            row.smc_error,
+        )
         for row in found.texts
     ]
     if compared.others:

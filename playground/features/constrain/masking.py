@@ -8,7 +8,7 @@ from engine.samplers import percent
 from playground.features.constrain.automaton import automaton_drawing
 from playground.features.constrain.number import opened
 from playground.features.constrain.rows import MOST_NODES
-from playground.features.constrain.rules import grammar_of, rules_around_the_token
+from playground.features.constrain.rules import grammar_of, rules_at_the_cursor
 from playground.features.constrain.scene import ConstrainScene
 from playground.ui import controls
 from playground.ui.cards import card, count, heading, tile
@@ -92,7 +92,7 @@ def automaton_heading(scene: ConstrainScene) -> Markup:
     if scene.why_not_drawn:
         return heading("Automaton", tag("span", scene.why_not_drawn, cls="legend"))
     if grammar_of(scene):
-        order = "at the end of this token, from the outermost in"
+        order = "just before this token, from the outermost in"
         return heading("The rules that the text is inside", tag("span", order, cls="legend"))
     if (diagram := scene.diagram) is None:
         why = "llguidance parses as it goes, so there is no automaton to draw"
@@ -109,7 +109,7 @@ def automaton_heading(scene: ConstrainScene) -> Markup:
 
 def automaton(scene: ConstrainScene) -> Markup | None:
     if grammar := grammar_of(scene):
-        return rules_around_the_token(scene, grammar)
+        return rules_at_the_cursor(scene, grammar)
     if (diagram := scene.diagram) is None:
         return None
     return automaton_drawing(scene.width("automaton"), diagram, scene.progress, scene.states_shown)
@@ -117,7 +117,9 @@ def automaton(scene: ConstrainScene) -> Markup | None:
 
 def automaton_caption(scene: ConstrainScene) -> Markup | None:
     if (diagram := scene.diagram) is None:
-        return None
+        compiled = scene.rule.compiled()
+        is_a_schemas = compiled.backend == "llguidance" and scene.rule.type == "json_schema"
+        return join(f"Why llguidance: {compiled.why}") if is_a_schemas else None
     has_spaces = any("·?" in edge.label for edge in diagram.edges)
     has_numbers = any(edge.label.endswith(("‹number›", "‹integer›")) for edge in diagram.edges)
     return join(

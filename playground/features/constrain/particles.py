@@ -26,8 +26,8 @@ _ENDINGS = {
     "dead_end": "No token could follow, so its weight is zero.",
 }
 _KEY = (
-    "A box holds the particles with the same text, and its bar is their share of the weight. Green "
-    "leads to the text above, ★ was drawn as the output, and ✕ ends a lineage. ESS is the "
+    "A box holds the n particles with the same text, and its bar is their share of the weight. "
+    "Green leads to the text above, ★ was drawn as the output, and ✕ ends a lineage. ESS is the "
     "effective sample size; when it is under half of the particles, they are resampled (↻)."
 )
 
@@ -54,19 +54,17 @@ def summary(scene: ConstrainScene) -> Markup | None:
         now = steps[min(index, len(steps) - 1)].population
         here = f"At this token the ESS is {now.ess:.1f} of {len(now.particles):,}"
         here += ", so the particles are resampled." if now.resampled else "."
-    return join(
-        tag("span", here),
-        tag("span", f"{_meaning_of_the_estimate(scene)}: ", tag("b", percent(last.estimate))),
-    )
+    return join(tag("span", here), tag("span", _estimate(scene, last.estimate)))
 
 
-def _meaning_of_the_estimate(scene: ConstrainScene) -> str:
+def _estimate(scene: ConstrainScene, mean_weight: float) -> Markup:
     recipe = scene.run.trace.recipe
     if any(stage.enabled for stage in recipe.chain):
-        return "Mean weight (with no samplers it would estimate the probability of a valid text)"
+        return join("With the samplers off, SMC also estimates the probability of a valid text.")
     what = "a valid text" if _has_ended(scene) else "keeping to the constraint so far"
     given = " after the forced tokens" if recipe.prefix else ""
-    return f"Estimated probability of {what}{given}, with no mask"
+    meaning = f"Estimated probability of {what}{given}, with no mask: "
+    return join(meaning, tag("b", percent(mean_weight)))
 
 
 def drawing(scene: ConstrainScene) -> Markup | None:
@@ -186,7 +184,7 @@ def _tone(group: Group) -> str:
 def _label(scene: ConstrainScene, group: Group, is_output: bool) -> str:
     mark = "★ " if is_output else "✕ " if group.dies else ""
     if group.token is None:
-        return mark + ("dead end" if group.status == "dead_end" else "(ended)")
+        return mark + ("dead end" if group.status == "dead_end" else "ended")
     is_end = group.token in scene.run.trace.end_tokens
     return mark + ("(end)" if is_end else scene.run.piece(group.token).label)
 
@@ -202,12 +200,12 @@ def _box(label: str, group: Group, width: float, height: float) -> list[Markup]:
     if height >= _TWO_ROWS - 2:
         words = [
             svg.text(4, -8, fitted(label, int((width - 6) / CHARACTER)), "mono"),
-            svg.text(4, 5, f"×{group.count:,}", "small muted"),
+            svg.text(4, 5, f"n={group.count:,}", "small muted"),
             svg.text(width - 3, 5, share, "small end"),
         ]
     else:
         words = [
-            svg.text(4, -1, fitted(label, int((width - 6 - 7 * len(share)) / CHARACTER)), "mono"),
+            svg.text(4, -1, fitted(label, int((width - 10 - 8 * len(share)) / CHARACTER)), "mono"),
             svg.text(width - 3, -1, share, "small end"),
         ]
     thick = 3 if height < 2 * _TWO_ROWS else 8

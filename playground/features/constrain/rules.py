@@ -18,21 +18,17 @@ def grammar_of(scene: ConstrainScene) -> Earley | None:
     return language if isinstance(language, Earley) else None
 
 
-def rules_around_the_token(scene: ConstrainScene, grammar: Earley) -> Markup:
-    """The stack at the last character that this step's token completes."""
-    before, after = (scene.run.written(scene.cursor + more) for more in (0, 1))
-    text = after.decode(errors="ignore")
-    if after == before and grammar.may_stop(after):
-        return note("The text is complete here, so every rule has ended.")
-    if not (readings := grammar.rules_around(after)):
-        return note("No rule has read a character yet.")
-    stack, *others = readings
+def rules_at_the_cursor(scene: ConstrainScene, grammar: Earley) -> Markup:
+    """The rules that hold the last character before the selected token."""
+    before = scene.run.written(scene.cursor)
+    text = before.decode(errors="ignore")
+    stack, *others = grammar.rules_around(before) or [[]]
     rows = [_row(grammar, name, depth, depth == len(stack) - 1) for depth, name in enumerate(stack)]
     if (hidden := len(stack) - _OUTER - _INNER) > 1:
         gap = tag("li", f"… {count(hidden, 'more rule')}", cls="gap", style=f"--depth: {_OUTER}")
         inner = enumerate(stack[-_INNER:], _OUTER + 1)
         rows[_OUTER:] = [gap, *(_row(grammar, name, n, n == _OUTER + _INNER) for n, name in inner)]
-    last = tag("mark", visible(text[-1].encode()))
+    last = tag("mark", visible(text[-1].encode())) if text else "Nothing is written yet."
     excerpt = ("…" if len(text) > 40 else "") + visible(text[-40:-1].encode())
     return tag(
         "div",
