@@ -85,11 +85,13 @@ class Grammar(Constraint):
         if self.syntax == "gbnf":
             return list(Sandbox().run("derivations.by_gbnf", texts=texts, text=text))
         compiled = self.compiled()
-        if compiled.backend == "llguidance":
+        if is_dialect := compiled.backend == "llguidance":
             text = _without_extensions(text, max(map(len, texts), default=0))
         # Lark's default lexer judges it, unless a warning has said that it is read in another way.
-        lexer = "dynamic_complete" if compiled.warnings else "dynamic"
-        return list(Sandbox().run("derivations.by_lark", texts=texts, text=text, lexer=lexer))
+        gives_back = any('lexer="dynamic_complete"' in each for each in compiled.warnings)
+        lexer = "dynamic_complete" if gives_back or is_dialect else "dynamic"
+        options = {"text": text, "lexer": lexer, "rust_sets": is_dialect}
+        return list(Sandbox().run("derivations.by_lark", texts=texts, **options))
 
     def instruction(self) -> str:
         return f"Answer only with text that follows this grammar:\n{unwrapped(self.text)}"

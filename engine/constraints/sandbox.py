@@ -15,6 +15,8 @@ from engine.limits import LIMITS
 
 CHILD = [sys.executable, "-P", str(Path(__file__).with_name("child.py"))]
 _AT_ONCE = threading.BoundedSemaphore(LIMITS.child_processes)
+# While slow tasks hold all of those places, a task is first tried briefly in one of these.
+_EXPRESS, _EXPRESS_SECONDS = threading.BoundedSemaphore(2), 0.6
 # A child's time is that of its processor, so that a busy machine does not make an input too large.
 # By the clock it may take this many times longer. Windows has the clock alone.
 _HAS_TIMER = hasattr(signal, "setitimer")
@@ -82,23 +84,32 @@ class Sandbox:
     def _ask(self, task: str, share: float, arguments: dict[str, Any]) -> bytes:
         if (seconds := self.left * share) <= 0:
             return b"{}"
-        request = json.dumps({"task": task, "limits": [seconds, self.memory], **arguments})
-        with _AT_ONCE:
-            start = time.monotonic()
-            try:
-                child = subprocess.run(
-                    CHILD,
-                    input=request.encode(),
-                    capture_output=True,
-                    timeout=_PATIENCE * seconds,
-                )
-            except subprocess.TimeoutExpired:
-                if _HAS_TIMER:
-                    raise Interrupted("got too little time on this busy machine") from None
-                self.left -= seconds
-                return b"{}"
-            except OSError as error:
-                raise Interrupted(f"could not be started ({error.strerror})") from None
+        is_free = _AT_ONCE.acquire(blocking=False)
+        if not is_free and seconds > _EXPRESS_SECONDS:
+            with _EXPRESS:
+                before = self.left
+                if (said := self._in_a_child(task, _EXPRESS_SECONDS, arguments)) != b"{}":
+                    return said
+                self.left = before
+        if not is_free:
+            _AT_ONCE.acquire()
+        try:
+            return self._in_a_child(task, seconds, arguments)
+        finally:
+            _AT_ONCE.release()
+
+    def _in_a_child(self, task: str, seconds: float, arguments: dict[str, Any]) -> bytes:
+        request = json.dumps({"task": task, "limits": [seconds, self.memory], **arguments}).encode()
+        start, patience = time.monotonic(), _PATIENCE * (self.seconds if _HAS_TIMER else seconds)
+        try:
+            child = subprocess.run(CHILD, input=request, capture_output=True, timeout=patience)
+        except subprocess.TimeoutExpired:
+            if _HAS_TIMER:
+                raise Interrupted("got too little time on this busy machine") from None
+            self.left -= seconds
+            return b"{}"
+        except OSError as error:
+            raise Interrupted(f"could not be started ({error.strerror})") from None
         if child.returncode in FROM_OUTSIDE:
             raise Interrupted("was ended from outside")
         if child.returncode:

@@ -11,7 +11,9 @@ from typing import Any
 
 import lark
 import regex
+from lark.lexer import PatternStr
 from lark.load_grammar import PackageResource, load_grammar, stdlib_loader
+from lark.parsers.grammar_analysis import calculate_sets
 
 from engine.constraints.grammars.expressions import (
     Choice,
@@ -22,6 +24,7 @@ from engine.constraints.grammars.expressions import (
     Rules,
     Sequence,
 )
+from engine.constraints.grammars.pitfalls import pitfalls
 from engine.constraints.grammars.terminals import Terminal
 
 # A rule or a terminal, with the lines that continue it.
@@ -55,6 +58,9 @@ class LarkGrammar:
             raise self._plain(error) from None
         self._patterns = {each.name: each.pattern.to_regexp() for each in terminals}
         self._labels = {each.name: each.user_repr() for each in terminals}
+        self._strings = {
+            t.name: t.pattern.value for t in terminals if type(t.pattern) is PatternStr
+        }
         defined = {*self._patterns, *(rule.origin.name for rule in self._rules)}
         if "start" not in defined:
             raise NotLark("The grammar has no rule named start, which is where Lark starts.")
@@ -79,14 +85,7 @@ class LarkGrammar:
             [Repeat(Choice(tuple(map(Reference, self._ignored))), 0, None)] if self._ignored else []
         )
         found = Rules(Sequence((Reference("start"), *gap)), {}, {})
-        for name, pattern in self._patterns.items():
-            try:
-                terminal = Terminal(pattern, name in giving_back)
-            except GrammarError as error:
-                message = f"The terminal {self.label(name)} {error}"
-                raise GrammarError(message, self._place(name, self._labels[name])) from None
-            found.bodies[name] = terminal.expression
-            found.warnings += [f"The terminal {self.label(name)} {w}" for w in terminal.warnings]
+        self._add_terminals(found, giving_back)
         alternatives, loops = defaultdict(list), defaultdict(list)
         for rule in self._rules:
             name, parts = str(rule.origin.name), list[Expression]()
@@ -106,11 +105,32 @@ class LarkGrammar:
         found.sources = {name: typed[base] for name, base in templates.items() if base in typed}
         return found
 
+    def _add_terminals(self, found: Rules, giving_back: Container[str]) -> None:
+        for name, pattern in self._patterns.items():
+            try:
+                terminal = Terminal(pattern, name in giving_back)
+            except GrammarError as error:
+                message = f"The terminal {self.label(name)} {error}"
+                raise GrammarError(message, self._place(name, self._labels[name])) from None
+            found.bodies[name] = terminal.expression
+            found.warnings += [f"The terminal {self.label(name)} {w}" for w in terminal.warnings]
+        follow = {symbol.name: after for symbol, after in calculate_sets(self._rules)[1].items()}
+        gaps = [found.bodies[name] for name in self._ignored]
+        for name, pattern in self._patterns.items():
+            if name not in self._strings and name not in giving_back:
+                after = [
+                    self._strings[s.name] for s in follow.get(name, ()) if s.name in self._strings
+                ]
+                remarks = pitfalls(pattern, found.bodies[name], after, gaps)
+                found.warnings += [f"The terminal {self.label(name)} {each}" for each in remarks]
+
     def _check_pattern(self, name: str, pattern: str) -> None:
         try:
-            if lark.utils.get_regexp_width(pattern)[0] > 0 and re.compile(pattern):
-                return
             fault = "can match an empty text, which Lark does not allow"
+            if name not in self._strings and re.search(r"\[:\^?[a-z]+:\]|&&\[", pattern):
+                fault = "has a POSIX class or an intersection of sets, which Python's regexes lack"
+            elif lark.utils.get_regexp_width(pattern)[0] > 0 and re.compile(pattern):
+                return
         except (regex.error, re.error, OverflowError) as error:
             fault = f"is not a regex that Python can read: {getattr(error, 'msg', error)}"
         place = self._place(name, self._labels[name])
@@ -131,6 +151,14 @@ class LarkGrammar:
         if isinstance(error, regex.error):
             place = self._text.find(f"/{error.pattern}/")
             return NotLark(f"A regex cannot be read: {error.msg}.", place if place >= 0 else None)
+        if isinstance(error, lark.GrammarError) and isinstance(error.args[-1], SyntaxError):
+            place = self._text.find(error.args[0])
+            message = "A backslash here begins no escape. For a backslash itself, write two."
+            return NotLark(message, place if place >= 0 else None)
+        if isinstance(error, lark.exceptions.VisitError) and error.rule == "range":
+            first = error.obj.children[0] if isinstance(error.obj, lark.Tree) else None
+            message = 'A range needs one character at each end, as in "a".."z".'
+            return NotLark(message, getattr(first, "start_pos", None))
         cause = error if isinstance(error, lark.UnexpectedInput) else error.__context__
         if isinstance(cause, lark.UnexpectedInput):
             offset = min(cause.pos_in_stream or 0, len(self._text))

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 
 import lark
+import regex
 
 from engine.constraints.grammars.lark_rules import bundled_only
 
@@ -28,8 +29,14 @@ _CHARACTER = r"\\x..|\\u.{4}|\\U.{8}|\\.|."
 Places = frozenset[int]
 
 
-def by_lark(texts: list[str], text: str, lexer: str = "dynamic_complete") -> list[str]:
-    parser = lark.Lark(text, lexer=lexer, ambiguity="forest", import_paths=[bundled_only])
+def by_lark(
+    texts: list[str], text: str, lexer: str = "dynamic_complete", rust_sets: bool = False
+) -> list[str]:
+    """With `rust_sets`, a regex may have the classes and intersections that llguidance reads."""
+    options = {"regex": True, "g_regex_flags": regex.V1} if rust_sets else {}
+    parser = lark.Lark(
+        text, lexer=lexer, ambiguity="forest", import_paths=[bundled_only], **options
+    )
 
     def fault(text: str) -> str:
         try:

@@ -29,7 +29,7 @@ def grammar(text: str, gbnf: bool = False) -> dict[str, Any]:
     matcher.compute_bitmask()
     if matcher.is_error():
         raise ValueError(matcher.get_error())
-    # llguidance finds that a grammar is too wide only when a text gets there, so try a few.
+    # llguidance finds that a grammar is past its limits only when a text gets there. Try a few.
     chance = random.Random(0)
     for _ in range(_WALKS):
         walker = matcher.deep_copy()
@@ -39,6 +39,6 @@ def grammar(text: str, gbnf: bool = False) -> dict[str, Any]:
             marks = [byte for byte in allowed if byte in b'"{}[](),:;<>=']
             if not allowed or not walker.consume_token(chance.choice(marks * 16 + allowed)):
                 break
-        if walker.is_error() and "items" in walker.get_error():
+        if walker.is_error() and not walker.get_error().startswith("NoExtension"):
             raise ValueError(walker.get_error())
     return {"lark": text, "whole": whole, "warnings": matcher.get_grammar_warnings()}

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -80,6 +81,11 @@ def test_a_schema_with_a_thousand_optional_keys_is_followed(engine):
     rule = {"type": "json_schema", "schema": {"properties": {"inner": wide}}}
     assert engine.check(rule, '{"inner":{"p1":1,"p999":2}}').accepted
     assert not engine.check(rule, '{"inner":{"p1":1,"p999":"2"}}').accepted
+
+
+def test_short_work_does_not_wait_for_slow_children(monkeypatch):
+    monkeypatch.setattr(sandbox, "_AT_ONCE", threading.Semaphore(0))  # every place is taken
+    assert Constraint.parse({"type": "regex", "pattern": "no|waiting"}).check("no").accepted
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no signals.")

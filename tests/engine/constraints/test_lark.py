@@ -56,7 +56,7 @@ def test_random_grammars_agree_with_lark(seed):
     while compared < 12:
         text = random_lark(chance)
         ours, warnings = languages(text, "lark")
-        if not ours or warnings:
+        if not ours or "dynamic_complete" in " ".join(warnings):
             continue
         parser = lark.Lark(text, ambiguity="forest")
         expected = [each for each in TEXTS if parses(parser, each)]
@@ -117,6 +117,7 @@ def test_only_the_authors_names_are_among_the_rules_around_a_text():
         ('start: "<" start ">" | /.+/ "!"', "<a!>", "terminal /.+/ in start takes all that it can"),
         ('start: "xab" T\nT: /(?<=ab)c/', "xabc", "terminal T looks behind"),
         ('start: "a" GAP "b"\nGAP: / */', "ab", "terminal GAP can match an empty text"),
+        ("start: A\nA: /[[:alpha:] ]+/", "Cats are", "terminal A has a POSIX class"),
         ('start: "a"{2,3}', "aaa", "llguidance's dialect"),
         ('start: "n=" %json {"type": "integer"}', "n=3", "llguidance's dialect"),
         ("start: A\nA: /a{1,900000}/", "aaa", "A takes it past the limit"),
@@ -126,6 +127,24 @@ def test_a_difference_from_lark_is_a_warning_that_names_the_rule(text, passes, w
     grammar = rule(text)
     assert grammar.check(passes).accepted
     assert grammar.validity([passes])[0].status != "invalid"
+    assert warning in " ".join(grammar.compiled().warnings)
+
+
+@pytest.mark.parametrize(
+    ("text", "refused", "warning"),
+    [
+        ('start: "(" (start | TEXT)+ ")"\nTEXT: /[^(]+/', "(a)", "TEXT also takes the ')'"),
+        ('start: /[^\\n]{1,500}/ "."', "Hi.", "in start also takes the '.'"),
+        ("start: /yes|yes please|no/", "yes please", "never takes 'yes please'"),
+        ("start: N\nN: /[0-9]+|[0-9]+[.][0-9]+/", "1.5", "N stops after '0'"),
+        ("start: A B\nA: /[a-z]+/\nB: /(?<!xx)[a-z]!|[?]/", "ab!", "B looks behind"),
+    ],
+)
+def test_a_surprise_of_larks_is_kept_and_pointed_out(text, refused, warning):
+    grammar = rule(text)
+    assert not parses(lark.Lark(text), refused)
+    assert not grammar.check(refused).accepted
+    assert grammar.validity([refused])[0].status == "invalid"
     assert warning in " ".join(grammar.compiled().warnings)
 
 
@@ -141,6 +160,8 @@ def test_a_difference_from_lark_is_a_warning_that_names_the_rule(text, passes, w
         ("start: A\n%declare A", "The terminal A has no pattern"),
         ("start: A\n%import .secret.A", "only Lark's own grammars"),
         ("start: A\n%import secret.A", "only Lark's own grammars"),
+        ('start: a\na: "C:\\users"', "line 2, column 5: A backslash here begins no escape"),
+        ('start: "a".."zz"', "line 1, column 8: A range needs one character"),
         ('top: "a"', "no rule named start"),
         ('start: "a" start', "No text can match it"),
         ('\n\nstart: %json {"type": "integer"} nope', "line 3, column"),
