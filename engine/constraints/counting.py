@@ -3,14 +3,10 @@
 This checks the `format` constraint by splitting the text, and shares no pattern with its mask.
 """
 
-import itertools
 import re
-import unicodedata
 from dataclasses import dataclass
-from string import ascii_letters, digits
+from string import digits
 from typing import Literal
-
-from engine.errors import quoted
 
 Unit = Literal["words", "sentences", "bullets", "paragraphs"]
 Span = tuple[int, int]
@@ -18,9 +14,7 @@ Span = tuple[int, int]
 STOPS, CLOSERS = ".!?。！？", "\"')”’»」"  # noqa: RUF001
 # The rest is for `clean_end`. These stops have no other use, so each one ends a sentence.
 SURE_STOPS = "。！？؟।"  # noqa: RUF001
-OPENERS, PAUSES = "\"'(“‘«「¿¡$€£", ",;:…%，、；：،؛"  # noqa: RUF001
 LONGEST_WORD = 40
-MOST_CAPITALS, MOST_LETTERS = 6, 16  # in each half of the last allowed word
 
 
 @dataclass(frozen=True)
@@ -74,31 +68,6 @@ def units(text: str, unit: Unit, clean_end: bool) -> list[Span]:
     return _words(text) if unit == "words" else _parts(text, "\n" if unit == "bullets" else "\n\n")
 
 
-def _is_one_run(letters: str) -> bool:
-    """Some capitals, and then other letters, accents and digits."""
-    kinds = [unicodedata.category(char) for char in letters]
-    rest = list(itertools.dropwhile(lambda kind: kind == "Lu", kinds))
-    fits = len(kinds) - len(rest) <= MOST_CAPITALS and len(rest) <= MOST_LETTERS
-    return bool(kinds) and fits and all(kind[0] in "LMN" and kind != "Lu" for kind in rest)
-
-
-def _is_ordinary(word: str) -> bool:
-    """Letters or a number, with no more punctuation than prose gives a word."""
-    word = word[1:] if word[0] in OPENERS else word
-    word = word[:-1] if word.endswith(tuple(CLOSERS)) else word
-    if word.endswith(("...", *STOPS, *SURE_STOPS, *PAUSES)):
-        word = word[:-3] if word.endswith("...") else word[:-1]
-        word = word[:-1] if word.endswith(tuple(CLOSERS)) else word
-    groups = word.replace(",", ".").replace(":", ".").split(".")
-    if 1 < len(groups) < 5:
-        return all(each.isascii() and each.isdecimal() and len(each) < 4 for each in groups)
-    head, apostrophe, tail = word.replace("’", "'").partition("'")
-    if apostrophe and len(head) == 1 and head in ascii_letters and head != "I":
-        return _is_one_run(tail)  # an elision, as in "l'homme"
-    is_ending = len(tail) < 3 and _is_one_run(tail) and not tail[0].isupper()  # as in "it's"
-    return all(map(_is_one_run, head.split("-", 1))) and (is_ending or not apostrophe)
-
-
 def _overrun(sentence: str) -> int | None:
     """Where a sentence goes on after its first stop, if it does. A decimal point is no stop."""
     for index, char in enumerate(sentence):
@@ -120,9 +89,6 @@ def _running_on(text: str, spans: list[Span], unit: Unit, most: int | None) -> F
     if len(spans) != most:
         return None
     start, end = spans[-1]
-    if unit == "words" and not _is_ordinary(word := text[start:end]):
-        clause = f"its last allowed word, {quoted(word)}, is not one ordinary word"
-        return Fault(clause, (start, end))
     if unit == "sentences" and (at := _overrun(text[start:end])) is not None:
         return Fault("its last allowed sentence goes on after its first stop", (start + at, end))
     return None

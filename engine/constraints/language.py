@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from engine.constraints import characters
 from engine.constraints.ranges import Ranges
 from engine.options import Frozen
-from engine.samplers.maths import BoolArray
+from engine.samplers.maths import Array, BoolArray
 from engine.vocabulary import Piece, Vocabulary, visible
 
 _FORCED = 60  # characters of forced text that are looked for
@@ -62,6 +62,17 @@ class Language(ABC):
     @abstractmethod
     def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> BoolArray:
         """For each id of `vocabulary`, whether its bytes may follow. Special tokens never do."""
+
+    def cut(self, data: bytes) -> tuple[int, str] | None:
+        """Where a run's text ends and why, if `data` goes past a limit that acts as a stop string.
+
+        A token that begins at such a place is allowed, though the text never holds it.
+        """
+        return None
+
+    def narrowed(self, vocabulary: Vocabulary, logits: Array, masked: Array) -> Array:
+        """`masked`, without any tokens that fit the language but lead the model astray."""
+        return masked
 
     def expected(self, data: bytes) -> str:
         ranges = self.next_characters(split(data)[0])

@@ -65,7 +65,10 @@ class Mask(Stage):
         return allowed
 
     def apply(self, logits: Array, at: Context) -> Array:
-        return np.where(self.allowed(at, len(logits)), logits, -np.inf)
+        masked = np.where(self.allowed(at, len(logits)), logits, -np.inf)
+        if at.vocabulary is None:
+            return masked
+        return self.language.narrowed(at.vocabulary, logits, masked)
 
     def reason(self, token: int, logits: Array, at: Context) -> str:
         if at.vocabulary is None:
@@ -75,14 +78,18 @@ class Mask(Stage):
 
     def why_not(self, data: bytes, piece: Piece, ends: bool) -> str:
         """What keeps a masked token from following `data`."""
-        if self.jumper is not None and not ends and fits(self.language, data, piece):
+        is_forced = self.jumper is not None and not self.language.may_stop(data)
+        if is_forced and not ends and fits(self.language, data, piece):
             return "jump-forward writes the forced text with another token"
         return self.language.why_not(data, piece, ends)
 
 
 def fits(language: Language, data: bytes, piece: Piece) -> bool:
-    """Whether `piece` writes text that may follow `data`."""
-    return bool(piece.data) and not piece.special and not language.refusal(data, piece.data)
+    """Whether `piece` writes text that may follow `data`, or that ends a run there."""
+    if piece.special or not piece.data:
+        return False
+    cut = language.cut(data + piece.data)
+    return (cut is not None and cut[0] == len(data)) or not language.refusal(data, piece.data)
 
 
 def jumped_tokens(chain: Chain) -> Iterator[int]:

@@ -2,30 +2,27 @@
 
 from collections.abc import Sequence
 from typing import Self
+from weakref import WeakKeyDictionary
 
+import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from engine.constraints import counting
 from engine.constraints.base import Compiled, Constraint
 from engine.constraints.contextfree import Parser
-from engine.constraints.counting import (
-    CLOSERS,
-    MOST_CAPITALS,
-    MOST_LETTERS,
-    OPENERS,
-    PAUSES,
-    STOPS,
-    SURE_STOPS,
-    Fault,
-    Unit,
-)
+from engine.constraints.counting import CLOSERS, STOPS, SURE_STOPS, Fault, Unit
 from engine.constraints.language import Check, split
+from engine.constraints.mask import fits
 from engine.constraints.pattern import escaped
 from engine.constraints.sandbox import Sandbox, TooLarge
 from engine.constraints.tasks import bans
 from engine.errors import DecodingError, quoted
 from engine.limits import bounded_text
-from engine.vocabulary import Piece, visible
+from engine.samplers.maths import Array, BoolArray
+from engine.vocabulary import Piece, Vocabulary, visible
+
+# For each token, whether it starts with white space.
+_SPACED: WeakKeyDictionary[Vocabulary, BoolArray] = WeakKeyDictionary()
 
 
 class _Worded(Parser):
@@ -55,8 +52,66 @@ class _Worded(Parser):
         return why or super().why_not(data, piece, ends)
 
 
-def _compiled(rule: "Ban | Format", sandbox: Sandbox, lark: str, meaning: str) -> Compiled:
-    parser = _Worded.compile(sandbox, lark)
+class _WithoutNearMisses(_Worded):
+    """A model that is denied " Shakespeare" tries " Shakes", and can then only misspell it.
+
+    So the beginnings of the likeliest refused token are removed too, where they are less likely
+    than it. Under a ban on "theory", " the" stays wherever the model prefers it to " theory".
+    """
+
+    def narrowed(self, vocabulary: Vocabulary, logits: Array, masked: Array) -> Array:
+        size = min(len(logits), len(vocabulary))
+        is_refused = (masked[:size] == -np.inf) & vocabulary.writable[:size]
+        wanted = int(np.where(is_refused, logits[:size], -np.inf).argmax())
+        if not is_refused[wanted]:
+            return masked
+        text, narrowed = vocabulary.texts[wanted].decode(errors="replace"), masked.copy()
+        for start in (text[:length] for length in range(1, len(text))):
+            if start.isspace() or "\ufffd" in text:
+                continue
+            for token in map(vocabulary.find, {start, start.lower(), start.title(), start.upper()}):
+                if token is not None and token < size and logits[token] < logits[wanted]:
+                    narrowed[token] = -np.inf
+        return narrowed if narrowed.max() > -np.inf else masked
+
+    def why_not(self, data: bytes, piece: Piece, ends: bool) -> str:
+        if not ends and fits(self, data, piece):
+            return "it is the start of a likelier token that would complete a banned word"
+        return super().why_not(data, piece, ends)
+
+
+class _CutAfterLastWord(_Worded):
+    """The model's own next word ends the text, as a stop string would.
+
+    Masking that word would leave the model only ways to run on: "incrediblyllylly".
+    """
+
+    rule: "Format"
+
+    def cut(self, data: bytes) -> tuple[int, str] | None:
+        most = self.rule.max or 1
+        words = data.split(None, most)
+        if len(words) < most:
+            return None
+        text = data.removesuffix(b"".join(words[most:])).rstrip()
+        if text == data or not self.may_stop(text):
+            return None
+        limit = f"{most:,} word{'' if most == 1 else 's'}"
+        return len(text), f"It reached the limit of {limit}. What follows is cut from the text."
+
+    def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> BoolArray:
+        allowed, data = super().next_tokens(vocabulary, output), vocabulary.written(output)
+        if (cut := self.cut(data + b" ")) is None or cut[0] < len(data):
+            return allowed
+        if vocabulary not in _SPACED:
+            _SPACED[vocabulary] = np.array([text[:1].isspace() for text in vocabulary.texts])
+        return allowed | _SPACED[vocabulary]
+
+
+def _compiled(
+    rule: "Ban | Format", kind: type[_Worded], sandbox: Sandbox, lark: str, meaning: str
+) -> Compiled:
+    parser = kind.compile(sandbox, lark)
     assert isinstance(parser, _Worded)
     parser.rule = rule
     return Compiled(parser, "llguidance", meaning)
@@ -132,7 +187,9 @@ class Ban(Constraint):
             for (before, after), phrases in groups.items()
         )
         meaning = (
-            "A longer word that starts with a banned one is banned too, and accents are ignored."
+            "A longer word that starts with a banned one is banned too, and accents are ignored. "
+            "Where the model wants a banned token, that token's beginnings are removed too. It can "
+            "still misspell a rare word that takes several tokens, or make up a name."
             if self.variants
             else "Only whole words are banned, so the text may pass through one on its way to a "
             "longer word."
@@ -140,7 +197,8 @@ class Ban(Constraint):
         # After ".*" llguidance would search for a way to go on, which a long list makes too costly.
         anything = r" ~/[^\s\S]/" if self.variants else ""
         lark = f"start: TEXT\nTEXT: /(?s:.*)/ & ~(/(?s:{banned})/{anything})"
-        return _compiled(self, sandbox, lark, meaning)
+        kind = _WithoutNearMisses if self.variants else _Worded
+        return _compiled(self, kind, sandbox, lark, meaning)
 
     def _is_quick(self, texts: Sequence[str]) -> bool:
         return sum(map(len, texts)) * sum(map(len, self.words)) <= _QUICK_SEARCH
@@ -212,16 +270,11 @@ _UNITS = {
 }
 
 # With `clean_end`, ONE is a unit, NEXT a unit that another follows, and FINAL the last allowed one.
-# Intersections of Unicode's large classes would exhaust llguidance's work for one step.
-_SMALL = r"[\p{L}\p{M}\p{N}--\p{Lu}]"
 _CLEAN = {
     "words": rf"""
 ONE: /[^{_BLANK}]{{1,{counting.LONGEST_WORD}}}/
 NEXT: ONE GAP
-FINAL: /[{OPENERS}]?/ CORE /([{CLOSERS}]?([{STOPS}{SURE_STOPS}{PAUSES}]|\.\.\.))?[{CLOSERS}]?/
-CORE: RUN ("-" RUN)? /(['’]{_SMALL}{{1,2}})?/ | /([A-HJ-Z]|[a-z])['’]/ RUN | NUMBER
-RUN: /\p{{Lu}}{{1,{MOST_CAPITALS}}}{_SMALL}{{0,{MOST_LETTERS}}}|{_SMALL}{{1,{MOST_LETTERS}}}/
-NUMBER: /[0-9]{{1,3}}([.,:][0-9]{{1,3}}){{1,3}}/""",
+FINAL: ONE""",
     "sentences": rf"""
 ONE: BODY (SPACED | SURE)
 NEXT: (BODY (SPACED GAP | SURE GAP?)) & ~(/(.*: )?/ LISTED)
@@ -237,7 +290,8 @@ BARE: /([^{_BLANK}.!?{SURE_STOPS}]|[0-9](\.[0-9])+)+/""",
     "paragraphs": '\nONE: LINE\nNEXT: ONE "\\n\\n"\nFINAL: ONE',
 }
 _ENDINGS = {
-    "words": "The last allowed word is one ordinary word, and then the text must end.",
+    "words": "The text must end after the last allowed word, even in the middle of a sentence, "
+    "so ask for the length in the prompt too. The token that starts one more word is cut.",
     "sentences": "The last allowed sentence ends at its first stop, and then the text must end.",
     "bullets": "A line break after the last allowed bullet ends the text.",
     "paragraphs": "A line break after the last allowed paragraph ends the text.",
@@ -279,7 +333,9 @@ class Format(Constraint):
             text = ("ONE" if self.max == 1 else f"ONE ({gap} ONE){more}") + f"\nONE: {one}"
             ending = f"The last allowed {self.unit[:-1]} may run on without end."
         meaning += f" {ending}" if self.max else ""
-        return _compiled(self, sandbox, f"start: TEXT\nTEXT: {text}{_TERMINALS}", meaning)
+        is_cut = self.clean_end and self.unit == "words" and self.max is not None
+        kind = _CutAfterLastWord if is_cut else _Worded
+        return _compiled(self, kind, sandbox, f"start: TEXT\nTEXT: {text}{_TERMINALS}", meaning)
 
     def _with_clean_end(self) -> str:
         def repeated(least: int, most: int | None) -> str:
@@ -338,8 +394,10 @@ class Format(Constraint):
             return "a bullet starts with a hyphen and a space"
         if char.isspace() or text[-1:].isspace():
             return _SPACING[self.unit] if char.isspace() or self.unit == "paragraphs" else None
-        if self.clean_end and len(spans) == self.max and self.unit in ("words", "sentences"):
-            return f"the last allowed {one} may not run on"
+        if self.clean_end and self.unit == "words" and char >= " ":
+            return f"a word may have at most {counting.LONGEST_WORD} characters"
+        if self.clean_end and self.unit == "sentences" and len(spans) == self.max:
+            return "the last allowed sentence may not run on"
         return None
 
     def instruction(self) -> str:

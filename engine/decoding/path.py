@@ -2,7 +2,7 @@
 
 import codecs
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from engine.decoding.history import History
@@ -20,6 +20,8 @@ class StopRules:
     end_tokens: tuple[int, ...]
     strings: tuple[bytes, ...]
     max_tokens: int  # already cut to what the context allows
+    # Where a constraint's limit ends a text, and why.
+    cut: Callable[[bytes], tuple[int, str] | None] = lambda data: None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Path:
             specials=specials,
         )
         start, stop = first_stop(rules.strings, data, specials) or (len(data), None)
+        if (cut := rules.cut(data)) and cut[0] < start:
+            return longer(data[: cut[0]], "stop", cut[1])
         if token in rules.end_tokens and start == len(data):
             return longer(data, "stop", "The model wrote an end token.")
         if stop is not None:

@@ -6,6 +6,7 @@ from engine.records.detail import Detail
 class Obstacle(Detail):
     """`cause` is a stage's type, "mask", "jump_forward", "greedy", "stop" or "model".
 
+    It is "near_miss" where a ban removes the start of a token that it refuses.
     `reason` is a sentence.
     """
 

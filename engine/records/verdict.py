@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from engine.decoding.path import Specials, first_stop
+from engine.errors import quoted
 from engine.options import Frozen
 from engine.records.obstacle import Obstacle
 from engine.records.recipe import Recipe
@@ -57,7 +58,7 @@ class Verdict(Frozen):
     def _with_no_obstacle(cls, pieces: Sequence[Piece], settings: Recipe) -> "Verdict":
         written = b"".join(piece.data for piece in pieces if not piece.special)
         language = settings.constraint.compiled().language if settings.constraint else None
-        if language is None or language.may_stop(written):
+        if language is None or language.may_stop(written) or language.cut(written):
             return cls(possible=True, message="These settings could have written this text.")
         return cls(
             possible=True,
@@ -74,6 +75,7 @@ def _stop_obstacle(
     """Where the text goes on, though a run would have stopped."""
     strings, data, last = tuple(stop.encode() for stop in settings.stop), b"", len(pieces) - 1
     specials: Specials = ()
+    language = settings.constraint.compiled().language if settings.constraint else None
     for position, piece in enumerate(pieces):
         if ends[position]:
             reason = f"The end token {piece.label} before it would have ended the run."
@@ -82,6 +84,12 @@ def _stop_obstacle(
             specials = (*specials, (len(data), piece.data))
         else:
             data += piece.data
+        if language is not None and (cut := language.cut(data)):
+            # A run's tokens end with the one that is cut, but its text does not.
+            first = position if isinstance(settings.strategy.given_text, str) else position + 1
+            reason = f"A run would have ended after {quoted(data[: cut[0]].split()[-1].decode())}"
+            reason += ", where the text reaches the constraint's limit."
+            return {first: Obstacle(cause="stop", reason=reason)} if first <= last else {}
         if (match := first_stop(strings, data, specials)) is None:
             continue
         stop = f"stop string {match[1].decode()!r}"

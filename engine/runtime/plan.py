@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.constraints.base import Enforcement
 from engine.constraints.budget import Budget
@@ -41,16 +41,18 @@ class Plan:
                 raise DecodingError(message, f"chain.{index}")
         warnings = [*recipe.strategy.warnings_for(spec, recipe.chain)]
         warnings += unused_parts(recipe, spec, prompt)
+        mask, enforcement = Mask.of(recipe.constraint), None
         if (given := recipe.strategy.given_text) is None:
             forced = token_ids(recipe.prefix, spec.width, "prefix")
             stops = tuple(stop.encode() for stop in recipe.stop)
             length = _length(recipe, spec, len(prompt), warnings)
             rules = StopRules(spec.vocabulary, spec.end_tokens, stops, length)
+            if mask is not None:
+                rules = replace(rules, cut=mask.language.cut)
         else:  # it is read to its end, whatever it holds
             forced = _given_tokens(given, recipe, spec, len(prompt), warnings)
             rules = StopRules(spec.vocabulary, (), (), len(forced))
         context = Context(prompt, (), seed, spec.end_tokens, spec.vocabulary)
-        mask, enforcement = Mask.of(recipe.constraint), None
         start = Path(
             rules, Chain.start(recipe.chain, context, spec.width, mask, TopLogprobs.of(spec.top))
         )

@@ -81,11 +81,13 @@ class Enumerate(Strategy):
                     continue
                 total, legal = log_total(logits), log_total(masked[allowed])
                 before = TokenSequence(sequence.group, sequence.node)  # a fork without the logits
+                written = rules.vocabulary.written(root.tokens + prefix.tokens)
                 for token in allowed.tolist():
                     log_model = prefix.log_model + logits[token] - total
                     log_masking = prefix.log_masking + logits[token] - legal
-                    if token in rules.end_tokens:
-                        text = rules.vocabulary.written(root.tokens + prefix.tokens)
+                    cut = rules.cut(longer := written + rules.vocabulary.written([token]))
+                    if token in rules.end_tokens or cut:
+                        text = longer[: cut[0]] if cut else written
                         found[text] = np.logaddexp(
                             found.get(text, -np.inf), (log_model, log_masking)
                         )

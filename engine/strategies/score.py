@@ -68,8 +68,11 @@ class Score(Strategy):
             removal = outcome.removal(token).replace(": character ", ": its character ", 1)
             reason = removal + _demotion(outcome, token, index)
             stage = outcome.chain.stages[index]
-            if isinstance(stage, Mask) and stage.is_other_spelling(token, outcome.chain.context):
-                return Obstacle(cause="jump_forward", reason=reason)
+            if isinstance(stage, Mask):
+                if stage.is_other_spelling(token, outcome.chain.context):
+                    return Obstacle(cause="jump_forward", reason=reason)
+                if stage.allowed(outcome.chain.context, len(outcome.logits))[token]:
+                    return Obstacle(cause="near_miss", reason=reason)
             return Obstacle(cause=stage.type, reason=reason)
         if outcome.logits[token] == float("-inf"):
             return Obstacle(cause="model", reason="The model gives it no probability.")

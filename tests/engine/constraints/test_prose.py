@@ -1,9 +1,11 @@
 import random
 
+import numpy as np
 import pytest
 
 from engine import DecodingError, Replay, why_not
-from engine.constraints import Constraint
+from engine.constraints import Constraint, Mask
+from engine.samplers.stage import Context
 from tests import tiny
 
 PARIS = {"type": "ban", "words": ["Paris", "new york"]}
@@ -38,7 +40,7 @@ ONE_SENTENCE = count("sentences", 1, clean_end=True)
         (count("bullets", 3), "- a\n* b\n- c", "Line 2 is no bullet", "* b"),
         (count("paragraphs", 1), "a\n\nb c", "It has 2 paragraphs", "b c"),
         (count("paragraphs", 2), "a\nb", "a paragraph is one line", "\n"),
-        (CLEAN_TWO, "blue because,under", "is not one ordinary word", "because,under"),
+        (CLEAN_TWO, "blue because under", "It has 3 words", "under"),
         (CLEAN_TWO, "x" * 41, "longer than 40 characters", "x" * 41),
         (ONE_SENTENCE, "It is 3.5 m.Blue is.", "goes on after its first stop", "Blue is."),
         (ONE_SENTENCE, "你好。再见。", "It has 2 sentences", "再见。"),
@@ -58,6 +60,7 @@ def test_a_refusal_names_its_cause_and_marks_it(engine, rule, text, said, marked
         (VARIANTS, ["comparison", "on par", "a new yacht"]),
         (count("words", 1), ["because,underset,a.jpg"]),
         (count("words", 1, clean_end=True), ["l’homme", "it's.", "(3.14),", "well-known ", "мир!"]),
+        (count("words", 1, clean_end=True), ["mother-in-law", "iPhone", "U.S.A."]),
         (count("words", 1, clean_end=True), ["नमस्ते।", "「你好。」", "$1,000", "NASA...\n\n"]),
         (count("sentences", 2, 2, True), ['See a.com. "It is 3.5?!"\n', "你好。再见。"]),
         (ONE_SENTENCE, ["Two fruits: 1. Pears.", "1. Pears.", "It is: 4."]),
@@ -149,6 +152,71 @@ def test_even_a_model_that_never_wants_to_stop_ends_a_count_of_words(engine, rec
     for seed in range(4):
         trace = engine.run(recipe(constraint=CLEAN_TWO, chain=reluctant, seed=seed, max_tokens=250))
         assert (trace.finish, trace.constraint.validity.status) == ("stop", "valid")
+
+
+@pytest.mark.parametrize("most", [1, 2, 3])
+def test_a_limit_on_words_changes_no_draw_and_cuts_the_next_word(engine, recipe, vocabulary, most):
+    favoured = [vocabulary.find(text) for text in ("a", "b", " the")]
+    chain = [{"type": "logit_bias", "bias": [{"id": id, "shift": 50} for id in favoured]}]
+    for seed in range(5):
+        shared = {"chain": chain, "seed": seed, "prefix": favoured[:1], "max_tokens": 40}
+        free, logits = engine.run(recipe(**shared)), {}
+        trace = engine.run(recipe(constraint=count("words", most, 1, True), **shared), logits)
+        assert trace.text == " ".join(free.text.split()[:most])
+        assert (trace.tokens, trace.tokens[-1]) == (free.tokens[: len(trace.tokens)], favoured[2])
+        assert (trace.finish, trace.constraint.validity.status) == ("stop", "valid")
+        assert f"limit of {most} word" in trace.finish_detail
+        assert "".join(step.text for step in trace.steps) == trace.text
+        assert Replay(trace, logits, trace.recipe, vocabulary).first_change() is None
+        again = engine.run(trace.recipe.replace(prefix=trace.tokens))
+        assert (again.text, again.finish, again.warnings) == (trace.text, "stop", trace.warnings)
+
+
+def test_a_scored_text_may_not_hold_the_word_that_a_run_cuts(engine, recipe, vocabulary):
+    a, the = vocabulary.find("a"), vocabulary.find(" the")
+
+    def verdict(text):
+        found = engine.run(recipe(constraint=CLEAN_TWO, strategy={"type": "score", "text": text}))
+        return found.verdict.position, found.verdict.cause, found.verdict.unfinished
+
+    assert verdict("a the") == verdict([a, the, the]) == (None, None, False)
+    assert verdict("a the the") == (2, "stop", False)
+    assert verdict([a, the, the, a]) == (3, "stop", False)
+
+
+def test_no_word_is_cut_inside_a_character():
+    language = Constraint.parse(count("words", 1, clean_end=True)).compiled().language
+    assert language.cut("é a".encode())[0] == 2
+    assert language.cut("é".encode()[:1] + b" a") is None
+
+
+@pytest.mark.parametrize("variants", [False, True])
+def test_a_ban_removes_the_less_likely_beginnings_of_the_token_that_it_refuses(
+    vocabulary, variants
+):
+    mask = Mask.of(Constraint.parse({"type": "ban", "words": ["the"], "variants": variants}))
+    at = Context(output=(vocabulary.find("a"),), end_tokens=(tiny.END,), vocabulary=vocabulary)
+    allowed, the = mask.allowed(at, len(vocabulary)), vocabulary.find(" the")
+    beginnings = {id for id, text in enumerate(vocabulary.texts) if text.lower() in (b" t", b" th")}
+    assert beginnings
+    logits = np.random.default_rng(0).normal(size=len(vocabulary))
+    for favourite in [the, *beginnings]:
+        logits[list(beginnings)], logits[the], logits[favourite] = 0, 10, 20
+        removed = set(np.flatnonzero(allowed & (mask.apply(logits, at) == -np.inf)).tolist())
+        assert removed == (beginnings - {favourite} if variants else set())
+        assert all("start of a likelier token" in mask.reason(id, logits, at) for id in removed)
+    only_beginnings = np.full(len(vocabulary), -np.inf)
+    only_beginnings[list(beginnings)], only_beginnings[the] = 0, 10
+    assert mask.apply(only_beginnings, at).max() == (0 if variants else 10)  # no dead end
+
+
+@pytest.mark.hub
+def test_the_default_model_does_not_misspell_a_banned_name(engine):
+    chain = [{"type": "temperature", "value": 0.8}, {"type": "top_p", "p": 0.9}]
+    rule = {"type": "ban", "words": ["Shakespeare"], "variants": True}
+    asked = {"prompt": "Who wrote Hamlet?", "constraint": rule, "chain": chain, "max_tokens": 20}
+    traces = engine.compare([asked | {"seed": seed} for seed in (7, 1, 2)])
+    assert [trace.text for trace in traces if "Shak" in trace.text] == []
 
 
 @pytest.mark.hub
