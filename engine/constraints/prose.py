@@ -52,6 +52,16 @@ class _Worded(Parser):
         return why or super().why_not(data, piece, ends)
 
 
+def _beginnings(token: bytes) -> set[str]:
+    """In any case. The longer ones also come without the token's space, as in "ofparis"."""
+    text = token.decode(errors="replace")
+    if "\ufffd" in text:
+        return set()
+    starts = [text[:length] for length in range(1, len(text)) if text[:length].strip()]
+    starts += [text.lstrip()[:length] for length in range(3, len(text))]
+    return {case(start) for start in starts for case in (str, str.lower, str.title, str.upper)}
+
+
 class _WithoutNearMisses(_Worded):
     """A model that is denied " Shakespeare" tries " Shakes", and can then only misspell it.
 
@@ -65,18 +75,15 @@ class _WithoutNearMisses(_Worded):
         wanted = int(np.where(is_refused, logits[:size], -np.inf).argmax())
         if not is_refused[wanted]:
             return masked
-        text, narrowed = vocabulary.texts[wanted].decode(errors="replace"), masked.copy()
-        for start in (text[:length] for length in range(1, len(text))):
-            if start.isspace() or "\ufffd" in text:
-                continue
-            for token in map(vocabulary.find, {start, start.lower(), start.title(), start.upper()}):
-                if token is not None and token < size and logits[token] < logits[wanted]:
-                    narrowed[token] = -np.inf
+        narrowed = masked.copy()
+        for token in map(vocabulary.find, _beginnings(vocabulary.texts[wanted])):
+            if token is not None and token < size and logits[token] < logits[wanted]:
+                narrowed[token] = -np.inf
         return narrowed if narrowed.max() > -np.inf else masked
 
     def why_not(self, data: bytes, piece: Piece, ends: bool) -> str:
         if not ends and fits(self, data, piece):
-            return "it is the start of a likelier token that would complete a banned word"
+            return "it repeats the start of a likelier token that would complete a banned word"
         return super().why_not(data, piece, ends)
 
 
@@ -189,7 +196,8 @@ class Ban(Constraint):
         meaning = (
             "A longer word that starts with a banned one is banned too, and accents are ignored. "
             "Where the model wants a banned token, that token's beginnings are removed too. It can "
-            "still misspell a rare word that takes several tokens, or make up a name."
+            "still misspell a word that it writes in several tokens, and after a first name it "
+            "often repeats that or makes up a surname."
             if self.variants
             else "Only whole words are banned, so the text may pass through one on its way to a "
             "longer word."

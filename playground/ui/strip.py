@@ -83,13 +83,17 @@ def ending(run: StoredRun) -> str | None:
 
 
 def as_read(run: StoredRun) -> Markup | None:
-    """The text itself, where the strip must show some characters as their bytes."""
-    pieces = (run.piece(token).data for token in run.trace.tokens)
+    """The text itself, where the strip must show some characters as their bytes, or more."""
+    trace, text = run.trace, tag("bdi", run.trace.text, cls="read")
+    may_be_cut = trace.constraint and not {*trace.tokens[-1:]} & {*trace.end_tokens}
+    if may_be_cut and trace.finish == "stop":
+        written = run.written(len(trace.tokens)).decode(errors="replace")
+        if written != trace.text:
+            return note("Without what was cut, it reads: ", text)
+    pieces = (run.piece(token).data for token in trace.tokens)
     if all(data.decode(errors="ignore").encode() == data for data in pieces):
         return None
-    return note(
-        "Some characters take several tokens. It reads: ", tag("bdi", run.trace.text, cls="read")
-    )
+    return note("Some characters take several tokens. It reads: ", text)
 
 
 def by_surprise(run: StoredRun) -> Markup:

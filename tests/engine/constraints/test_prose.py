@@ -197,8 +197,10 @@ def test_a_ban_removes_the_less_likely_beginnings_of_the_token_that_it_refuses(
     mask = Mask.of(Constraint.parse({"type": "ban", "words": ["the"], "variants": variants}))
     at = Context(output=(vocabulary.find("a"),), end_tokens=(tiny.END,), vocabulary=vocabulary)
     allowed, the = mask.allowed(at, len(vocabulary)), vocabulary.find(" the")
-    beginnings = {id for id, text in enumerate(vocabulary.texts) if text.lower() in (b" t", b" th")}
+    starts = (b" t", b" th", b"the")
+    beginnings = {id for id, text in enumerate(vocabulary.texts) if text.lower() in starts}
     assert beginnings
+    beginnings -= {vocabulary.find("The")}  # "aThe" is banned, as "ofParis" is
     logits = np.random.default_rng(0).normal(size=len(vocabulary))
     for favourite in [the, *beginnings]:
         logits[list(beginnings)], logits[the], logits[favourite] = 0, 10, 20
