@@ -8,7 +8,7 @@ from typing import Any
 
 from engine.constraints.jsontext import Cause, Span, spans, syntax_error
 from engine.constraints.subschemas import shortened
-from engine.constraints.validation import exact
+from engine.constraints.validation import exact, extra_keys
 
 _COMPARED = 100  # errors, of which the first in the text is taken
 # Keywords whose failure shows that a branch was not meant, at the value or at one of its members.
@@ -53,7 +53,7 @@ class _Document:
             blamed = Span(span.end - 1, span.end)
             reason = f"the required key {_shown(name)} is missing"
         elif error.validator == "additionalProperties":
-            name = next(name for name in error.instance if _is_extra(name, error.schema))
+            name = extra_keys(error.instance, error.schema)[0]
             blamed = span.keys[self._names(span)[name]]
             reason = f"the key {_shown(name)} is not allowed (additionalProperties is false)"
         return Cause(blamed.start, f"at {shortened(error.json_path, 120)}, {reason}", blamed.end)
@@ -106,13 +106,6 @@ class _Document:
         merged.validator = merged.validator.replace("const", "enum")
         merged.validator_value = settings
         return self._cause(merged)
-
-
-def _is_extra(name: str, schema: Any) -> bool:
-    patterns = schema.get("patternProperties", ())
-    return name not in schema.get("properties", ()) and not any(
-        re.search(p, name) for p in patterns
-    )
 
 
 def _listed(setting: Any) -> list[Any]:

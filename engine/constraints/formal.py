@@ -1,5 +1,6 @@
 """Constraints that spell their language out: a regex, or a list of choices."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from pydantic import Field, field_validator
 from engine.constraints.base import Compiled, Constraint
 from engine.constraints.contextfree import Parser
 from engine.constraints.pasted import unwrapped
-from engine.constraints.pattern import Part, escaped, joined, whole_text_parts
+from engine.constraints.pattern import Part, escaped, joined, repeated_groups, whole_text_parts
 from engine.constraints.quoting import source_of
 from engine.constraints.regular import Automaton
 from engine.constraints.sandbox import Refused, Sandbox, TooLarge
@@ -34,12 +35,12 @@ def _by_llguidance(sandbox: Sandbox, terminal: str, remark: str) -> Compiled:
 
 
 def _inner_assertion(parts: list[Part]) -> Part | None:
-    """The first word boundary, or the first lookahead that follows a character."""
-    has_begun = False
+    """The first word boundary, or the first lookahead that can follow a character."""
+    has_begun, repeated = False, repeated_groups([p for p in parts if not p.looks_around])
     for part in parts:
         if part.kind == "boundary" or (has_begun and part.kind == "ahead"):
             return part
-        has_begun |= part.kind == "atom" and not part.in_lookahead
+        has_begun |= (part.kind == "atom" or part.at in repeated) and not part.in_lookahead
     return None
 
 
@@ -58,18 +59,25 @@ class Regex(Constraint):
         try:
             found = sandbox.run(
                 "regular.with_assertions",
-                1.0 if inner else 0.6,
+                0.9 if inner else 0.6,
                 most=LIMITS.automaton_states,
                 pasted=self.pattern,
             )
         except TooLarge:
-            if not inner and (terminal := sandbox.run("regular.as_terminal", pasted=self.pattern)):
-                return _by_llguidance(sandbox, terminal, remark)
-            culprit = inner or next(part for part in parts if part.looks_around)
+            found = {}
+            with contextlib.suppress(TooLarge):
+                found = sandbox.run(
+                    "regular.as_terminal", most=LIMITS.automaton_states, pasted=self.pattern
+                )
+            if "terminal" in found:
+                return _by_llguidance(sandbox, found["terminal"], remark)
+            asserting = [part for part in parts if part.looks_around]
+            blamed = (part for part in asserting if part.at == found.get("culprit"))
+            culprit = next(blamed, inner or asserting[0])
             name = "word boundary" if culprit.kind == "boundary" else "lookahead"
             raise source.fault(
-                "The pattern's automaton is too large to build whole, and without it only "
-                "lookaheads at the start can be enforced. "
+                "The pattern's automaton is too large to build whole. Without it a lookahead is "
+                "enforced only at the start, or if it looks no further than the piece after it. "
                 f"Use smaller counts, or remove the {name}",
                 culprit.at,
             ) from None

@@ -67,3 +67,23 @@ def spans(text: str) -> Span:
         if token[0] in "[{":
             opened.append(span)
     return opened[0].values[0]
+
+
+def finished_part(text: str) -> tuple[str, str]:
+    """An unfinished JSON text up to its last whole value, and the brackets that close it there."""
+    end, closers = 0, ""
+    opened, is_member = "", False  # the closing brackets, and whether a key awaits its value
+    for token in _TOKEN.finditer(text):
+        if token[0] in "[{":
+            opened, is_member = {"[": "]", "{": "}"}[token[0]] + opened, False
+            continue
+        if token[0] in "]}":
+            opened = opened[1:]
+        elif not re.fullmatch(_STRING, token[0]) and (
+            token[0][0] == '"' or token.end() == len(text)
+        ):
+            break  # more of it may follow
+        elif opened.startswith("}") and (is_member := not is_member):
+            continue
+        end, closers = token.end(), opened
+    return text[:end], closers

@@ -236,7 +236,7 @@ def _check_structure(parts: list[Part], source: Source) -> None:
 def _check_anchors(parts: list[Part], anchor: str, source: Source) -> None:
     """Refuse an anchor that text could come before. `parts` run backwards for the end anchor."""
     enter, leave = ("open", "close") if anchor == "start" else ("close", "open")
-    clear, outer, repeated = True, [True], _repeated(parts[:: 1 if anchor == "start" else -1])
+    clear, outer, repeated = True, [True], repeated_groups(parts[:: 1 if anchor == "start" else -1])
     for part in parts:
         if part.kind == anchor and not clear:
             raise source.fault("An anchor inside the text is not supported,", part.at)
@@ -250,7 +250,7 @@ def _check_anchors(parts: list[Part], anchor: str, source: Source) -> None:
             del outer[len(outer) - (part.kind == leave) :]
 
 
-def _repeated(parts: list[Part]) -> set[int]:
+def repeated_groups(parts: list[Part]) -> set[int]:
     """The places of both brackets of each group that can match more than once."""
     found, opened = set[int](), []
     for part, following in zip(parts, [*parts[1:], None], strict=False):

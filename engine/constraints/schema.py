@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from engine.constraints.pasted import unwrapped_span
-from engine.constraints.subschemas import Schema, walk
+from engine.constraints.jsontext import Span, spans
+from engine.constraints.pasted import line_and_column, unwrapped_span
+from engine.constraints.subschemas import Schema, shortened, walk
 from engine.errors import DecodingError, quoted
 from engine.files import parse_json
 from engine.limits import LIMITS, at_most, bounded_text
@@ -51,6 +52,41 @@ def read(given: Any) -> Schema:
     schema: Schema = json.loads(bounded_text(text))
     at_most(max(depth for _, _, depth in walk(schema)), LIMITS.schema_depth, "levels of nesting")
     return schema
+
+
+def with_typed_place(message: str, pasted: str) -> str:
+    """`message`, with the line and column in `pasted` of the first place that it names."""
+    if not (named := re.search(r"(\S+) at #", message)):
+        return message
+    typed, start, end = unwrapped_span(pasted)
+    text, schema = typed[start:end], _unwrapped(_parsed(pasted))
+    outer = [spans(text)]
+    for span in outer:  # a request's wrappers may lie around the schema
+        if json.loads(span.of(text)) == schema:
+            break
+        outer += span.values
+    else:
+        return message
+    # A name in a place may hold any character, so the longest one that fits is taken.
+    rest, members = message[named.end() :], _members(span, text)
+    while rest.startswith("/"):
+        fitting = [
+            name
+            for name in members
+            if rest.startswith(name, 1) and rest[len(name) + 1 : len(name) + 2] in "/ :,."
+        ]
+        if not fitting:
+            return message
+        name = max(fitting, key=len)
+        span, rest = members[name], rest[len(name) + 1 :]
+        members = _members(span, text)
+    span = members.get(named[1], span)  # as in "uniqueItems at #/properties/tags"
+    return f"{message} See {line_and_column(typed, start + span.start)}."
+
+
+def _members(span: Span, text: str) -> dict[str, Span]:
+    names = [shortened(json.loads(key.of(text))) for key in span.keys]
+    return dict(zip(names or map(str, range(len(span.values))), span.values, strict=True))
 
 
 def _parsed(pasted: str) -> Any:

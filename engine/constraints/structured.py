@@ -12,7 +12,7 @@ from engine.constraints.audit import ASSERTIONS
 from engine.constraints.base import Compiled, Constraint
 from engine.constraints.contextfree import Parser
 from engine.constraints.formal import TOO_LARGE
-from engine.constraints.jsontext import Cause, syntax_error
+from engine.constraints.jsontext import Cause, finished_part, syntax_error
 from engine.constraints.language import Check, Language
 from engine.constraints.regular import Automaton
 from engine.constraints.sandbox import Interrupted, Refused, Sandbox, TooLarge
@@ -67,7 +67,7 @@ class JsonSchema(Constraint):
 
     def build(self, sandbox: Sandbox) -> Compiled:
         ready = sandbox.run("schemas.prepared", schema=self.schema_, backend=self.backend)
-        warnings = sorted(set(ready["warnings"]))
+        warnings, impossible = sorted(set(ready["warnings"])), ready["impossible"]
         if self.schema_ and not self.schema_.keys() & ASSERTIONS:
             start = '{"type": "object", "properties": {…}}'
             if "components" in self.schema_:
@@ -78,7 +78,7 @@ class JsonSchema(Constraint):
             )
 
         def done(language: Language, why: str) -> Compiled:
-            said = " ".join([why, *ready["remarks"][:_NAMED]])
+            said = " ".join([why, *[*impossible, *ready["remarks"]][:_NAMED]])
             if isinstance(language, Automaton):
                 return Compiled(language, "outlines-core", said, tuple(warnings))
             return Compiled(language, "llguidance", said, tuple(warnings))
@@ -86,7 +86,7 @@ class JsonSchema(Constraint):
         lax, strict = ready["lax"], ready["strict"]
         if self.backend == "llguidance":
             warnings += [f"llguidance does not enforce {place}." for place in ready["unenforced"]]
-            parser = self._by_llguidance(sandbox, ready["llguidance"], warnings)
+            parser = self._by_llguidance(sandbox, ready["llguidance"], warnings, impossible)
             warnings += [f"llguidance does not enforce this: {each}" for each in parser.warnings]
             return done(parser, "It was asked for.")
         if self.backend == "outlines":
@@ -116,14 +116,23 @@ class JsonSchema(Constraint):
                 pass
             except Refused as error:
                 why = f"outlines-core refuses it: {error}"
-        return done(self._by_llguidance(sandbox, ready["llguidance"], warnings), why)
+        return done(self._by_llguidance(sandbox, ready["llguidance"], warnings, impossible), why)
 
-    def _by_llguidance(self, sandbox: Sandbox, schema: Schema, warnings: list[str]) -> Parser:
+    def _by_llguidance(
+        self, sandbox: Sandbox, schema: Schema, warnings: list[str], impossible: list[str]
+    ) -> Parser:
         try:
             return _parser(sandbox, schema, lenient=self.backend == "llguidance")
         except Refused as error:
             # Its position is within our one line of Lark, and means nothing to the user.
             said = re.sub(r"^At line .*?: |failed to compile JSON schema: ", "", str(error))
+        if said.startswith("Unsatisfiable"):
+            raise _unsatisfiable(said, impossible)
+        if re.match("Failed to generate regex for (float|integer) range", said):
+            raise DecodingError(
+                "A number's bounds are too far from zero for llguidance, which counts in 64 bits. "
+                "Use bounds of up to 18 digits."
+            )
         culprits = [
             (f"{key} at {node.get(PLACE, path)}", node, key)
             for path, node, _ in walk(schema)
@@ -140,23 +149,40 @@ class JsonSchema(Constraint):
             warnings += [f"llguidance does not enforce {place}." for place in places]
             for _, node, key in culprits:
                 del node[key]
-            return self._by_llguidance(sandbox, schema, warnings)
+            return self._by_llguidance(sandbox, schema, warnings, impossible)
         if not places:
             raise DecodingError(f"llguidance refuses this schema: {said}")
         raise _unenforceable(places, said.partition(" Enable ")[0])
 
     def explained(self, text: str, refused: Check) -> Check:
+        part, closers = finished_part(text) if refused.character else ("", "")
+        texts = [text, part + closers] if closers else [text]
         try:
-            (cause,) = Sandbox().run("schemas.causes", texts=[text], schema=self.schema_)
+            found = Sandbox().run("schemas.causes", texts=texts, schema=self.schema_)
         except (TooLarge, Refused, Interrupted):
             return refused
-        return _explained(text, refused, cause and Cause(*cause), self.compiled().language)
+        cause, in_part = (each and Cause(*each) for each in (found[0], found[-1]))
+        # A text that ends too soon may already hold a whole value that is wrong.
+        is_unfinished = cause and cause.position == len(text)
+        if is_unfinished and in_part and in_part.end and in_part.end <= len(part):
+            cause = in_part
+        return _explained(text, refused, cause, self.compiled().language)
 
     def faults(self, texts: Sequence[str]) -> list[str]:
         return list(Sandbox().run("by_schema", texts=texts, schema=self.schema_))
 
     def instruction(self) -> str:
         return f"Answer only with JSON that follows this schema: {json.dumps(self.schema_)}"
+
+
+def _unsatisfiable(said: str, impossible: list[str]) -> DecodingError:
+    reason = said.removeprefix("Unsatisfiable schema: ").rstrip(".")
+    if reason.startswith("Regex is empty"):  # the rest is llguidance's own notation
+        if impossible:
+            return DecodingError(" ".join(["No text can match this schema.", *impossible[:_NAMED]]))
+        reason = "the patterns, formats and lengths of a string exclude one another"
+    lead = f"No text can match this schema: {reason}."
+    return DecodingError(" ".join([lead, *impossible[:_NAMED]]))
 
 
 def _unenforceable(places: list[str], reason: str) -> DecodingError:

@@ -4,7 +4,7 @@ An assertion matches no character: it is a lookahead, a word boundary or an anch
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from engine.constraints.pattern import Part
 
@@ -32,6 +32,7 @@ class Repeat:
 class Lookahead:
     item: "Term"
     positive: bool
+    at: int = field(default=0, compare=False)  # where it was typed
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def _group(parts: Iterator[Part], flags: frozenset[str]) -> Term:
             inner = _group(parts, _switched(flags, part.text))
             items.append(f"(?:{inner})" if isinstance(inner, str) else inner)
         elif part.kind == "ahead":
-            items.append(Lookahead(_group(parts, flags), positive=part.text == "(?="))
+            items.append(Lookahead(_group(parts, flags), part.text == "(?=", part.at))
         elif part.kind == "repeat":
             items.append(_repeat(items.pop(), part.text))
         elif part.kind == "atom":

@@ -13,4 +13,5 @@ class Findings:
 
     warnings: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # where the mask is stricter than the schema
+    impossible: list[str] = field(default_factory=list)  # strings that can never be written
     unenforced: dict[str, str] = field(default_factory=dict)  # keywords taken out, and why

@@ -15,6 +15,7 @@ from decimal import Context, Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+from engine.constraints.rewriting.multiples import decimals, stand_in
 from engine.constraints.subschemas import Schema, demand
 
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
@@ -22,6 +23,7 @@ _NO_NUMBER = {"type": ["string", "boolean", "null", "array", "object"]}
 _DIGITS = Context(prec=15)  # as many as a binary float always keeps
 _EXACT = 2**53
 _LARGEST = Decimal("9e18")  # llguidance counts in 64 bits
+_SMALLEST = Decimal("1e-50")  # its regex for a bound nests deeper with each decimal
 _ZEROS, _FINEST = 2, Decimal("1e-6")  # how far a bound may be filled with trailing zeros
 
 
@@ -32,10 +34,11 @@ class _Bound(NamedTuple):
 
 def rewrite_bounds(node: Schema) -> None:
     kinds = node.get("type", "number")
-    if kinds != "number" and (isinstance(kinds, str) or "number" not in kinds):
-        return
     step = Decimal(str(node.get("multipleOf", 0)))
-    if not (node.keys() & _BOUNDS or _decimals(step)):
+    if kinds != "number" and (isinstance(kinds, str) or "number" not in kinds):
+        _rewrite_for_integers(node, step)
+        return
+    if not (node.keys() & _BOUNDS or decimals(step)):
         return
     ranges: list[Schema] = [{"type": "number", **_multiples(step)}]
     if node.keys() & _BOUNDS:
@@ -48,14 +51,22 @@ def rewrite_bounds(node: Schema) -> None:
     demand(node, {"anyOf": [*ranges, _NO_NUMBER]})
 
 
+def _rewrite_for_integers(node: Schema, step: Decimal) -> None:
+    if decimals(step):
+        node["multipleOf"] = stand_in(step)
+    for key in ("minimum", "exclusiveMinimum"):
+        if node.get(key, 0) < -(2**63) + 1024:  # as a float it is the least int64, or under that
+            node[key] = -int(_LARGEST)
+
+
 def _multiples(step: Decimal) -> Schema:
     """Those of `step` with each count of decimals. A `step` of 0 stands for none."""
     if not step:
         return {}
-    if step.normalize().as_tuple().digits == (1,) or not _decimals(step):  # it gets these right
-        return {"multipleOf": float(step)}
-    shorter = [{"multipleOf": 10**-n} for n in range(_decimals(step) + 1)]
-    return {"multipleOf": float(step), "anyOf": shorter}
+    if step.normalize().as_tuple().digits == (1,) or not decimals(step):  # it gets these right
+        return {"multipleOf": stand_in(step)}
+    shorter = [{"multipleOf": 10**-n} for n in range(decimals(step) + 1)]
+    return {"multipleOf": stand_in(step), "anyOf": shorter}
 
 
 def _tightest(node: Schema, key: str, sign: int) -> _Bound:
@@ -81,6 +92,15 @@ def _ranges(lower: _Bound, negated_upper: _Bound, step: Decimal) -> Iterator[_Ra
     low, high, exclusive = lower.value, -negated_upper.value, negated_upper.exclusive
     if lower.exclusive:
         low = _DIGITS.next_plus(low) if low else Decimal("1e-15")
+    if 0 < low < _SMALLEST:
+        if low <= high < _SMALLEST:
+            raise ValueError(
+                f"A number's bounds both lie within {_SMALLEST:e} of zero, which is too fine for "
+                "llguidance. Widen them."
+            )
+        low = _SMALLEST
+    if 0 < high < _SMALLEST:
+        high, exclusive = Decimal(0), False
     # Past 2**53 the nearest binary float may lie outside the bound.
     if low > _EXACT and float(low) < low:
         low = Decimal(math.nextafter(float(low), math.inf))
@@ -93,20 +113,20 @@ def _ranges(lower: _Bound, negated_upper: _Bound, step: Decimal) -> Iterator[_Ra
     if low > high or (low == high and exclusive):
         return
     yield _Range(low, high, exclusive, step)
-    prefixes = [Decimal(int(high.scaleb(n))).scaleb(-n) for n in range(1, _decimals(high))]
+    prefixes = [Decimal(int(high.scaleb(n))).scaleb(-n) for n in range(1, decimals(high))]
     # llguidance looks for a multiple in binary floats, and may miss one at a range's very end.
     ends = [low, high] if step else [high]
     for point in dict.fromkeys([*prefixes, *ends]):
         is_multiple = not step or Fraction(point) % Fraction(step) == 0
         if is_multiple and low <= point and not (exclusive and point == high):
             yield _Range(point, point)
-            yield from _with_zeros(point, point if step else low, _decimals(high))
+            yield from _with_zeros(point, point if step else low, decimals(high))
 
 
 def _with_zeros(value: Decimal, low: Decimal, longest: int) -> Iterator[_Range]:
     """`value` with each count of trailing zeros, and its neighbours as far down as `low`."""
-    for decimals in range(_decimals(value) + 1, max(_decimals(value) + _ZEROS, longest) + 1):
-        step = Decimal(10) ** -decimals
+    for places in range(decimals(value) + 1, max(decimals(value) + _ZEROS, longest) + 1):
+        step = Decimal(10) ** -places
         if step >= _FINEST and value / step < 10 ** (_DIGITS.prec - 1):
             yield _Range(max(low, value - 2 * step), value + step, exclusive=True, step=step)
 
@@ -118,7 +138,3 @@ def _written(magnitudes: _Range, sign: int) -> Schema:
         key = f"exclusive{far.title()}" if magnitudes.exclusive else far
         node[key] = float(sign * magnitudes.high)
     return node | _multiples(magnitudes.step)
-
-
-def _decimals(value: Decimal) -> int:
-    return max(0, -int(value.normalize().as_tuple().exponent))

@@ -8,6 +8,7 @@ from referencing.jsonschema import specification_with
 
 from engine.constraints.audit import ASSERTIONS
 from engine.constraints.rewriting import Findings
+from engine.constraints.rewriting.strings import check_syntax
 from engine.constraints.subschemas import HOLDERS, MAPS, PLACE, Schema, shortened
 
 _FORMATS = {
@@ -58,6 +59,10 @@ class _Flattening:
             return given
         node: Schema = {}
         place = self._places[id(given)]
+        if "pattern" in given:
+            check_syntax(given["pattern"], f"{place}/pattern")
+        for pattern in given.get("patternProperties", ()):
+            check_syntax(pattern, f"{place}/patternProperties/{shortened(pattern)}")
         for key, value in given.items():
             if key not in _KEPT or (key, value) in _IDLE:
                 continue

@@ -11,6 +11,7 @@ _DATE = (
 _MINUTE = "([01][0-9]|2[0-3]):[0-5][0-9]"
 _TIME = rf"{_MINUTE}:[0-5][0-9](\.[0-9]+)?([zZ]|[+-]{_MINUTE})"
 _BYTE = "(25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
+_LONGEST_HOSTNAME = 253
 SPELLINGS = {
     "date": _DATE,
     "time": _TIME,
@@ -21,6 +22,11 @@ SPELLINGS = {
 
 
 def rewrite_format(node: Schema) -> None:
-    """llguidance allows the year 0, 29 February in every year, and a 60th second at any time."""
+    """llguidance allows the year 0, 29 February in every year, and a 60th second at any time.
+
+    It also allows a host name of any length.
+    """
+    if node.get("format") == "hostname":
+        demand(node, {"maxLength": _LONGEST_HOSTNAME})
     if node.get("format") in ("date", "time", "date-time"):
         demand(node, {"pattern": f"^{SPELLINGS[node['format']]}$"})

@@ -26,6 +26,7 @@ from engine.constraints.terms import (
     plain,
     tree_of,
 )
+from engine.errors import DecodingError, quoted
 
 NOTHING = r"[^\s\S]"
 _MOST_STATES = 2000
@@ -36,7 +37,9 @@ def rewrite_patterns(node: Schema, findings: Findings) -> None:
     key = "pattern"
     try:
         if tree := _unless_plain(node.get(key)):
-            demand(node, *({key: pattern_of(each)} for each in _conditions(tree)))
+            demand(
+                node, *({key: pattern_of(each), PLACE: node[PLACE]} for each in _conditions(tree))
+            )
             del node[key]
         key = "patternProperties"
         if members := node.get(key):
@@ -49,14 +52,21 @@ def rewrite_patterns(node: Schema, findings: Findings) -> None:
         del node[key]
 
 
-def _tree(pattern: str) -> Term:
-    return tree_of(parts_of(Source(pattern, 0, len(pattern)), ascii_space=False))
+class _InSchema(Source):
+    def fault(self, what: str, at: int) -> DecodingError:
+        """It gives no line and column, which the editor would take for the schema's."""
+        near = quoted(self.typed[at : at + 16])
+        return DecodingError(f"{what} at character {at + 1} of the pattern: {near}.")
+
+
+def tree_in_schema(pattern: str) -> Term:
+    return tree_of(parts_of(_InSchema(pattern, 0, len(pattern)), ascii_space=False))
 
 
 def _unless_plain(pattern: Any) -> Term | None:
     """None for what is left to llguidance, which reads it or says what is wrong with it."""
     try:
-        tree = _tree(pattern or "")
+        tree = tree_in_schema(pattern or "")
     except ValueError:
         return None
     return tree if plain(tree, ANYTHING, ANYTHING) is None else None
@@ -76,7 +86,7 @@ def whole(pattern: str) -> Lookahead:
 
 def found(pattern: str) -> Lookahead:
     """The condition that `pattern` matches somewhere in the string."""
-    return _found(_tree(pattern))
+    return _found(tree_in_schema(pattern))
 
 
 def _found(tree: Term) -> Lookahead:

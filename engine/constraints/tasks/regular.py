@@ -50,30 +50,14 @@ def with_assertions(most: int, pasted: str) -> dict[str, Any]:
     return {**found, "pattern": translate(pasted)}
 
 
-def as_terminal(pasted: str) -> str | None:
-    """The same pattern in llguidance's Lark, where `&` intersects and `~` complements.
+def as_terminal(most: int, pasted: str) -> dict[str, Any]:
+    """The pattern as a `terminal` of llguidance's Lark, or the place of a `culprit` in its way."""
+    from engine.constraints.intersections import Unwritable, terminal_of
 
-    It is None unless the only assertions are lookaheads at the start.
-    """
-    from engine.constraints.terms import ANYTHING, Alternation, leading_lookaheads, plain
-
-    def written(pattern: str | None) -> str:
-        if pattern is None:
-            raise LookupError
-        if pattern.endswith(ANYTHING):  # only as "not nothing" does it see a lookahead as settled
-            return rf"/(?:{pattern.removesuffix(ANYTHING)})/ ~/[^\s\S]/"
-        return f"/(?:{pattern})/"
-
-    lookaheads, rest = leading_lookaheads(_tree(pasted))
     try:
-        operands = [written(plain(rest, "", ""))]
-        for each in lookaheads:
-            options = each.item.items if isinstance(each.item, Alternation) else [each.item]
-            either = " | ".join(written(plain(option, "", ANYTHING)) for option in options)
-            operands.append(f"({either})" if each.positive else f"~({either})")
-    except LookupError:
-        return None
-    return " & ".join(operands)
+        return {"terminal": terminal_of(_tree(pasted), functools.partial(automaton, most))}
+    except Unwritable as error:
+        return {"culprit": error.at}
 
 
 def _tree(pasted: str) -> "Term":

@@ -13,6 +13,9 @@ from engine.constraints.rewriting import Findings
 from engine.constraints.rewriting.bounds import rewrite_bounds
 from engine.constraints.rewriting.flat import flattened
 from engine.constraints.rewriting.formats import rewrite_format
+from engine.constraints.rewriting.multiples import rewrite_multiple
+from engine.constraints.rewriting.order import rewrite_order
+from engine.constraints.rewriting.strings import conditions_of, is_impossible, why_impossible
 from engine.constraints.rewriting.unions import rewrite_unions
 from engine.constraints.subschemas import Schema, walk
 from engine.constraints.validation import draft_of, validator_of
@@ -24,6 +27,13 @@ def prepared(schema: Schema, backend: str) -> dict[str, Any]:
     flat = flattened(schema, draft, findings)
     audit = Audit(flat)
     is_exact = not (audit.lax or audit.strict or audit.large)
+    if backend != "outlines":
+        findings.impossible += [
+            why_impossible(conditions)
+            for _, node, _ in walk(flat)
+            if (conditions := conditions_of(node))
+            and is_impossible(_for_llguidance(conditions, draft, Findings()))
+        ]
     return {
         "lax": list(dict.fromkeys(audit.lax)),
         "strict": list(dict.fromkeys(audit.strict)),
@@ -49,8 +59,10 @@ def _for_llguidance(flat: Schema, draft: Any, findings: Findings) -> Schema:
                 del node["propertyNames"]
             rewrite_patterns(node, findings)
     for node in nodes:
+        rewrite_multiple(node, findings)
         rewrite_bounds(node)
         rewrite_format(node)
+        rewrite_order(node)
     return root
 
 
