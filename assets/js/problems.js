@@ -57,7 +57,8 @@ export function showProblems(root) {
     if (!(jobs && general)) said.get(place)?.add(words);
   }
   for (const [place, messages] of said) {
-    const text = [...messages].join(" ");
+    const all = [...messages]; // one message may be another with its line and column added
+    const text = all.filter((each) => !all.some((other) => other.startsWith(`${each} `))).join(" ");
     const fold = closest(place, "[data-reveal]")?.dataset.reveal;
     if (text && text !== place.textContent && fold) set(fold, true);
     say(place, text);

@@ -11,6 +11,7 @@ from engine.constraints.mask import Mask
 from engine.constraints.regular import Automaton
 from engine.constraints.sandbox import TooLarge
 from engine.constraints.scannerless import Earley
+from engine.constraints.schema import with_typed_place
 
 __all__ = [
     "Automaton",
@@ -33,4 +34,5 @@ __all__ = [
     "prose",
     "shared_form",
     "structured",
+    "with_typed_place",
 ]

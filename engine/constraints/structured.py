@@ -145,6 +145,8 @@ class JsonSchema(Constraint):
             )
         ]
         places = list(dict.fromkeys(place for place, _, _ in culprits))
+        if said.startswith("Unable to determine if regex is empty"):
+            said = "the conditions on a string are too large for llguidance to combine"
         if places and self.backend == "llguidance":
             warnings += [f"llguidance does not enforce {place}." for place in places]
             for _, node, key in culprits:

@@ -4,6 +4,7 @@ It multiplies by ten until the number is whole, which turns 0.07 into 7000000000
 right beside 0.07 comes out as 7, and from there on it counts in whole numbers.
 """
 
+import functools
 import math
 from decimal import Decimal
 
@@ -22,27 +23,20 @@ def rewrite_multiple(node: Schema, findings: Findings) -> None:
         )
 
 
+@functools.cache
 def stand_in(step: Decimal) -> float | None:
-    """None if no float is read as `step`."""
-    if step >= _MOST:
-        return None
+    """None if llguidance reads no float as `step`. Its parser rounds too, so it is asked."""
+    from llguidance import LLMatcher
+
     near = float(step)
     candidates = [near]
     # Joining it to a power of ten multiplies the digits of both, which must not overflow.
     if step * 100 ** decimals(step) < _MOST:
         candidates += [near + count * math.ulp(near) for count in _NEIGHBOURS]
-    return next((each for each in candidates if _as_read(each) == step), None)
-
-
-def _as_read(number: float) -> Decimal | None:
-    # Its JSON parser rounds twice: the digits to a float, and then their quotient.
-    written = Decimal(repr(number))
-    if (places := decimals(written)) > 300:
-        return None
-    number, places = float(written.scaleb(places)) / float(10**places), 0
-    while number % 1:
-        number, places = number * 10, places + 1
-    return Decimal(int(number)).scaleb(-places) if number < _MOST else None
+    for each in candidates:
+        if not LLMatcher.validate_grammar(f'start: %json {{"multipleOf": {each!r}}}'):
+            return each
+    return None
 
 
 def decimals(value: Decimal) -> int:

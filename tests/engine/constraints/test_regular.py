@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from llguidance import LLMatcher, LLTokenizer
 from outlines_core import Index
 from outlines_core import Vocabulary as Tokens
 
@@ -14,6 +15,7 @@ from engine.constraints.diagram import equivalent
 from engine.constraints.elimination import regex_of
 from engine.constraints.matching import compiled
 from engine.constraints.runs import pruned
+from engine.constraints.tasks import regular as regular_tasks
 from engine.constraints.tasks.regular import with_assertions
 
 TEXTS = ["".join(each) for n in range(5) for each in itertools.product("abé", repeat=n)]
@@ -174,6 +176,8 @@ def test_patterns_work_as_they_are_pasted(engine, pattern, passes, fails):
         ("(?m)(?=a$)a", "flag m is not supported for a lookahead's anchor, at character 9"),
         (r"(?=a)\w{1,20000}\b", "remove the word boundary at character 17"),
         (r"(?=a)a(?!b)\w{1,20000}", "remove the lookahead at character 7"),
+        (r"(?=.{1,253}$)((?!.*--)[a-z-]{1,63}\.)+", "remove the lookahead at character 15"),
+        (r"(?=.{1,253}$)((?!-)[a-z-]{1,63}\.)+(?!ab)[a-z]+", "lookahead at character 36"),
         ('re.compile(r"a+", re.I)', "call of re.compile cannot be read"),
         (r'x = new RegExp("\\d")', "call of RegExp cannot be read.* at character 9"),
         ('r"a(b"', r"character 4 \(line 1, column 4\)"),
@@ -242,3 +246,34 @@ def test_running_out_of_memory_ends_only_the_child(engine, monkeypatch):
     monkeypatch.undo()
     forget_compiled()
     assert language("out of memory").check("out of memory").accepted
+
+
+def test_a_host_name_with_a_lookahead_in_each_label_is_enforced():
+    pattern = r"^(?=.{1,253}$)((?!-)[a-zA-Z0-9-]{1,63}\.)+[a-zA-Z]{2,63}$"
+    language = Constraint.parse({"type": "regex", "pattern": pattern}).compiled().language
+    texts = ["a.bc", "-a.bc", "a.-b.cd", "a-.b-c.de", "a" * 64 + ".bc", "a." * 125 + "abc"]
+    for text in [*texts, "a." * 126 + "ab"]:
+        assert language.may_stop(text.encode()) == bool(re.fullmatch(pattern, text)), text
+
+
+def test_lookaheads_that_are_written_as_intersections_are_those_of_re():
+    chance, written = random.Random(0), 0
+    texts = ["".join(each) for n in range(6) for each in itertools.product("ab", repeat=n)]
+    pieces = ["a", "[ab]", "[ab]{2}", "b?", "[ab]+", "(a|bb)", "a*b"]
+
+    def guarded():
+        looks = [f"(?{chance.choice('=!')}{chance.choice(pieces)})" for _ in range(2)]
+        return "".join(looks[: chance.choice([0, 1, 1, 2])]) + chance.choice(pieces)
+
+    for _ in range(150):
+        repeat = chance.choice(["", "+", "*", "?", "{2}", "{0}"])
+        pattern = f"^{guarded()}({guarded()}|{guarded()}){repeat}$"
+        if terminal := regular_tasks.as_terminal(1000, pattern).get("terminal"):
+            written += 1
+            matcher = LLMatcher(LLTokenizer("byte"), f"start: T\nT: {terminal}", log_level=0)
+            assert not matcher.is_error(), pattern
+            for text in texts:
+                walker = matcher.deep_copy()
+                passes = walker.consume_tokens(list(text.encode())) and walker.is_accepting()
+                assert passes == bool(re.fullmatch(pattern, text)), (pattern, text)
+    assert written > 30

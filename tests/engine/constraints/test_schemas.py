@@ -19,9 +19,11 @@ from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, Validatio
 from engine import DecodingError
 from engine.constraints import Constraint, child
 from engine.constraints.sandbox import Refused, Sandbox
+from engine.constraints.schema import with_typed_place
 from engine.constraints.tasks import schemas as tasks
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
+LOCAL_TIME = TEXT | {"format": "time", "pattern": r"^(?:[01]\d|2[0-3]):[0-5]\d(?::[0-5]\d)?$"}
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +50,7 @@ def mask_of(schema):
     try:
         language = rule(schema).compiled().language
     except DecodingError as error:
-        if not re.search("Unsatisfiable|No text can match", str(error)):
+        if not str(error).startswith("No text can match"):
             raise
         return lambda text: False
     return lambda text: language.may_stop(text.encode())
@@ -313,6 +315,23 @@ def part(name):
             [{"x": 1}, {"x": 1, "y": 2, "z": 3}],
         ),
         (TEXT | {"pattern": r"^\p{Lu}\w\s$"}, ["Éa\u00a0"], ["Éé ", "éa "]),
+        ({"patternProperties": {r"^\w+$": WHOLE}}, [{"é": "x", "a": 1}], [{"a": "x"}]),
+        (
+            {"patternProperties": {r"^\w$": TEXT, "^É$": {}}, "additionalProperties": WHOLE},
+            [{"é": 1}, {"É": None}, {"a": "x"}],
+            [{"é": "x"}, {"a": 1}],
+        ),
+        (
+            {"patternProperties": {r"^\p{L}+$": WHOLE}, "additionalProperties": False},
+            [{"é": 1}],
+            [{"é": "x"}, {"é1": 1}, {"a\n": 1}],
+        ),
+        (TEXT | {"format": "hostname"}, ["a." * 126 + "a"], ["a." * 126 + "ab"]),
+        (TEXT | {"format": "hostname", "pattern": r"\.org$"}, ["a.org"], ["a." * 126 + "org"]),
+        ({"type": "number", "minimum": 5e-324}, [0.001, 3], [0, -1]),
+        ({"type": "number", "maximum": -5e-324}, [-0.001, -3], [0, 1]),
+        (WHOLE | {"minimum": -(2**63)}, [0, -(10**18)], [-(2**63) - 1]),
+        (WHOLE | {"multipleOf": 0.07}, [0, 7, -21], [1, 8]),
         ({"guided_json": WHOLE, "model": "x"}, [1], ["a"]),
         ({"extra_body": {"structured_outputs": {"json": json.dumps(WHOLE)}}}, [1], ["a"]),
         ({"name": "tool", "inputSchema": WHOLE}, [1], ["a"]),
@@ -326,6 +345,18 @@ def test_schemas_of_openapi_zod_and_servers(schema, valid, invalid):
 @pytest.mark.parametrize(
     ("schema", "said"),
     [
+        ({"properties": {"a": {"type": "strng"}}}, '"strng" is not one of array, boolean, integer'),
+        ({"type": ["null", "strng"]}, '"strng" is not one of array, boolean, integer'),
+        (LOCAL_TIME, "at #: the format time needs an offset .* remove the format"),
+        (
+            {"type": "object", "properties": {"at": LOCAL_TIME}, "required": ["at"]},
+            "at #/properties/at: the format time needs an offset",
+        ),
+        (TEXT | {"format": "date", "maxLength": 3}, "format date and maxLength 3 exclude"),
+        (TEXT | {"allOf": [{"pattern": "^a"}, {"pattern": "^b"}]}, "exclude one another.$"),
+        ({"multipleOf": 0.14}, "multipleOf at # .llguidance cannot count exactly in steps of 0.14"),
+        ({"type": "number", "minimum": 1e30}, "too far from zero"),
+        ({"type": "number", "minimum": 1e-300, "maximum": 1e-200}, "too fine"),
         (api("A", A={"type": "strng"}), "not valid at #/components/schemas/A/type"),
         (api("A", A={"uniqueItems": True}), "enforce uniqueItems at #/components/schemas/A"),
         ({"oneOf": [WHOLE, {"type": "number"}]}, "enforce oneOf at #"),
@@ -377,6 +408,9 @@ SPELLING = "It is valid, and only its spelling is refused.*"
         (Crew, '{\n  "name": "a"\n  ▸"age": 1\n}', "not JSON: a comma or a closing bracket"),
         (Crew, '{\n  "name": "a▸', "ends too soon.*never closed"),
         (Crew, '{"name": ▸1', "expected"),
+        (Crew, '{\n  "name": ▸5,\n  "age": ', r'at \$.name, 5 is not of type "string"'),
+        (Ship, '{"crew": [{"name": ▸[], "age": 1}, {"na', r"\$.crew\[0\].name, \[\] is not"),
+        (Crew, '{\n  "name": "a, ]",\n  "age": ▸', "ends too soon"),
         (Crew, '{▸\n  "name": "a"\n}', f"{SPELLING}indentation"),
         (Crew, '{▸"age": 1, "name": "a"}', f"{SPELLING}order"),
         (Ship, '{"crew": [], "flags": {}, ▸"cargo": null}', f"{SPELLING}order"),
@@ -416,3 +450,95 @@ def test_the_whole_of_a_wrong_value_is_blamed(engine):
     text = json.dumps({"name": ["A", "B"]}, indent=2)
     start, end = engine.check(rule(Crew), text).span
     assert json.loads(text[start:end]) == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"propertyNames": {"pattern": "^[a-z]+$"}, "additionalProperties": WHOLE},
+        {"properties": {"a": WHOLE}, "patternProperties": {"^b": TEXT}, "required": ["a"]},
+        {"properties": {"a": {}}, "patternProperties": {"^b": TEXT}, "additionalProperties": False},
+        {"patternProperties": {"^b": TEXT}, "additionalProperties": WHOLE},
+        {"prefixItems": [WHOLE], "items": TEXT, "minItems": 1},
+        {"items": [WHOLE], "additionalItems": False},
+        WHOLE | {"minimum": 1, "exclusiveMinimum": True, "maximum": 3, "exclusiveMaximum": True},
+    ],
+    ids=lambda value: ",".join(value),
+)
+def test_the_order_of_keywords_changes_no_verdict(keywords):
+    chance = random.Random(0)
+    values = [1, 2, 3, [], [1], [1, 2], [1, "x"], ["x"], {}, {"a": 3, "b": "x"}, {"a": 3, "b": 1}]
+    values += [{key: value} for key in "abC" for value in (3, "x")]
+    applicators = [
+        {"allOf": [{"type": ["object", "array", "integer"]}]},
+        {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]},
+        {"$ref": "#/definitions/any", "definitions": {"any": {}}},
+    ]
+    is_old = "additionalItems" in keywords or "minimum" in keywords
+    draft = jsonschema.Draft4Validator if is_old else jsonschema.Draft202012Validator
+    for applicator in applicators[: 2 if is_old else 3] * 8:  # in draft 4, `$ref` stands alone
+        entries = [*keywords.items(), *applicator.items()]
+        schema = dict(chance.sample(entries, len(entries)))
+        passes, oracle = mask_of(schema), draft(schema)
+        for value in values:
+            spellings = [value]
+            if isinstance(value, dict):  # the order of an object's own keys does follow the schema
+                spellings.append(dict(reversed(value.items())))
+            verdict = any(passes(written(each)) for each in spellings)
+            assert verdict == oracle.is_valid(value), (schema, value)
+
+
+def test_a_decimal_step_is_exact_or_refused_by_name():
+    refused = []
+    for cents in range(1, 60):
+        try:
+            passes = mask_of({"type": "number", "multipleOf": cents / 100, "maximum": 1.5})
+        except DecodingError as error:
+            assert "cannot count exactly" in str(error)  # noqa: PT017
+            refused.append(cents)
+            continue
+        passed = [n for n in range(-50, 200) if passes(f"{n / 100:g}")]
+        assert passed == [n for n in range(-50, 151) if n % cents == 0]
+    assert set(refused) <= {14, 23, 46, 47, 53, 57}
+
+
+@pytest.mark.parametrize("backend", ["auto", "outlines", "llguidance"])
+@pytest.mark.parametrize(
+    "schema",
+    [{"pattern": "a(b"}, {"patternProperties": {"a(b": {}}}, {"propertyNames": {"pattern": "a(b"}}],
+)
+def test_a_typo_in_a_pattern_is_an_error_under_every_backend(schema, backend):
+    with pytest.raises(DecodingError, match=r"not valid at #/.*never closed, at character 2 of"):
+        rule(schema, backend).compiled()
+
+
+def test_an_optional_string_that_can_never_be_written_is_named():
+    why = rule({"properties": {"at": LOCAL_TIME}}).compiled().why
+    assert "at #/properties/at: the format time needs an offset" in why
+
+
+def test_unevaluated_keys_are_never_judged_by_another_reading_of_a_pattern():
+    closed = rule({"patternProperties": {r"^\w$": WHOLE}, "unevaluatedProperties": False})
+    statuses = [closed.validity([text])[0].status for text in ('{"a":1}', '{"-":1}', '{"é":""}')]
+    assert statuses == ["valid", "invalid", "unchecked"]
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        '{"properties": {\n "a": {},\n "a/b c": {"type": ▸"strng"}}}',
+        '\n```json\n{"name": "x", "schema":\n {"anyOf": [{}, {"pattern": ▸"a(b"}]}}\n```',
+        '{"items": {\n  "type": "array", "uniqueItems": ▸true}}',
+        '{"title": "é😀", "$ref": ▸"#/gone"}',
+        '{"type": "array", "minItems": 1, "items":\n ▸' + json.dumps(LOCAL_TIME) + "}",
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_fault_in_a_schema_is_found_in_the_typed_text(marked):
+    typed, lines = marked.replace("▸", ""), marked.partition("▸")[0].split("\n")
+    with pytest.raises(DecodingError) as caught:
+        rule(typed).compiled()
+    placed = with_typed_place(str(caught.value), typed)
+    assert re.findall(r"line \d+, column \d+", placed) == [
+        f"line {len(lines)}, column {len(lines[-1]) + 1}"
+    ]
