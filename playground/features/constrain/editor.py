@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from engine.constraints import Constraint
+from engine import DecodingError
+from engine.constraints import Constraint, with_typed_place
 from engine.vocabulary import visible
 from playground.features.constrain import closer, jumping
 from playground.features.constrain.scene import (
@@ -140,7 +141,13 @@ def ran_with(scene: ConstrainScene) -> Markup | None:
 
 def compiled(scene: ConstrainScene) -> Markup:
     rule = scene.typed_rule
-    found = rule.compiled()
+    try:
+        found = rule.compiled()
+    except DecodingError as error:
+        if rule.type != "json_schema":
+            raise
+        placed = with_typed_place(str(error), scene.ui.form.json_schema)
+        raise DecodingError(placed, error.field) from None
     by = "our Earley parser" if found.backend == "earley" else found.backend
     said = f"✓ Enforced by {by}. "
     if rule.type == "grammar" and found.warnings:
