@@ -77,17 +77,16 @@ def test_work_that_was_saved_before_a_switch_existed_has_it_off(screen):
     expect(screen.panel("compiled")).to_contain_text("is banned too")
 
 
-def test_a_limit_on_words_starts_at_a_useful_count_and_says_what_is_cut(screen):
+def test_a_limit_on_words_says_what_is_cut_and_another_unit_keeps_the_count(screen):
     screen.tab("Constrain")
     screen.labelled("Kind of constraint").select_option(label="Length and form")
-    screen.press("words")
-    expect(screen.page.get_by_label("At most")).to_have_value("12")
+    screen.labelled("Unit").select_option("words")
     expect(screen.panel("compiled")).to_contain_text("starts one more word is cut")
     screen.page.get_by_label("At most").fill("2")
     screen.generate("Why is the sky blue?")
     expect(screen.page.get_by_text("Without what was cut, it reads").first).to_be_visible()
-    screen.press("sentences")
-    expect(screen.page.get_by_label("At most")).to_have_value("1")
+    screen.labelled("Unit").select_option("sentences")
+    expect(screen.page.get_by_label("At most")).to_have_value("2")
 
 
 FAULTS = """(slot, drawings) => drawings.flatMap((drawing) => {

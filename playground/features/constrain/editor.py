@@ -28,7 +28,6 @@ _EXPLAINED = ("format", "json", "json_schema")  # their messages say when a text
 _STRICTER = {
     "grammar": "a warning above says how it reads the grammar",
 }
-_USUAL_MOST = {"words": 12, "sentences": 1, "bullets": 3, "paragraphs": 1}  # where a unit starts
 _SWITCHES = {  # off, and on
     "variants": ("whole words only", "with longer forms"),
     "clean_end": ("it may run on", "with a clean end"),
@@ -50,10 +49,6 @@ def layout() -> Markup:
             controls.select(FORM / name, label, {o: o for o in options}),
             cls="spread",
         )
-
-    def unit(name: str) -> Markup:
-        counts = fill_form({"unit": name, "min": 1, "max": _USUAL_MOST[name]})
-        return controls.button(name, counts, data_pressed=[FORM / "unit", name])
 
     def hint(text: str) -> Markup:
         return tag("p", text, cls="help")
@@ -87,7 +82,7 @@ def layout() -> Markup:
         ),
         only(
             "format",
-            tag("div", map(unit, _USUAL_MOST), cls="chooser", role="group", aria_label="Unit"),
+            choose("unit", "Unit", "words", "sentences", "bullets", "paragraphs"),
             tag("label", "At least", controls.number(FORM / "min"), cls="spread"),
             tag(
                 "label",
