@@ -70,6 +70,9 @@ class Grammar(Constraint):
         if offset is None:
             return message
         typed, start, _ = unwrapped_span(self.text)
+        char = typed[start + offset : start + offset + 1]
+        if not char.isprintable() and char not in "\t\r\n":  # a no-break space, for one
+            message = f"The invisible character U+{ord(char):04X} stands here. Remove it."
         return f"At {line_and_column(typed, start + offset)}: {message}"
 
     def _relocated(self, message: str) -> str:
@@ -90,7 +93,7 @@ class Grammar(Constraint):
         # Lark's default lexer judges it, unless a warning has said that it is read in another way.
         gives_back = any('lexer="dynamic_complete"' in each for each in compiled.warnings)
         lexer = "dynamic_complete" if gives_back or is_dialect else "dynamic"
-        options = {"text": text, "lexer": lexer, "rust_sets": is_dialect}
+        options: dict[str, Any] = {"text": text, "lexer": lexer, "rust_sets": is_dialect}
         return list(Sandbox().run("derivations.by_lark", texts=texts, **options))
 
     def instruction(self) -> str:

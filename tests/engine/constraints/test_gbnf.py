@@ -165,6 +165,7 @@ def test_what_llama_cpp_would_not_take_is_read_with_a_warning(text, passes, warn
         ('root ::= "\\u00e"', r"line 1, column 11: \u needs 4 hexadecimal digits"),
         ('root ::= a\na ::= "x\nb ::= "y"', "line 2, column 7: This quotation mark is not closed"),
         ("root ::= [z-a]", "No text can match it. The rule root has the range z-a"),
+        ('root\u00a0::= "a"', "line 1, column 5: The invisible character U+00A0"),
         ('top ::= "a"', "no rule named root"),
         ('root ::= "a" root', "No text can match it"),
         ('start: "a"', "Set the syntax to lark"),

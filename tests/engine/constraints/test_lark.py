@@ -162,6 +162,7 @@ def test_a_surprise_of_larks_is_kept_and_pointed_out(text, refused, warning):
         ("start: A\n%import secret.A", "only Lark's own grammars"),
         ('start: a\na: "C:\\users"', "line 2, column 5: A backslash here begins no escape"),
         ('start: "a".."zz"', "line 1, column 8: A range needs one character"),
+        ('start:\u00a0"a"', "line 1, column 7: The invisible character U+00A0"),
         ('top: "a"', "no rule named start"),
         ('start: "a" start', "No text can match it"),
         ('\n\nstart: %json {"type": "integer"} nope', "line 3, column"),
