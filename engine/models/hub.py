@@ -5,7 +5,7 @@ import io
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def pretrained(
                     return loader.from_pretrained(name, local_files_only=True, **options)
                 except OSError:
                     pass  # an interrupted download: fetch the rest
-            _download(name, files or ("config.json",), progress)
+            options["revision"] = _download(name, files or ("config.json",), progress).name
         return loader.from_pretrained(name, **options)
 
 
@@ -95,10 +95,8 @@ def stamp(name: str) -> Stamp:
 
 def fetch(name: str, files: Sequence[str], field: str) -> Path:
     """The folder that holds these files of a hub repository."""
-    from huggingface_hub import snapshot_download
-
     with explaining(name, field):
-        return Path(snapshot_download(name, allow_patterns=list(files), ignore_patterns="*/*"))
+        return _snapshot(name, files)
 
 
 @contextmanager
@@ -135,8 +133,7 @@ def _cached(name: str, files: Sequence[str]) -> bool:
     return has_file(name, "tokenizer.json" if files == TOKENIZER_FILES else "config.json")
 
 
-def _download(name: str, files: Sequence[str], progress: Progress) -> None:
-    from huggingface_hub import snapshot_download
+def _download(name: str, files: Sequence[str], progress: Progress) -> Path:
     from tqdm.auto import tqdm
 
     class Reporter(tqdm):  # type: ignore[type-arg]
@@ -144,12 +141,25 @@ def _download(name: str, files: Sequence[str], progress: Progress) -> None:
             super().__init__(*args, **{**kwargs, "file": io.StringIO(), "disable": False})
 
         def update(self, n: float | None = 1) -> None:
-            super().update(n)
+            super().update(n or 0)
             if self.unit == "B" and self.total and self.n:
                 done = f"{self.n / 1e6:,.0f} of {self.total / 1e6:,.0f} MB"
                 progress(f"Downloading {done}", min(1.0, self.n / self.total))
 
-    snapshot_download(name, allow_patterns=list(files), ignore_patterns="*/*", tqdm_class=Reporter)
+    return _snapshot(name, files, tqdm_class=Reporter)
+
+
+def _snapshot(name: str, files: Sequence[str], **options: Any) -> Path:
+    """The files at the commit that the config comes from, in a folder named after it.
+
+    A mirror of the hub can announce a later commit than the one whose files it holds.
+    """
+    from huggingface_hub import errors, hf_hub_download, snapshot_download
+
+    with suppress(errors.EntryNotFoundError):
+        options["revision"] = Path(hf_hub_download(name, "config.json")).parent.name
+    folder = snapshot_download(name, allow_patterns=list(files), ignore_patterns="*/*", **options)
+    return Path(str(folder))
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -13,16 +13,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
 
-COMMIT = "1234567890" * 4
+COMMIT, LATER_COMMIT = "1234567890" * 4, "abcdef0123" * 4
 
 
 class Hub(BaseHTTPRequestHandler):
-    """Every repository of `lab` holds the same files. `lab/gated` lists them and gives none."""
+    """Every repository of `lab` holds the same files. `lab/gated` lists them and gives none.
+
+    `lab/mirrored` announces a commit that it does not hold.
+    """
 
     def do_GET(self):
         files, path = self.server.files, urlsplit(self.path).path
         self.server.requests.append(path)
-        if "/lab/" not in path:
+        if "/lab/" not in path or LATER_COMMIT in path:
             self.reply(404, b"{}", {"X-Error-Code": "RepoNotFound"})
         elif "/tree/" in path:
             listing = [
@@ -31,7 +34,8 @@ class Hub(BaseHTTPRequestHandler):
             ]
             self.reply(200, json.dumps(listing).encode())
         elif path.startswith("/api/"):
-            self.reply(200, json.dumps({"id": "lab/tiny", "sha": COMMIT}).encode())
+            commit = LATER_COMMIT if "/mirrored" in path else COMMIT
+            self.reply(200, json.dumps({"id": "lab/tiny", "sha": commit}).encode())
         elif "/gated/" in path:
             self.reply(401, b"{}", {"X-Error-Code": "GatedRepo"})
         elif data := files.get(path.rpartition("/")[2]):
@@ -81,6 +85,7 @@ def main(folder, home):
     results = {
         "first": load("lab/tiny"),
         "again": load("lab/tiny"),
+        "mirrored": load("lab/mirrored"),
         "gated": load("lab/gated"),
         "unknown": load("nobody/nothing"),
         "no folder": load(str(Path(home) / "no" / "such" / "folder")),

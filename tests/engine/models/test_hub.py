@@ -31,6 +31,10 @@ def test_only_the_files_that_are_needed_are_fetched(loads):
     assert "unwanted.onnx" not in fetched
 
 
+def test_a_mirror_that_lags_gives_the_commit_that_it_holds(loads):
+    assert loads["mirrored"]["revision"] == mock_hub.COMMIT
+
+
 def test_a_downloaded_model_needs_no_network(loads):
     assert loads["again"]["requests"] == []
     assert loads["kept"]["revision"] == mock_hub.COMMIT
