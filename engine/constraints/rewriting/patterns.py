@@ -68,6 +68,8 @@ def _unless_plain(pattern: Any) -> Term | None:
     try:
         tree = tree_in_schema(pattern or "")
     except ValueError:
+        if "&&[" in pattern:  # llguidance would intersect the sets, and JSON Schema does not
+            raise
         return None
     return tree if plain(tree, ANYTHING, ANYTHING) is None else None
 

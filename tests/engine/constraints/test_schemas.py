@@ -512,6 +512,14 @@ def test_a_typo_in_a_pattern_is_an_error_under_every_backend(schema, backend):
         rule(schema, backend).compiled()
 
 
+@pytest.mark.parametrize(
+    "schema", [{"pattern": "^[a-z&&[^b]]+$"}, {"patternProperties": {"[a-z&&[^b]]": {}}}]
+)
+def test_an_intersection_of_sets_is_refused_since_json_schema_has_none(schema):
+    with pytest.raises(DecodingError, match="intersection of sets is not supported"):
+        rule(schema).compiled()
+
+
 def test_an_optional_string_that_can_never_be_written_is_named():
     why = rule({"properties": {"at": LOCAL_TIME}}).compiled().why
     assert "at #/properties/at: the format time needs an offset" in why
