@@ -28,7 +28,13 @@ from engine.samplers.table import tabulate
 from engine.vocabulary import Vocabulary
 
 LARGE = 150_000
+_TURNS = 3
 _CHAIN = [{"type": "temperature", "value": 0.8}, {"type": "top_p", "p": 0.9}]
+_ONE_FOR_EACH_BACKEND = (
+    {"type": "regex", "pattern": "a"},
+    {"type": "json_schema", "schema": {}},
+    {"type": "grammar", "text": 'root ::= "(" root? ")"', "syntax": "gbnf"},
+)
 
 
 def enlarged(tokenizer: Any, size: int = LARGE) -> Any:
@@ -58,7 +64,7 @@ def costs(engine: Engine, model: str, progress: Progress) -> dict[str, Any]:
     vocabularies = {len(each): each for each in (base, Vocabulary(enlarged(base.tokenizer)))}
     rows, report = read_prompts(ASSETS / "examples" / "constraints.json"), {}
     for vocabulary in vocabularies.values():  # indexing it is a part of loading a tokenizer
-        for warming in ({"type": "regex", "pattern": "a"}, {"type": "json_schema", "schema": {}}):
+        for warming in _ONE_FOR_EACH_BACKEND:
             Constraint.parse(warming).compiled().language.next_tokens(vocabulary, ())
     for number, row in enumerate(rows):
         progress(row["title"], number / len(rows))
@@ -84,11 +90,19 @@ def costs(engine: Engine, model: str, progress: Progress) -> dict[str, Any]:
             "output": trace.constraint.validity.status,
             "plain_step_ms": round(1000 * step, 1),
             **{
-                f"{size} tokens": _cost(trace, logits, each, step)
+                f"{size} tokens": _median_cost(trace, logits, each, step)
                 for size, each in vocabularies.items()
             },
         }
     return report
+
+
+def _median_cost(
+    trace: Trace, logits: dict[int, Row], vocabulary: Vocabulary, step: float
+) -> dict[str, float]:
+    """Each turn starts from cold. A text has few tokens, so one pause would decide its mean."""
+    turns = [_cost(trace, logits, vocabulary, step) for _ in range(_TURNS)]
+    return {name: statistics.median(turn[name] for turn in turns) for name in turns[0]}
 
 
 def _cost(

@@ -9,7 +9,7 @@ import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -26,6 +26,7 @@ from engine.samplers.maths import BoolArray
 from engine.vocabulary import Vocabulary
 
 _KEPT_WORK, _KEPT_CELLS = 300_000, 2_000_000  # past either, the states are forgotten
+_WORK_AHEAD = 10_000  # about 30 ms
 _UNKNOWN = -1
 
 
@@ -41,6 +42,7 @@ class Earley(MeteredLanguage):
         self._class_of = functools.lru_cache(4096)(lambda char: self._network.class_of(ord(char)))
         self._checkpoint: Callable[[], None] = lambda: None
         self._forget()
+        self._build_first_states()
 
     def read(self, data: bytes) -> int:
         with self._working():
@@ -106,6 +108,16 @@ class Earley(MeteredLanguage):
                 if is_fresh:  # what one text needs is kept, however much that is
                     self._kept_work += self._recognizer.work
 
+    def _build_first_states(self) -> None:
+        """Nearly every text meets the states near the start, so compiling builds them."""
+        recognizer = self._recognizer
+        with suppress(TooAmbiguous):  # that is an error only for a text that gets there
+            for state in recognizer.states:  # the list grows, breadth first
+                if recognizer.work > _WORK_AHEAD:
+                    break
+                recognizer.moves(state)
+        self._rows(np.array([state.number for state in recognizer.states if state.moves], np.intp))
+
     def _forget(self) -> None:
         self._recognizer, self._kept_work = Recognizer(self._network), _KEPT_WORK
         self._latest = (b"", self._recognizer.start)  # the last text that was read, and its state
@@ -164,9 +176,13 @@ class Earley(MeteredLanguage):
         self, state: State, tokens: CharacterTokens, trie: Trie, possible: BoolArray
     ) -> BoolArray:
         def step(states: Numbers, classes: Numbers) -> Numbers:
-            reached: Numbers = self._rows(states).take(states * self._width + classes)
+            cells = states * self._width + classes
+            reached: Numbers = self._table.take(cells)
+            if reached.min() == _UNKNOWN:
+                reached = self._rows(states).take(cells)
             return reached
 
+        self._rows(np.array([state.number]))
         states = trie.walk(state.number, step)
         allowed: BoolArray = (states != 0).take(trie.ends) & tokens.whole
         before = states[trie.ends[tokens.unfinished]]
@@ -174,13 +190,20 @@ class Earley(MeteredLanguage):
         return allowed
 
     def _rows(self, numbers: Numbers) -> Any:
-        """The table, with the rows of these states filled in."""
+        """The table, with the rows of these states filled in, and room for every known state."""
         states = self._recognizer.states
-        if len(self._table) <= len(states):
-            more = np.full((len(states), self._width), _UNKNOWN, np.int32)
-            self._table = np.concatenate([self._table, more])
-        for number in set(numbers[self._table[:, 0].take(numbers) == _UNKNOWN].tolist()):
-            moves = self._moves(states[number - 1])
-            self._table[number] = 0
-            self._table[number, list(moves)] = [target.number for target in moves.values()]
+        self._make_room()
+        is_wanted = np.zeros(len(self._table), np.bool_)
+        is_wanted[numbers] = True
+        for number in np.flatnonzero(is_wanted & (self._table[:, 0] == _UNKNOWN)).tolist():
+            row = [0] * self._width
+            for member, target in self._moves(states[number - 1]).items():
+                row[member] = target.number
+            self._table[number] = row
+        self._make_room()
         return self._table
+
+    def _make_room(self) -> None:
+        if len(self._table) <= (count := len(self._recognizer.states)):
+            more = np.full((count, self._width), _UNKNOWN, np.int32)
+            self._table = np.concatenate([self._table, more])

@@ -61,14 +61,20 @@ class Trie:
         return Trie(levels, merged[self.ends], size)
 
     def walk(self, state: int, step: Step) -> Numbers:
-        """The state at each node, from `state` at the root."""
+        """The state at each node, from `state` at the root.
+
+        A level is in the order of its parents, so only one stretch of it can be alive.
+        """
         states, first = np.zeros(self.size, np.intp), 1
-        states[0] = state
+        states[0], alive = state, (0, 1)
         for parents, symbols in self.levels:
-            reached = step(states.take(parents), symbols)
-            if not reached.any():
+            low, high = parents.searchsorted(alive).tolist()
+            reached = step(states.take(parents[low:high]), symbols[low:high]) if low < high else ()
+            if not len(living := np.flatnonzero(reached)):
                 break
-            states[first : (first := first + len(reached))] = reached
+            start = first + low
+            states[start : first + high] = reached
+            alive, first = (start + living[0], start + living[-1] + 1), first + len(parents)
         return states
 
     def survivors(self, table: NDArray[np.int32], state: int) -> BoolArray:

@@ -80,6 +80,7 @@ class Recognizer:
         self._lookahead = Lookahead(network)
         self._first_calls = functools.cache(network.first_calls)
         self._left_corners = functools.cache(self._find_left_corners)
+        self._alike = functools.cache(self._find_alike)
         self._predicted = functools.cache(self._predict)
         edges = [edge for each in network.edges for edge in each]
         self._behind = frozenset(edge[1] for edge in edges if edge[0] in (AFTER, NOT_AFTER))
@@ -171,24 +172,28 @@ class Recognizer:
     def _scan(self, reads: dict[int, list[Item]]) -> dict[int, State]:
         conditions = {condition for items in reads.values() for _, _, condition in items}
         awaited = {each for condition in conditions for each in awaited_sets(condition)}
-        sets_of = defaultdict(list)
-        for number in {*reads, *awaited, *self._behind}:
-            self.work += len(self.network.sets[number]) // 8
-            for member in self.network.sets[number]:
-                sets_of[member].append(number)
-        alike = defaultdict(list)  # classes that this state does not tell apart
-        for member, sets in sets_of.items():
-            alike[frozenset(sets)].append(member)
         moves: dict[int, State] = {}
-        for character, members in alike.items():
+        for character, members in self._alike(frozenset({*reads, *awaited, *self._behind})).items():
             last, items = character & self._behind, list[Item]()
             for node, frame, condition in (item for s in character for item in reads.get(s, ())):
                 if (left := self._lookahead.after(condition, character, last)) is not None:
                     items.append((node, frame, left))
             if items:
-                self.work += len(items)
+                self.work += len(items) + len(members) // 8
                 moves |= dict.fromkeys(members, self._state(items, last))
         return moves
+
+    def _find_alike(self, numbers: Sets) -> dict[Sets, list[int]]:
+        """The classes that these sets do not tell apart, by the sets that hold them."""
+        sets_of = defaultdict(list)
+        for number in numbers:
+            self.work += 1 + len(self.network.sets[number]) // 8
+            for member in self.network.sets[number]:
+                sets_of[member].append(number)
+        alike = defaultdict(list)
+        for member, sets in sets_of.items():
+            alike[frozenset(sets)].append(member)
+        return alike
 
     def _returns(self, frame: Frame) -> list[tuple[int, Frame]]:
         """Where the parse goes on when the rule of `frame` is complete."""
