@@ -114,9 +114,13 @@ def bench(
     scoring: Annotated[
         bool, typer.Option("--scoring", help="Measure scoring of longer and longer texts instead.")
     ] = False,
+    openvino_folder: Annotated[
+        Path | None,
+        typer.Option("--openvino", help="Measure OpenVINO GenAI too, on this export of the model."),
+    ] = None,
 ) -> None:
     """Measure tokens a second beside transformers' generate, with the same settings."""
-    from engine.bench import peers, shapes
+    from engine.bench import openvino, peers, shapes
     from engine.bench.scoring import growth
     from engine.bench.search import branches
 
@@ -155,6 +159,12 @@ def bench(
             raise DecodingError("--bandwidth goes only with --shape.")
         if plot and (plot.suffix != ".svg" or plot.is_dir() or not os.access(plot.parent, os.W_OK)):
             raise DecodingError(f"{plot} must be an .svg file in a folder that can be written.")
+        if openvino_folder:
+            if other or sweeps or shape or not with_peers:
+                raise DecodingError(
+                    "--openvino goes only with the speed benchmark of a model, with its peers."
+                )
+            openvino.require_usable(engine, openvino_folder)
         if shape:
             found = shapes.measure(
                 engine, shape, max(8, max_tokens), bandwidth and bandwidth * 1e9, progress
@@ -199,7 +209,7 @@ def bench(
                 kinds = {each["drafter"].get("type") for each in strategies.values()}
                 assistant = draft if "model" in kinds else None
                 methods |= peers.methods(
-                    engine, model, assistant, temperature, top_p, "lookup" in kinds
+                    engine, model, assistant, temperature, top_p, "lookup" in kinds, openvino_folder
                 )
             said = f"temperature {temperature:g}, top-p {top_p:g}" if temperature else "greedy"
             categories = [str(row.get("category", "all")) for row in rows]

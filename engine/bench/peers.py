@@ -1,12 +1,13 @@
 """Other engines, as methods to measure against."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM
 
-from engine.bench import llama_cpp
-from engine.bench.report import ASSISTED, LLAMA_CPP, LOOKUP, PEER
+from engine.bench import llama_cpp, openvino
+from engine.bench.report import ASSISTED, LLAMA_CPP, LOOKUP, OPENVINO, PEER
 from engine.bench.speed import Method, Output
 from engine.models import hub
 from engine.records.recipe import Recipe
@@ -47,12 +48,16 @@ def methods(
     temperature: float,
     top_p: float,
     lookup: bool = False,
+    openvino_folder: Path | None = None,
 ) -> dict[str, Method]:
     # top_k=0, or generate would add a top-k of 50.
     sampling = {"temperature": temperature, "top_p": top_p, "top_k": 0} if temperature else {}
     options = {"do_sample": bool(temperature), "repetition_penalty": 1.0, **sampling}
     model = load(engine, name)
     found = {PEER: generate(engine, model, **options)}
+    if openvino_folder:
+        pipeline = openvino.load(openvino_folder, model)
+        found[OPENVINO] = openvino.method(engine, pipeline, temperature, top_p)
     if assistant:
         found[ASSISTED] = generate(
             engine, model, assistant_model=load(engine, assistant), **options

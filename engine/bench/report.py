@@ -3,6 +3,7 @@
 import os
 import platform
 from collections.abc import Mapping, Sequence
+from importlib.metadata import version
 from typing import Any
 
 from rich.table import Table
@@ -13,7 +14,9 @@ from engine.runtime.trace_builder import library_versions
 
 PEER, PLAIN = "generate", "plain"
 ASSISTED, LOOKUP, LLAMA_CPP = "assisted", "generate with lookup", "llama.cpp F16"
-PEERS = (PEER, ASSISTED, LOOKUP, LLAMA_CPP)
+OPENVINO = "OpenVINO GenAI"
+PEERS = (PEER, ASSISTED, LOOKUP, LLAMA_CPP, OPENVINO)
+_PACKAGES = {LLAMA_CPP: "llama-cpp-python", OPENVINO: "openvino-genai"}
 
 
 def figures(
@@ -21,10 +24,11 @@ def figures(
 ) -> dict[str, Any]:
     """`categories`, where given, has one for each prompt."""
     plain, peer = timings[PLAIN], timings.get(PEER)
+    packages = [package for name, package in _PACKAGES.items() if name in timings]
     return {
         "model": info.model_dump(),
         "machine": f"{platform.machine()}, {os.cpu_count()} cores",
-        "libraries": library_versions(),
+        "libraries": {**library_versions(), **{name: version(name) for name in packages}},
         "settings": settings,
         "prompts": len(plain.outputs),
         "methods": {
