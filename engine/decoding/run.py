@@ -15,6 +15,7 @@ from engine.decoding.path import Path
 from engine.decoding.sequence import SequenceGroup, TokenSequence
 from engine.drafters.base import Drafting
 from engine.errors import DecodingError, quoted, validated
+from engine.models import precision
 from engine.models.prefix_cache import PrefixCache
 from engine.models.spec import ModelSpec
 from engine.models.tree import Model, Node, Prefill, Request, Scores, Tree
@@ -155,7 +156,9 @@ class Run:
                     return branch
         if len(chunks) > 1:  # the branch gets the hidden states of all of them
             sequence.unread = nodes
-            _deliver([sequence], Request(self.tree, nodes, layers=layers), Scores.joined(chunks))
+            self._deliver(
+                [sequence], Request(self.tree, nodes, layers=layers), Scores.joined(chunks)
+            )
         return branch
 
     def forward(
@@ -179,7 +182,7 @@ class Run:
         requests = tuple(group.request(members, layers) for group, members in groups.items())
         answers: list[Scores] = (yield requests) if requests else []
         for members, request, scores in zip(groups.values(), requests, answers, strict=True):
-            _deliver(members, request, scores)
+            self._deliver(members, request, scores)
         return answers
 
     def jump(self, branch: Branch) -> Rounds[None]:
@@ -196,7 +199,7 @@ class Run:
         sequence.extend(jumped)
         request = replace(sequence.group.request([sequence], ()), logits=len(jumped) + 1)
         scores: Scores = yield request
-        _deliver([sequence], request, scores)
+        self._deliver([sequence], request, scores)
         for row in scores.logits[:-1]:
             branch.given_logits = row
             _append_jumped(branch)
@@ -318,10 +321,20 @@ class Run:
         """Prefill the unread tokens, with logits for the last `rows`, and offer them for reuse."""
         group, request = sequence.group, Prefill(sequence.group.tree, sequence.unread, rows, layers)
         scores: Scores = yield request
-        _deliver([sequence], request, scores)
+        self._deliver([sequence], request, scores)
         group.pinned = group.tip = request.nodes[-1]
         self.prefix_cache.remember(group.tree, group.pinned)
         return scores
+
+    def _deliver(self, sequences: list[TokenSequence], request: Request, scores: Scores) -> None:
+        info = request.tree.model.info
+        precision.require_numbers(info, scores.logits)
+        warning = precision.rounding_warning(info, scores.logits)
+        if warning and warning not in self.warnings:
+            self.warnings.append(warning)
+        places = {node: index for index, node in enumerate(request.nodes)}
+        for sequence in sequences:
+            sequence.receive(request, scores, places)
 
 
 def _append_jumped(branch: Branch) -> Detail | None:
@@ -335,9 +348,3 @@ def _require_branches(*branches: object) -> None:
     for each in branches:
         if not isinstance(each, Branch):
             raise DecodingError(f"Expected a branch; got {quoted(each)}.")
-
-
-def _deliver(sequences: Sequence[TokenSequence], request: Request, scores: Scores) -> None:
-    places = {node: index for index, node in enumerate(request.nodes)}
-    for sequence in sequences:
-        sequence.receive(request, scores, places)
