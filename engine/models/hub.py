@@ -1,7 +1,9 @@
 """Fetching a model's files, with progress, and a plain sentence for each way that it fails."""
 
 import errno
+import importlib.util
 import io
+import json
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +24,7 @@ _MODEL_FILE = re.compile(
     r"|.*(config|index|token|vocab).*\.json"
 )
 _HUB_FILE = re.compile(r"(\w[\w.-]*/[\w.-]+)/(.+)")
+_PIP_INSTALL = re.compile(r"pip install (?:-\S+ )*(\w+(?:[.-]\w+)*)")
 _OLLAMA_NAME = re.compile(r"(?:[\w.-]+/)*[\w.-]{2,}:\w[\w.-]*")
 
 
@@ -46,6 +49,20 @@ def pretrained(
                     pass  # an interrupted download: fetch the rest
             options["revision"] = _download(name, files or ("config.json",), progress).name
         return loader.from_pretrained(name, **options)
+
+
+def config_fields(name: str) -> dict[str, Any]:
+    """The model's config.json, as it is written."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with explaining(name):
+        if Path(name).is_dir():
+            file = Path(name, "config.json")
+        elif isinstance(cached := try_to_load_from_cache(name, "config.json"), str):
+            file = Path(cached)
+        else:
+            file = _snapshot(name, ["config.json"]) / "config.json"
+        return dict(json.loads(file.read_bytes()))
 
 
 def gguf_file(name: str, progress: Progress = silent) -> Path | None:
@@ -78,7 +95,11 @@ def _with_gguf_suffix(file: Path) -> Iterator[Path]:
         yield file
         return
     with tempfile.TemporaryDirectory() as folder:
-        (link := Path(folder, "model.gguf")).symlink_to(file)
+        link = Path(folder, "model.gguf")
+        try:
+            link.symlink_to(file)
+        except OSError:  # Windows keeps symbolic links for administrators
+            link.hardlink_to(file)
         yield link
 
 
@@ -216,8 +237,26 @@ def _explain(name: str, error: Exception) -> str:
         return f"{name} needs code of its own to run, and remote code is never trusted."
     if "ignore_mismatched_sizes" in str(error):
         return f"The shapes of the weights of {name} do not fit its config."
+    if among(ImportError):
+        return _missing_package(name, error)
     first_line = str(error).strip().partition("\n")[0]
     return f"{name} could not be loaded: {first_line}"
+
+
+def _missing_package(name: str, error: Exception) -> str:
+    said = " ".join(str(error).split())
+    # Without sentencepiece, transformers tries the file as tiktoken's, and reports only that.
+    tried_both = "tiktoken" in said and importlib.util.find_spec("sentencepiece") is None
+    if tried_both and has_file(name, "tokenizer.model"):
+        packages = "sentencepiece protobuf"
+    elif found := _PIP_INSTALL.search(said):
+        packages = found[1]
+    else:
+        return f"{name} could not be loaded: {said}"
+    return (
+        f"{name} needs a package that is not installed. Run `pip install {packages}`, and start "
+        "again."
+    )
 
 
 def out_of_memory(error: BaseException) -> bool:

@@ -1,12 +1,11 @@
 """From a spec to a model with weights, on the quickest path that suits it."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
 from transformers.utils import logging
 
 from engine.errors import DecodingError
@@ -16,24 +15,65 @@ from engine.models.backends.cuda import GraphedModel
 from engine.models.backends.native import NativeModel
 from engine.models.backends.pathwise import PathwiseModel
 from engine.models.backends.reference import ReferenceModel, attends_over_trees
-from engine.models.spec import ModelInfo, ModelSpec
+from engine.models.spec import ModelInfo, ModelSpec, auto_class
 from engine.models.tree import Model
 
 # transformers patches its own classes while it builds a model. Two engines that did so at once
 # could leave a patch in place, and tied weights would be missing from every later model.
 _BUILDING = threading.Lock()
 
+# A model is small below this many parameters, which takes in every size of GPT-2.
+_SMALL_PARAMETERS = 1_600_000_000
+_FLOAT32_SHARE = 1 / 3  # of a GPU's memory, at most, for a small model's weights in float32
+# Their activations pass 65,504, the largest float16.
+_OVERFLOW_FLOAT16 = ("gemma2", "gemma3_text", "gemma3n_text", "glm4")
+
 
 @dataclass(frozen=True)
 class Loader:
+    """It loads on `device` and in `dtype`. `for_model` first suits them to one model."""
+
     device: torch.device
     dtype: torch.dtype
     fast: bool = True
+    chooses_device: bool = False  # whether the user left it open
+    chooses_dtype: bool = False
 
     @classmethod
     def on(cls, device: str | None, dtype: str | None, fast: bool = True) -> "Loader":
         chosen = devices.pick_device(device)
-        return cls(chosen, devices.pick_dtype(dtype, chosen), fast)
+        if chosen.type == "cuda":
+            # cuDNN's attention plans anew for each number of keys, and every pass brings a new one.
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        left_open = (name in (None, "auto") for name in (device, dtype))
+        return cls(chosen, devices.pick_dtype(dtype, chosen), fast, *left_open)
+
+    def for_model(self, spec: ModelSpec) -> "Loader":
+        """The loader with the device and the dtype that suit `spec`, where they were left open.
+
+        Half precision visibly changes some models' distributions, and saves little time on a small
+        model. So a small one runs in float32. On a Mac our kernel does that on the CPU, from half
+        as many bytes and in one call, where MPS would be sent hundreds of small operations.
+        """
+        if self.device.type == "cpu":
+            return self
+        parameters = sum(weight.numel() for weight in _skeleton(spec).parameters())
+        is_small = parameters < _SMALL_PARAMETERS
+        on_cpu = replace(self, device=torch.device("cpu"), dtype=torch.float32)
+        may_move = self.chooses_device and (self.chooses_dtype or self.dtype == torch.float32)
+        if self.device.type == "mps" and may_move and is_small and on_cpu._has_kernel_for(spec):
+            return on_cpu
+        if not self.chooses_dtype:
+            return self
+        if is_small and 4 * parameters <= _FLOAT32_SHARE * devices.total_bytes(self.device):
+            return replace(self, dtype=torch.float32)
+        if spec.config.get_text_config().model_type in _OVERFLOW_FLOAT16:
+            return replace(self, dtype=torch.bfloat16)  # an older card emulates it
+        return self
+
+    def _has_kernel_for(self, spec: ModelSpec) -> bool:
+        is_bfloat16 = devices.dtype_name(spec.config.dtype) == "bfloat16"
+        return is_bfloat16 and not self._why_not_fast(spec) and kernel.library() is not None
 
     @property
     def wants_packing(self) -> bool:
@@ -44,13 +84,9 @@ class Loader:
 
     def bytes_needed(self, spec: ModelSpec) -> int:
         """The size of the weights once loaded, from the config alone."""
-        with _BUILDING, hub.explaining(spec.name), torch.device("meta"):
-            skeleton = AutoModelForCausalLM.from_config(
-                type(spec.config).from_dict(spec.config.to_dict())
-            )
-        count = sum(
-            weight.numel() for _, weight in skeleton.named_parameters(remove_duplicate=False)
-        )
+        # The fast path holds the output matrix apart from an embedding that is tied to it.
+        weights = _skeleton(spec).named_parameters(remove_duplicate=False)
+        count = sum(weight.numel() for _, weight in weights)
         half = spec.config.dtype in (torch.float16, torch.bfloat16)
         packs = (
             self.fast
@@ -69,6 +105,11 @@ class Loader:
         source = self._read(spec, progress, self.dtype if self._why_not_fast(spec) else "auto")
         notes = gguf_files.complete(source, file) if (file := hub.gguf_file(spec.name)) else ()
         model = self.convert(spec, source, hub.revision(spec.name), progress)
+        return self._noting(model, *notes)
+
+    def _noting(self, model: Model, *notes: str) -> Model:
+        if self.chooses_device and self.device.type == "cpu" and (why := devices.why_not_cuda()):
+            notes = (f"The model runs on the CPU. {why}", *notes)
         model.info = model.info.model_copy(update={"notes": (*notes, *model.info.notes)})
         return model
 
@@ -81,9 +122,10 @@ class Loader:
         with hub.explaining(spec.name):
             source = in_memory.frozen_copy(original, dtype)
         if change is None:
-            return self.convert(spec, source)
+            return self._noting(self.convert(spec, source))
         note = f"The model's own forward pass scores each path alone, because {change}."
-        return PathwiseModel(spec, self._info(spec, "path by path", note), source.to(self.device))
+        info = self._info(spec, "path by path", note)
+        return self._noting(PathwiseModel(spec, info, source.to(self.device)))
 
     def _info(self, spec: ModelSpec, path: str, *notes: str) -> ModelInfo:
         dtype = devices.dtype_name(self.dtype)
@@ -115,7 +157,7 @@ class Loader:
         logging.disable_progress_bar()
         with _BUILDING:
             source, report = hub.pretrained(
-                AutoModelForCausalLM,
+                auto_class(spec.config),
                 spec.name,
                 hub.WEIGHT_FILES,
                 progress,
@@ -156,3 +198,10 @@ class Loader:
             packed = described("packed float16", slower)
             return fast.FastModel(spec, packed, source, linear.packed, progress)
         return fast.FastModel(spec, described("float32", why), source, plain, progress)
+
+
+def _skeleton(spec: ModelSpec) -> Any:
+    """The model with weights that have shapes and take no memory."""
+    with _BUILDING, hub.explaining(spec.name), torch.device("meta"):
+        config = type(spec.config).from_dict(spec.config.to_dict())
+        return auto_class(config).from_config(config)

@@ -115,7 +115,7 @@ class ModelRegistry:
 
     def add(self, name: str, original: Any, tokenizer: Any) -> Model:
         """Hold a copy of a user's transformers model, in place of any other of that name."""
-        loader = self.loader
+        _ = self.loader  # it imports transformers, under a lock
         from engine.models.in_memory import Original, require_language_model
 
         if name in self.servers:
@@ -125,7 +125,7 @@ class ModelRegistry:
         config, tokenizer = copy.deepcopy((original.config, tokenizer))
         spec = ModelSpec.of(name, config, tokenizer, getattr(original, "generation_config", None))
         with self._load_lock:
-            model = self._built(spec, lambda: loader.adopt(spec, original))[0]
+            model = self._built(spec, lambda suited: suited.adopt(spec, original))[0]
             self._drop(name)
             self.put(model)
             self._originals[name] = Original(original)
@@ -147,18 +147,19 @@ class ModelRegistry:
             self._specs[model.spec.name], self._models[model.spec.name] = model.spec, (model, 0)
 
     def _load(self, spec: ModelSpec, progress: Progress) -> Model:
-        model, size = self._built(spec, lambda: self.loader.load(spec, progress))
+        model, size = self._built(spec, lambda suited: suited.load(spec, progress))
         with self._lock:
             if self._specs.get(spec.name) is spec:  # or else it was replaced while it loaded
                 self._models[spec.name] = (model, size)
         return model
 
-    def _built(self, spec: ModelSpec, build: Callable[[], Model]) -> tuple[Model, int]:
+    def _built(self, spec: ModelSpec, build: Callable[["Loader"], Model]) -> tuple[Model, int]:
         """The model and its size in bytes, once there is room for it."""
-        size = self.loader.bytes_needed(spec)
+        loader = self.loader.for_model(spec)
+        size = loader.bytes_needed(spec)
         self._make_room(spec.name, size)
         try:
-            return build(), size
+            return build(loader), size
         except (MemoryError, RuntimeError) as error:
             if not out_of_memory(error):
                 raise

@@ -38,10 +38,11 @@ class ModelSpec:
     top: int | None = None  # as in `ModelInfo`
 
     @classmethod
-    def load(cls, name: str) -> "ModelSpec":
+    def load(cls, name: str, served: bool = False) -> "ModelSpec":
+        """`served` says that a server runs the model, so that transformers need not be able to."""
         from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
-        config = hub.pretrained(AutoConfig, name)
+        config = _served_config(name) if served else hub.pretrained(AutoConfig, name)
         _require_causal(name, config)
         tokenizer = hub.pretrained(AutoTokenizer, name, files=hub.TOKENIZER_FILES)
         if len(tokenizer) <= len(tokenizer.added_tokens_decoder):
@@ -113,6 +114,36 @@ class ModelSpec:
         return self.template.encode(Chat(one_turn(prompt, system)), "system" if system else "chat")
 
 
+def auto_class(config: Any) -> Any:
+    """The class of transformers that builds this model; None if it generates no text.
+
+    A model that also reads images is given text alone.
+    """
+    from transformers.models.auto import modeling_auto as auto
+
+    if config.model_type in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        return auto.AutoModelForCausalLM
+    if config.model_type in auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
+        return auto.AutoModelForImageTextToText
+    return None
+
+
+def _served_config(name: str) -> Any:
+    """A server may run an architecture that transformers does not know. Its sizes are enough."""
+    from transformers import CONFIG_MAPPING, AutoConfig, PreTrainedConfig
+
+    if hub.gguf_file(name):
+        return hub.pretrained(AutoConfig, name)
+    fields = hub.config_fields(name)
+    if fields.get("model_type") in CONFIG_MAPPING:
+        return hub.pretrained(AutoConfig, name)
+    fields |= fields.get("text_config") or {}
+    if not isinstance(fields.get("vocab_size"), int):
+        raise DecodingError(f"The config of {name} gives no vocab_size.", "model")
+    needed = ("vocab_size", "max_position_embeddings", "max_seq_len", "eos_token_id")
+    return PreTrainedConfig(**{key: fields[key] for key in needed if key in fields})
+
+
 def _require_causal(name: str, config: Any) -> None:
     from transformers.models.auto import modeling_auto as auto
 
@@ -122,7 +153,7 @@ def _require_causal(name: str, config: Any) -> None:
         getattr(config, "is_decoder", False) or getattr(config, "causal", False)
     ):
         kind = "an encoder"
-    elif config.model_type not in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+    elif config.model_type and auto_class(config) is None:  # `_served_config` may give no type
         kind = "not a text generator"
     else:
         return

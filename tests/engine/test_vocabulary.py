@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, normalizers
-from transformers import PreTrainedTokenizerFast
+from transformers import GemmaTokenizer, PreTrainedTokenizerFast
 
 from engine.vocabulary import Vocabulary, visible
 from tests import tiny
@@ -81,6 +81,16 @@ def test_a_run_of_spaces_that_was_added_in_sentencepieces_spelling_is_spaces(sen
     tokenizer.add_tokens(["▁▁▁▁"])  # as in Gemma
     vocabulary = Vocabulary(tokenizer)
     assert vocabulary.written([len(vocabulary) - 1]) == b"    "
+
+
+def test_gemmas_tokenizer_writes_an_indented_line_as_it_was():
+    names = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "▁", "a", "\n", "▁▁", "▁▁▁▁"]
+    merges = [("▁", "▁"), ("▁▁", "▁▁")]
+    tokenizer = GemmaTokenizer(vocab={name: id for id, name in enumerate(names)}, merges=merges)
+    tokenizer.add_tokens(["▁▁", "▁▁▁▁"])
+    vocabulary = Vocabulary(tokenizer)
+    assert vocabulary.encode("a\n    a") == [6, 7, 9, 6]
+    assert vocabulary.written([6, 7, 9, 6]) == b"a\n    a"
 
 
 def test_a_text_that_follows_a_prompt_gets_no_space_before_it(sentencepiece):

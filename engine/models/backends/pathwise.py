@@ -12,6 +12,7 @@ from torch import Tensor
 from engine.errors import DecodingError
 from engine.models.backends.attention import rope_switch
 from engine.models.backends.reference import WrappedModel
+from engine.models.hub import explaining
 from engine.models.spec import ModelInfo, ModelSpec
 from engine.models.tree import Node, Request, Scores
 
@@ -42,7 +43,9 @@ class PathwiseModel(WrappedModel):
     def __init__(self, spec: ModelSpec, info: ModelInfo, source: Any) -> None:
         super().__init__(spec, info, source)
         self.switch = rope_switch(source.config.get_text_config())
-        if self._looks_ahead():
+        with explaining(spec.name):  # a model that reads images may refuse a text alone
+            looks_ahead = self._looks_ahead()
+        if looks_ahead:
             message = f"{spec.name} attends to later tokens too, so it is no causal language model."
             raise DecodingError(message, "model")
         self.caches = self._cache_is_sound(1)

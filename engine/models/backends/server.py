@@ -72,7 +72,7 @@ class Server(Frozen, hide_input_in_errors=True):
         return self.name or f"{self.model} (server)"
 
     def spec(self) -> ModelSpec:
-        return replace(ModelSpec.load(self.model), name=self.label, top=self.top)
+        return replace(ModelSpec.load(self.model, served=True), name=self.label, top=self.top)
 
 
 class _OnTheServer:

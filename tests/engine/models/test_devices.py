@@ -1,10 +1,9 @@
-"""The choice of a device, and the same checks on each device and dtype."""
+"""The same checks on each device and dtype."""
 
 import pytest
 import torch
 
 from engine import DecodingError, Engine
-from engine.models.devices import pick_device, pick_dtype
 from tests import tiny
 from tests.engine.models import oracle
 
@@ -57,22 +56,23 @@ def test_a_run_on_a_reused_prompt_has_the_models_logits(tiny_model, recipe, devi
         oracle.assert_close(row, expected, TOLERANCE[dtype])
 
 
-@pytest.mark.parametrize(
-    ("cuda", "mps", "bfloat16", "expected"),
-    [
-        (True, True, True, ("cuda", torch.bfloat16)),
-        (True, False, False, ("cuda", torch.float16)),
-        (False, True, False, ("mps", torch.float16)),
-        (False, False, False, ("cpu", torch.float32)),
-    ],
-)
-def test_the_best_device_is_chosen(monkeypatch, cuda, mps, bfloat16, expected):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: int(cuda))
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: bfloat16)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    device = pick_device(None)
-    assert (device.type, pick_dtype("auto", device)) == expected
+@pytest.mark.parametrize(("device", "dtype"), [on_gpu("cuda", None), on_gpu("mps", None)])
+def test_a_small_model_has_float32_logits_on_a_gpu_by_default(tmp_path, recipe, device, dtype):
+    folder, rows = tiny.save(tmp_path, "gpt2"), {}
+    trace = Engine(device, dtype).run(recipe(model=folder), rows)
+    assert (trace.model.device, trace.model.dtype) == (device, "float32")
+    oracle.assert_close(rows[0], oracle.alone(oracle.plain(folder), trace.prompt_tokens)[0], 1e-4)
+
+
+@pytest.mark.parametrize(("device", "dtype"), [on_gpu("cuda", "bfloat16")])
+@pytest.mark.parametrize("fast", [True, False])
+def test_attention_does_not_go_to_cudnn(tmp_path, recipe, device, dtype, fast):
+    engine, folder = Engine(device, dtype, fast=fast), tiny.save(tmp_path, head_dim=64)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        engine.compare([recipe(model=folder), recipe(model=folder, seed=2)])
+    attention = {event.name for event in profile.events() if "attention" in event.name}
+    assert attention
+    assert not [name for name in attention if "cudnn" in name]
 
 
 @pytest.mark.parametrize("given", [{"device": "cuda:99"}, {"device": "tpu"}, {"dtype": "int8"}])

@@ -74,6 +74,14 @@ def test_a_file_that_is_written_again_is_read_again(tmp_path, write):
         assert_runs(engine, model, model=write(tmp_path / "a.gguf", model))
 
 
+def test_a_file_with_no_suffix_loads_where_symbolic_links_are_refused(tmp_path, write, monkeypatch):
+    def refuse(*_):
+        raise OSError("A required privilege is not held by the client")
+
+    monkeypatch.setattr("pathlib.Path.symlink_to", refuse)
+    assert_runs(Engine("cpu"), model := tiny.build(), model=write(tmp_path / "sha256-1", model))
+
+
 def test_a_wrong_name_or_file_says_how_to_go_on(tmp_path, write):
     whole = write(tmp_path / "a.gguf", tiny.build())
     (tmp_path / "cut").write_bytes((tmp_path / "a.gguf").read_bytes()[:30_000])

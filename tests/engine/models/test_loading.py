@@ -1,5 +1,6 @@
 """Which path a model takes, and the folders that are refused."""
 
+import importlib.util
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig
+from transformers import AutoConfig, AutoModelForImageTextToText
 
 from engine import DecodingError, Engine
 from engine.models import ModelSpec
@@ -78,6 +79,60 @@ def test_a_processor_that_cannot_pack_is_noted(tiny_model, monkeypatch):
 def test_other_kinds_of_model_are_refused_by_name(tmp_path, family, head, kind):
     AutoConfig.for_model(family, architectures=head and [head]).save_pretrained(tmp_path)
     assert f"({family}) is {kind}." in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("family", ["mistral3", "qwen3_vl"])
+def test_a_model_that_also_reads_images_writes_text(tmp_path, recipe, family):
+    text = {"vocab_size": tiny.WIDTH, "num_key_value_heads": 2, "head_dim": 8}
+    sizes = {"hidden_size": 32, "intermediate_size": 48}
+    layers = {"num_hidden_layers": 2, "num_attention_heads": 4}
+    vision = layers | {"head_dim": 8}
+    if family == "qwen3_vl":
+        text["rope_parameters"] = {"rope_theta": 100.0, "mrope_section": [2, 1, 1]}
+        vision = {"depth": 1, "num_heads": 4, "out_hidden_size": 32, "deepstack_visual_indexes": []}
+    config = AutoConfig.for_model(
+        family, text_config=text | sizes | layers, vision_config=vision | sizes
+    )
+    torch.manual_seed(0)
+    source = AutoModelForImageTextToText.from_config(config).eval()
+    source.save_pretrained(tmp_path)
+    tiny.tokenizer().save_pretrained(tmp_path)
+    rows = {}
+    trace = Engine("cpu").run(recipe(model=str(tmp_path), max_tokens=4), rows)
+    assert (trace.model.path, len(rows)) == ("path by path", 4)
+    with torch.inference_mode():
+        expected = source(input_ids=torch.tensor([trace.prompt_tokens + trace.tokens])).logits[0]
+    for position, row in rows.items():
+        oracle.assert_close(row, expected[len(trace.prompt_tokens) - 1 + position], 1e-4)
+
+
+def needing_timm(folder):
+    (folder / "config.json").write_text('{"model_type": "gemma3n"}')
+
+
+def needing_sentencepiece(folder):
+    (folder / "tokenizer.json").rename(folder / "tokenizer.model")
+    edit(folder / "tokenizer_config.json", tokenizer_class="LlamaTokenizer")
+
+
+def needing_bitsandbytes(folder):
+    quantisation = {"quant_method": "bitsandbytes", "load_in_4bit": True}
+    edit(folder / "config.json", quantization_config=quantisation)
+
+
+@pytest.mark.parametrize(
+    ("change", "packages"),
+    [
+        (needing_timm, "timm"),
+        (needing_sentencepiece, "sentencepiece protobuf"),
+        (needing_bitsandbytes, "bitsandbytes"),
+    ],
+)
+def test_a_package_that_a_model_needs_is_named(folder, change, packages):
+    if importlib.util.find_spec(packages.split()[0]):
+        pytest.skip("it is installed")
+    change(folder)
+    assert f"Run `pip install {packages}`" in refusal(folder)
 
 
 def test_a_decoder_that_was_set_to_attend_both_ways_is_refused(tmp_path):

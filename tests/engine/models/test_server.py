@@ -1,7 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 
 from engine import DecodingError, Engine, Server, Trace
+from tests import tiny
 from tests.engine.models.mock_vllm import mock_vllm
 
 KEY = "sk-do-not-show"
@@ -34,6 +37,19 @@ def test_the_known_tokens_have_the_models_probabilities_and_the_rest_is_unknown(
         assert column.probs == pytest.approx(np.sort(probs)[::-1][:8], abs=1e-4)
         assert column.unknown == pytest.approx(np.sort(probs)[:-8].sum(), abs=1e-4)
     assert Trace.model_validate_json(trace.model_dump_json()) == trace
+
+
+@pytest.mark.parametrize("family", ["mistral3", "qwen3_vl", "unheard_of"])
+def test_a_served_model_needs_only_its_tokenizer_and_sizes(vllm, engine, recipe, tmp_path, family):
+    sizes = {"vocab_size": tiny.WIDTH, "max_position_embeddings": 99}
+    config = {"model_type": family, "text_config": sizes, "auto_map": {"AutoConfig": "own.Config"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "own.py").write_text("raise SystemExit('it ran')")
+    tiny.tokenizer().save_pretrained(tmp_path)
+    front = Engine(servers=[Server(model=str(tmp_path), url=vllm.url, name="big")])
+    greedy = recipe(strategy={"type": "greedy"}, max_tokens=3)
+    assert front.run(greedy | {"model": "big"}).tokens == engine.run(greedy).tokens
+    assert (front.spec("big").width, front.spec("big").context) == (tiny.WIDTH, 99)
 
 
 def test_a_column_is_marked_approximate_until_a_cut_makes_it_exact(served, engine, recipe):
