@@ -48,6 +48,15 @@ function keepTheTabs(actions) {
   });
 }
 
+/** A Space's frame grows with its content, so nothing in it would scroll, and nothing could stick.
+ * With this attribute Gradio sizes the frame to the window, and base.css makes the page scroll. */
+function fitTheFrame() {
+  const fit = () =>
+    document.documentElement.toggleAttribute("data-gradio-cover", "parentIFrame" in window);
+  fit();
+  window.addEventListener("gradio:iframe-resizer-ready", fit);
+}
+
 /** @param {{element: HTMLElement, watch: (name: string, changed: () => void) => void,
  *   props: {boot: Boot, api: string, plotly: string, value: JobReport | null},
  *   submit: (request: object) => void}} component Gradio's */
@@ -72,6 +81,7 @@ export async function start({ element, props, watch, submit }) {
     root.classList.add("embedded");
     root.querySelector(".whole")?.setAttribute("href", addressOf(fragment().get("link") ?? ""));
   } else {
+    fitTheFrame();
     recall();
     keepTheWork(views);
     keepTheTabs(actions);
