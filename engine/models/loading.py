@@ -88,13 +88,9 @@ class Loader:
         weights = _skeleton(spec).named_parameters(remove_duplicate=False)
         count = sum(weight.numel() for _, weight in weights)
         half = spec.config.dtype in (torch.float16, torch.bfloat16)
-        packs = (
-            self.fast
-            and not fast.unsuited(spec.config)
-            and self.wants_packing
-            and linear.can_pack()
-        )
-        return int(count * (2 if half and packs else self.dtype.itemsize))
+        may_pack = half and self.wants_packing and not self._why_not_fast(spec)
+        packs = may_pack and (linear.can_pack() or self._has_kernel_for(spec))
+        return int(count * (2 if packs else self.dtype.itemsize))
 
     def _why_not_fast(self, spec: ModelSpec) -> str | None:
         return fast.unsuited(spec.config) if self.fast else "it is switched off"
@@ -187,7 +183,7 @@ class Loader:
         if not all(map(kernel.fits_bfloat16, matrices)):
             slower = "The native kernel is not used: these weights are not bfloat16."
         elif kernel.library() is None:
-            slower = "The native kernel is not used: it needs Linux and a C compiler with OpenMP."
+            slower = "The native kernel is not used: it needs a C compiler, on Linux or macOS."
         else:
             return NativeModel(spec, described("packed bfloat16"), source, progress)
         if not linear.can_pack():

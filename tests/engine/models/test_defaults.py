@@ -8,7 +8,7 @@ from transformers import AutoConfig
 
 from engine import DecodingError, Engine
 from engine.models import ModelSpec, devices
-from engine.models.backends import kernel
+from engine.models.backends import kernel, linear
 from engine.models.loading import Loader
 from tests import tiny
 
@@ -173,3 +173,11 @@ def test_cudnns_attention_is_switched_off_only_when_cuda_is_used(machine):
     assert torch.backends.cuda.cudnn_sdp_enabled()
     Engine("cuda")
     assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_the_kernels_weights_count_two_bytes_each_on_arm(machine, monkeypatch):
+    machine(mac=True)
+    monkeypatch.setattr(linear, "can_pack", lambda: False)
+    spec = ModelSpec("", AutoConfig.for_model(**MODELS["SmolLM2 135M"]), None, ())
+    parameters, output_matrix = 134_515_008, 49_152 * 576
+    assert Loader.on("cpu", None).bytes_needed(spec) == 2 * (parameters + output_matrix)
