@@ -99,7 +99,7 @@ def load(folder: Path, source: Any) -> Any:
         require_same_weights(exported, source, folder)
         # A pipeline does not show its compiled model, so the same one is compiled here first.
         require_equal_precision(core.compile_model(exported, "CPU", properties))
-        # The stateful pipeline, unlike the paged one, keeps nothing from one prompt to the next.
+        # For one stream the stateful pipeline beats the paged one, and it caches no prefixes.
         return openvino_genai.LLMPipeline(folder, "CPU", ATTENTION_BACKEND="SDPA", **properties)
     except RuntimeError as error:
         reason = str(error).strip().splitlines()[-1]
