@@ -1,14 +1,18 @@
 """A conversation on the page: typed, continued, edited and shared."""
 
+import datetime
 import json
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine import Recipe
+from engine import Engine, Recipe
+from playground.server.page import Page
+from playground.sharing.links import Link
 from playground.ui.settings import recipe_fields, typed_fields
-from tests.playground.visitor import text_of, with_link
+from tests import tiny
+from tests.playground.visitor import Visitor, text_of, with_link
 
 
 def turn(role, content):
@@ -91,6 +95,16 @@ def test_an_answer_is_edited_at_a_token(visit, page):
     assert (guest.runs[0].forced, len(guest.ui["branches"])) == ({2, 3, 4}, 3)
     guest.ui["edit"] = ""
     assert "Type the text" in guest.job("edit")[0][1]
+
+
+def test_a_link_holds_the_day_that_the_template_printed(tmp_path):
+    folder = tiny.save(tmp_path)
+    (tmp_path / "chat_template.jinja").write_text("{{ strftime_now('%d %B') }}" + tiny.TEMPLATE)
+    guest = Visitor(Page(Engine("cpu", models=[folder]), [folder]), "sample")
+    guest.recipe.update({"prompt": "The cat", "max_tokens": 2})
+    assert (guest.recipe["date"], guest.job("generate")) == (None, [])
+    link = Link.decoded(guest.export("link")["link"])
+    assert f'"date":"{datetime.date.today()}"' in link.model_dump_json()
 
 
 def test_a_link_holds_the_whole_conversation(visit, host):
