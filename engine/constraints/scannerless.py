@@ -10,7 +10,7 @@ import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -177,10 +177,10 @@ class Earley(MeteredLanguage):
     ) -> BoolArray:
         def step(states: Numbers, classes: Numbers) -> Numbers:
             cells = states * self._width + classes
-            reached: Numbers = self._table.take(cells)
+            reached: Any = self._table.take(cells)
             if reached.min() == _UNKNOWN:
                 reached = self._rows(states).take(cells)
-            return reached
+            return cast(Numbers, reached)
 
         self._rows(np.array([state.number]))
         states = trie.walk(state.number, step)
