@@ -167,7 +167,7 @@ class Model(ABC):
                     f"embedding, to {self.layer_count}."
                 )
 
-    # Draft heads borrow the model's two token matrices, and its kind of matrix product.
+    # Draft heads borrow the model's two token matrices, and its kind of arithmetic.
 
     @abstractmethod
     def embed(self, tokens: Tensor) -> Tensor:
@@ -176,6 +176,11 @@ class Model(ABC):
     @abstractmethod
     def output_rows(self, tokens: Tensor) -> Tensor:
         """[tokens, hidden]: rows of the matrix that gives the logits."""
+
+    def likeliest(self, logits: Tensor, count: int) -> tuple[NDArray[np.int64], list[list[float]]]:
+        """The places of each row's `count` highest logits, the highest first, and their softmax."""
+        probs, places = logits.float().softmax(1).topk(count)
+        return places.cpu().numpy(), probs.tolist()
 
     def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
         import torch

@@ -114,7 +114,7 @@ def test_the_front_matter_agrees_with_the_requirements_and_a_dry_run_lists_the_h
     assert card["sdk_version"] in next(each for each in needs if each.name == "gradio").specifier
     assert (card["python_version"], len(card["short_description"]) <= 60) == ("3.12", True)
     listed = CliRunner().invoke(deploy.app, ["someone/space", "--dry-run"]).stdout.split("\n")
-    assert {card["app_file"], "engine/models/backends/kernel.c"} <= {*listed}
+    assert {card["app_file"], "engine/models/backends/csrc/pool.h"} <= {*listed}
     assets = [path for path in (deploy.ROOT / "assets").rglob("*") if path.is_file()]
     assets += deploy.ROOT.glob("playground/features/*/*.css")
     assert {path.relative_to(deploy.ROOT).as_posix() for path in assets} <= {*listed}

@@ -14,6 +14,8 @@ from engine.errors import DecodingError
 from engine.models.tree import Model, Node, Tree
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
     from torch import Tensor
 
     from engine.drafters.eagle.layer import EagleLayer
@@ -26,7 +28,7 @@ _WIDEST = 10  # children of one node
 class _Loaded:
     layer: EagleLayer
     output: Linear
-    ids: Tensor
+    ids: NDArray[np.int64]
     embedding: Tensor | None  # None: the target's
 
 
@@ -58,7 +60,7 @@ class Eagle(Trained):
         return _Loaded(
             layer_for(target, weights, shape),
             target.linear(target.output_rows(ids) if output is None else output, None),
-            ids,
+            ids.numpy(),
             None if embedding is None else embedding.to(like).contiguous(),
         )
 
@@ -74,16 +76,13 @@ class EagleProposer(TrainedProposer):
     max_depth = 8
 
     def __init__(self, target: Model, loaded: _Loaded, confidence: float) -> None:
-        from engine.models.backends.attention import SlotCache
-
         self.target, self.loaded, self.confidence = target, loaded, confidence
-        shape, like = loaded.layer.shape, loaded.layer.norms["norm"]
-        self.layers = shape.layers
+        self.layers = loaded.layer.shape.layers
         self.about = (
             f"One layer reads the model's states at depths {', '.join(map(str, self.layers))}, and "
             f"guesses among {len(loaded.ids):,} tokens. Each step goes on from the likeliest paths."
         )
-        self.cache = SlotCache.like(like, 1, shape.kv_heads, shape.size)
+        self.cache = loaded.layer.new_cache()
         self.tree = Tree(target, self.cache)
         self.tip: Node | None = None  # the last row that was made from the model's own states
         self.unread: list[Sequence[Tensor]] = []
@@ -122,9 +121,10 @@ class EagleProposer(TrainedProposer):
                 features = torch.stack([self.rows[each.parent][1] for each in nodes])
             tokens, table = torch.tensor([node.token for node in cached]), loaded.embedding
             embeddings = self.target.embed(tokens) if table is None else table[tokens]
-            features = layer.step(features, embeddings, Placement(self.cache, cached), len(nodes))
+            output = layer.step(features, embeddings, Placement(self.cache, cached), len(nodes))
+            features = output.normed if layer.shape.norm_output else output.features
             count = min(max(min(request.nodes, _WIDEST), SHOWN), len(loaded.ids))
-            probs, places = loaded.output(layer.normed(features)).float().softmax(1).topk(count)
+            places, probs = self.target.likeliest(loaded.output(output.normed), count)
         self.rows.update(zip(nodes, zip(cached[last], features, strict=True), strict=True))
-        rows = zip(loaded.ids[places.cpu()].tolist(), probs.tolist(), strict=True)
+        rows = zip(loaded.ids[places].tolist(), probs, strict=True)
         return [dict(zip(*row, strict=True)) for row in rows]

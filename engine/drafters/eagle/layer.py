@@ -6,16 +6,17 @@ the token after that. Its output stands in for the features at the next position
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from engine.models.backends.attention import Placement, attend
+from engine.models.backends.attention import Placement, SlotCache, attend
 from engine.models.backends.fast import Layer, in_pairs
 from engine.models.backends.kernel import Packed
 from engine.models.backends.linear import MakeLinear
-from engine.models.backends.native import NativeModel, Stack
+from engine.models.backends.native import NativeCache, NativeModel, Stack, StackShape
 from engine.models.tree import Model
 
 
@@ -29,6 +30,14 @@ class Geometry:
     rope_scale: float
     eps: float
     norm_before_residual: bool = False
+    norm_before_fc: bool = False  # one norm over the target's states together
+    fc_norm: bool = False  # a norm for the states of each of the target's layers
+    norm_output: bool = False  # the next step reads the features after the last norm
+
+
+class Output(NamedTuple):
+    features: Tensor
+    normed: Tensor
 
 
 class EagleLayer:
@@ -39,12 +48,28 @@ class EagleLayer:
             return torch.cat([weights[f"midlayer.{name}_proj.weight"] for name in names])
 
         self.shape = shape
-        self.fuse = linear(weights["fc.weight"], None)
+        self.fc = linear(weights["fc.weight"], None)
         self.qkv = linear(joined("self_attn.q", "self_attn.k", "self_attn.v"), None)
         self.out = linear(joined("self_attn.o"), None)
         self.gate_up = linear(joined("mlp.gate", "mlp.up"), None)
         self.down = linear(joined("mlp.down"), None)
-        self.norms = {name.split(".")[-2]: w for name, w in weights.items() if "norm" in name}
+        self.norms = {
+            name.removeprefix("midlayer.").removesuffix(".weight"): weight
+            for name, weight in weights.items()
+            if "norm" in name
+        }
+
+    def new_cache(self) -> SlotCache:
+        return SlotCache.like(self.norms["norm"], 1, self.shape.kv_heads, self.shape.size)
+
+    def fuse(self, states: Tensor) -> Tensor:
+        """The first features, from the states of the target's layers side by side."""
+        if self.shape.norm_before_fc:
+            states = self.normed(states, "input_norm")
+        if self.shape.fc_norm:
+            parts = enumerate(states.chunk(len(self.shape.layers), 1))
+            states = torch.cat([self.normed(part, f"fc_norm.{n}") for n, part in parts], 1)
+        return self.fc(states)
 
     def normed(self, x: Tensor, name: str = "norm") -> Tensor:
         """By default the last norm, whose result the output matrix reads."""
@@ -75,13 +100,14 @@ class EagleLayer:
         gate, up = self.gate_up(self.normed(x, "post_attention_layernorm")).chunk(2, dim=1)
         return x + self.down(silu(gate) * up)
 
-    def step(self, features: Tensor, embeddings: Tensor, place: Placement, wanted: int) -> Tensor:
-        """Put these rows in a draft's cache, and return the next features of the last `wanted`."""
+    def step(self, features: Tensor, embeddings: Tensor, place: Placement, wanted: int) -> Output:
+        """Put these rows in a draft's cache, and return the output of the last `wanted`."""
         depths, heads = torch.from_numpy(place.depths).to(features.device), self.shape.heads
         qkv = self.project(features, embeddings, depths)
         keys, values = place.write(0, qkv[heads:])
         mixed = self.attend(qkv[:heads, -wanted:], keys, values, place.mask()[-wanted:])
-        return self.finish(features[-wanted:], mixed)
+        output = self.finish(features[-wanted:], mixed)
+        return Output(output, self.normed(output))
 
 
 class NativeEagleLayer(EagleLayer):
@@ -93,12 +119,17 @@ class NativeEagleLayer(EagleLayer):
         super().__init__({**weights, **paired}, shape, Packed)
         first, second = self.norms["hidden_norm"], self.norms["post_attention_layernorm"]
         layer = Layer(first, self.qkv, None, self.out, second, self.gate_up, self.down, None)
-        self._stack = Stack([layer], shape.heads, shape.kv_heads, shape.size, shape.eps)
+        sizes = (shape.heads, shape.kv_heads, shape.size)
+        stacked = StackShape(*sizes, shape.eps, shape.frequencies, shape.rope_scale)
+        self._stack = Stack([layer], stacked, self.norms["norm"], self.norms["input_layernorm"])
 
-    def step(self, features: Tensor, embeddings: Tensor, place: Placement, wanted: int) -> Tensor:
-        turn, x = self.turn(torch.from_numpy(place.depths)), features.clone()
-        self._stack.run(x, turn, [place], beside=(embeddings, self.norms["input_layernorm"]))
-        return x[-wanted:]
+    def new_cache(self) -> SlotCache:
+        return NativeCache.like(self.norms["norm"], 1, self.shape.kv_heads, self.shape.size)
+
+    def step(self, features: Tensor, embeddings: Tensor, place: Placement, wanted: int) -> Output:
+        x = features.numpy().copy()
+        normed = self._stack.run(x, [place], beside=embeddings.numpy())[1]
+        return Output(torch.from_numpy(x[-wanted:]), torch.from_numpy(normed[-wanted:]))
 
 
 def layer_for(target: Model, weights: Mapping[str, Tensor], shape: Geometry) -> EagleLayer:

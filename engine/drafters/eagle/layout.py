@@ -14,7 +14,7 @@ from engine.drafters.eagle.layer import Geometry
 _SIZES = ("hidden_size", "intermediate_size", "num_attention_heads")
 _LAYER = (*_SIZES, "num_key_value_heads", "head_dim", "rms_norm_eps", "max_position_embeddings")
 _ROPE = ("rope_theta", "rope_scaling", "rope_parameters")
-_SWITCHES = ("norm_before_fc", "fc_norm", "norm_output")  # each alters the computation
+_SWITCHES = ("norm_before_residual", "norm_before_fc", "fc_norm", "norm_output")
 _LAYER_IDS = "eagle_aux_hidden_state_layer_ids"
 
 
@@ -32,9 +32,8 @@ def _layer_config(config: Mapping[str, Any]) -> Any:
 def geometry(config: Mapping[str, Any], depth: int, device: torch.device) -> Geometry:
     """For a target of `depth` layers."""
     layer, nested = _layer_config(config), config.get("eagle_config")
-    for switch in _SWITCHES:
-        expect(not config.get(switch), f"the setting {switch} is not supported")
-    inner = nested.get(_LAYER_IDS) if isinstance(nested, dict) else None
+    nested = nested if isinstance(nested, dict) else {}
+    inner = nested.get(_LAYER_IDS)
     ids = config.get(_LAYER_IDS) or inner or [2, depth // 2, depth - 3]
     expect(isinstance(ids, list) and all(type(id) is int for id in ids), f"{_LAYER_IDS} is no list")
     # SpecForge counts a layer by its output, and the others by its input.
@@ -51,12 +50,12 @@ def geometry(config: Mapping[str, Any], depth: int, device: torch.device) -> Geo
         frequencies=rotary.inv_freq.to(device),
         rope_scale=rotary.attention_scaling,
         eps=layer.rms_norm_eps,
-        norm_before_residual=bool(config.get("norm_before_residual")),
+        **{switch: bool(config.get(switch) or nested.get(switch)) for switch in _SWITCHES},
     )
 
 
 def shapes(config: Mapping[str, Any], shape: Geometry, size: int) -> dict[str, tuple[int, ...]]:
-    """The weights that every checkpoint has, for a target whose states are `size` wide."""
+    """The weights that this checkpoint must have, for a target whose states are `size` wide."""
     layer = _layer_config(config)
     hidden, inner = layer.hidden_size, layer.intermediate_size
     queries, keys = shape.heads * shape.size, shape.kv_heads * shape.size
@@ -72,8 +71,11 @@ def shapes(config: Mapping[str, Any], shape: Geometry, size: int) -> dict[str, t
         "mlp.up_proj": (inner, hidden),
         "mlp.down_proj": (hidden, inner),
     }
+    count = len(shape.layers)
     return {
-        "fc.weight": (hidden, len(shape.layers) * size),
+        "fc.weight": (hidden, count * size),
+        **({"input_norm.weight": (count * size,)} if shape.norm_before_fc else {}),
+        **({f"fc_norm.{n}.weight": (size,) for n in range(count)} if shape.fc_norm else {}),
         **{f"midlayer.{name}.weight": sizes for name, sizes in within.items()},
         "norm.weight": (hidden,),
     }
@@ -104,12 +106,14 @@ def parse(
 
 def _token_map(offsets: Tensor | None, chosen: Tensor | None, width: int, ours: bool) -> Tensor:
     if offsets is None:
-        expect(not ours and chosen is None, "d2t is missing")
+        is_whole = chosen is None or bool(chosen.all()) or not chosen.any()
+        expect(not ours and is_whole, "d2t is missing")
         return torch.arange(width)
     expect(offsets.dim() == 1 and not offsets.is_floating_point(), "d2t holds no offsets")
     ids = torch.arange(len(offsets)) + offsets  # d2t holds offsets, and not ids
     expect(are_tokens(ids, width), f"d2t gives no set of ids under {width:,}")
-    if chosen is not None:
+    # With the whole vocabulary there is nothing to choose, and t2d may never have been filled in.
+    if chosen is not None and (len(ids) < width or chosen.any()):
         same = chosen.shape == (width,) and chosen.nonzero()[:, 0].equal(ids.sort().values)
         expect(same, "t2d and d2t disagree")
     return ids

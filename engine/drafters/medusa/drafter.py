@@ -51,7 +51,7 @@ class MedusaProposer(TrainedProposer):
     autoregressive = False
 
     def __init__(self, target: Model, heads: Heads, ids: Tensor, confidence: float) -> None:
-        self.target, self.heads, self.ids, self.confidence = target, heads, ids, confidence
+        self.target, self.heads, self.ids, self.confidence = target, heads, ids.numpy(), confidence
         self.max_depth = len(heads.blocks)
         reads = "and, unlike the paper's, the token just chosen" if heads.fuse else "alone"
         self.about = (
@@ -73,8 +73,8 @@ class MedusaProposer(TrainedProposer):
             state = self.heads.state(self.hidden, root.to(self.hidden))
             logits = self.heads.logits(state, min(request.depth, request.nodes, self.max_depth))
             count = min(max(request.nodes, SHOWN), len(self.ids))
-            probs, places = logits.float().softmax(1).topk(count)
-        rows = zip(self.ids[places.cpu()].tolist(), probs.tolist(), strict=True)
+            places, probs = self.target.likeliest(logits, count)
+        rows = zip(self.ids[places].tolist(), probs, strict=True)
         return [dict(zip(*row, strict=True)) for row in rows]
 
     def next_tokens(self, request: DraftRequest, nodes: Sequence[Candidate]) -> list[DraftProbs]:

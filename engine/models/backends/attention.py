@@ -1,6 +1,7 @@
 """A tree's keys and values, and the masks that let each node see its own path."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -48,9 +49,11 @@ class SlotCache:
         held = len(self.depths)
         if slots > held:
             extra = max(slots + _BLOCK, held * 3 // 2) - held
-            # Zeros: a masked slot still takes part in the products, so it must hold no NaN.
-            buffer = torch.nn.functional.pad(self.buffer, (0, 0, 0, extra))
-            self._hold(buffer, np.pad(self.depths, (0, extra)))
+            self._hold(self._extended(extra), np.pad(self.depths, (0, extra)))
+
+    def _extended(self, extra: int) -> Tensor:
+        """With zeros: a masked slot still takes part in the products, so it must hold no NaN."""
+        return torch.nn.functional.pad(self.buffer, (0, 0, 0, extra))
 
     def gather(self, slots: Sequence[int]) -> "SlotCache":
         index = torch.tensor(slots, device=self.buffer.device)
@@ -65,10 +68,13 @@ class Placement:
         self.visible = visibility(nodes)
         self.width: int = self.visible.shape[1]
         self.depths = np.array([node.depth for node in nodes])
-        slots = [node.slot for node in nodes]
+        self._slots = [node.slot for node in nodes]
         cache.reserve(self.width)
-        cache.depths[slots] = self.depths
-        self.slots = torch.tensor(slots, device=cache.buffer.device)
+        cache.depths[self._slots] = self.depths
+
+    @cached_property
+    def slots(self) -> Tensor:
+        return torch.tensor(self._slots, device=self.cache.buffer.device)
 
     @classmethod
     def of(cls, request: Request) -> "Placement":

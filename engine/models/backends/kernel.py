@@ -1,23 +1,35 @@
-"""The layouts that Python shares with kernel.c."""
+"""What Python shares with the C kernel: its layouts, its matrices and its number of threads."""
 
 import ctypes
+import functools
+import math
+import threading
 from ctypes import c_double, c_int64, c_void_p
 
+import joblib
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from engine.models.backends.compiler import library, load
 
 __all__ = [
+    "Floats",
     "LayerStruct",
     "Matrix",
     "Packed",
-    "PassStruct",
+    "StackStruct",
     "address",
+    "aligned",
     "fits_bfloat16",
     "library",
     "load",
+    "threads",
 ]
+
+Floats = NDArray[np.float32]
+_LINE = 64  # bytes
 
 
 def _struct(pointers: str, counts: str) -> list[tuple[str, type]]:
@@ -36,14 +48,22 @@ class LayerStruct(ctypes.Structure):
     )
 
 
-class PassStruct(ctypes.Structure):
+class StackStruct(ctypes.Structure):
     _fields_ = (
-        *_struct(
-            "layers nodes turn x states narrow wide tiles beside beside_norm",
-            "layer_count node_count heads kv_heads size threads",
-        ),
+        *_struct("layers frequencies final_norm beside_norm", "layer_count heads kv_heads size"),
         ("eps", c_double),
+        ("rope_scale", c_double),
     )
+
+
+@functools.cache
+def usable_cores() -> int:
+    """Within a container's CPU quota, of which torch knows nothing."""
+    return int(joblib.cpu_count())
+
+
+def threads() -> int:
+    return min(torch.get_num_threads(), usable_cores())
 
 
 def fits_bfloat16(weight: Tensor) -> bool:
@@ -54,30 +74,60 @@ def address(tensor: Tensor | None) -> int | None:
     return None if tensor is None else tensor.data_ptr()
 
 
+def aligned(shape: tuple[int, ...]) -> Floats:
+    """Zeros that start on a cache line, so that no vector lies across two."""
+    size = math.prod(shape)
+    room = np.zeros(size + _LINE // 4, np.float32)
+    return room[-room.ctypes.data % _LINE // 4 :][:size].reshape(shape)
+
+
+class _HugePages:
+    """Room for matrices. numpy asks Linux for huge pages, but only for a large array."""
+
+    _BLOCK = 1 << 25
+
+    def __init__(self) -> None:
+        self._free, self._lock = np.empty(0, np.uint8), threading.Lock()
+
+    def take(self, size: int) -> NDArray[np.uint8]:
+        """`size` bytes that start on a cache line. A block is freed with its last matrix."""
+        with self._lock:
+            if len(self._free) < size + _LINE:
+                self._free = np.empty(max(size + _LINE, self._BLOCK), np.uint8)
+            start = -self._free.ctypes.data % _LINE
+            taken, self._free = self._free[start : start + size], self._free[start + size :]
+        return taken
+
+
+_MEMORY = _HugePages()
+
+
 class Packed:
     """A matrix in the kernel's layout. Calling it multiplies float32 rows."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        kernel = library()
+        kernel, source = library(), weight.bfloat16().contiguous()
         assert kernel is not None
-        self.kernel, lanes = kernel, kernel.lanes()
+        self.kernel = kernel
         self.outputs, self.inputs = weight.shape
-        padded = torch.nn.functional.pad(weight.bfloat16(), (0, 0, 0, -self.outputs % (2 * lanes)))
-        self.weights = padded.view(-1, 2, lanes, self.inputs).permute(0, 3, 2, 1).contiguous()
+        self.weights = _MEMORY.take(kernel.packed_bytes(self.inputs, self.outputs))
+        kernel.pack(address(source), self.inputs, self.outputs, self.weights.ctypes.data)
         self.bias = None if bias is None else bias.to(torch.float32, copy=True)
-        self.matrix = Matrix(address(self.weights), address(self.bias), self.inputs, self.outputs)
+        self.matrix = Matrix(
+            self.weights.ctypes.data, address(self.bias), self.inputs, self.outputs
+        )
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if rows.dim() != 2 or rows.shape[1] != self.inputs:
-            raise ValueError(f"Expected rows of {self.inputs}; got {tuple(rows.shape)}.")
-        rows = rows.float().contiguous()
-        result, tiles = rows.new_empty(len(rows), self.outputs), torch.empty_like(rows)
-        self.kernel.linear(
-            ctypes.addressof(self.matrix),
-            address(rows),
-            len(rows),
-            address(result),
-            address(tiles),
-            torch.get_num_threads(),
-        )
+        return torch.from_numpy(self.times(rows.detach().float().numpy()))
+
+    def times(self, rows: Floats) -> Floats:
+        if rows.ndim != 2 or rows.shape[1] != self.inputs:
+            raise ValueError(f"Expected rows of {self.inputs}; got {rows.shape}.")
+        rows = np.ascontiguousarray(rows, np.float32)
+        result = np.empty((len(rows), self.outputs), np.float32)
+        matrix = ctypes.addressof(self.matrix)
+        if not self.kernel.linear(
+            matrix, rows.ctypes.data, len(rows), result.ctypes.data, threads()
+        ):
+            raise MemoryError
         return result

@@ -1,30 +1,52 @@
-"""The fast path with its layers run by kernel.c, in one call a pass."""
+"""The fast path with its layers run by the C kernel, in one call a pass.
+
+Around that call the arrays are numpy's. torch would wake threads of its own for them, which then
+spin on the cores that the kernel needs.
+"""
 
 import ctypes
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from engine.models.backends import kernel
-from engine.models.backends.attention import Placement
+from engine.models.backends.attention import Placement, SlotCache
 from engine.models.backends.fast import FastModel, Layer
-from engine.models.backends.kernel import Packed, address
+from engine.models.backends.kernel import Floats, Packed, address
 from engine.models.backends.linear import Linear
 from engine.models.hub import Progress, silent
 from engine.models.spec import ModelInfo, ModelSpec
+from engine.models.tree import Request, Scores
+
+
+@dataclass(frozen=True)
+class StackShape:
+    heads: int
+    kv_heads: int
+    size: int  # of a head
+    eps: float
+    frequencies: Tensor  # of the rotary embedding
+    rope_scale: float
 
 
 class Stack:
-    """Layers whose matrices are `Packed`, as the kernel sees them."""
+    """Layers whose matrices are `Packed`, and the norm after them, as the kernel sees them.
+
+    With `beside_norm`, attention has a second input, which that weight norms.
+    """
 
     def __init__(
-        self, layers: Sequence[Layer], heads: int, kv_heads: int, size: int, eps: float
+        self,
+        layers: Sequence[Layer],
+        shape: StackShape,
+        final_norm: Tensor,
+        beside_norm: Tensor | None = None,
     ) -> None:
-        self.layers, self._sizes, self._eps = layers, (heads, kv_heads, size), eps
         structs = [
             kernel.LayerStruct(
                 *map(address, (layer.attention_norm, layer.head_norm, layer.mlp_norm)),
@@ -36,41 +58,55 @@ class Stack:
             )
             for layer in layers
         ]
-        self._structs, first = (kernel.LayerStruct * len(structs))(*structs), structs[0]
-        self._narrow = max(first.qkv.inputs, first.out.inputs, first.down.inputs)
-        self._wide = max(first.qkv.outputs, first.gate_up.outputs)
+        self.layers, self._kernel = layers, cast(Packed, layers[0].qkv).kernel
+        self._structs = (kernel.LayerStruct * len(structs))(*structs)
+        self._vectors = (shape.frequencies.float().contiguous(), final_norm, beside_norm)
+        self._stack = kernel.StackStruct(
+            ctypes.addressof(self._structs),
+            *map(address, self._vectors),
+            *(len(layers), shape.heads, shape.kv_heads, shape.size),
+            *(shape.eps, shape.rope_scale),
+        )
 
     def run(
         self,
-        x: Tensor,
-        turn: Tensor,
+        x: Floats,
         places: Sequence[Placement],
         wanted: Collection[int] = (),
-        beside: tuple[Tensor, Tensor] | None = None,
-    ) -> dict[int, Tensor]:
-        """Turn `x` into the last layer's output, and return the input of each layer in `wanted`.
+        beside: Floats | None = None,
+    ) -> dict[int, Floats]:
+        """Turn `x` into the last layer's output.
 
-        `beside` is a second input to attention, with the weight of its norm.
+        It returns the input of each layer in `wanted`, and after the last layer, the normed output.
         """
         paths = [place.paths() for place in places]
         nodes = np.concatenate([_nodes(*pair) for pair in zip(places, paths, strict=True)])
-        states = {index: torch.empty_like(x) for index in wanted}
-        targets = [address(states.get(index)) for index in range(len(self.layers))]
-        copies = (ctypes.c_void_p * len(targets))(*targets)
-        scratch = [x.new_empty(len(x), width) for width in (self._narrow, self._wide, self._narrow)]
-        work = kernel.PassStruct(
-            ctypes.addressof(self._structs),
-            nodes.ctypes.data,
-            address(turn),
-            address(x),
-            ctypes.addressof(copies),
-            *map(address, (*scratch, *(beside or (None, None)))),
-            *(len(self.layers), len(x), *self._sizes),
-            torch.get_num_threads(),
-            self._eps,
-        )
-        cast(Packed, self.layers[0].qkv).kernel.forward(ctypes.addressof(work))
+        depth = len(self.layers)
+        states = {index: np.empty_like(x) for index in {*wanted, depth}}
+        targets = (ctypes.c_void_p * (depth + 1))()
+        for index, state in states.items():
+            targets[index] = state.ctypes.data
+        if not self._kernel.forward(
+            *(ctypes.addressof(self._stack), nodes.ctypes.data, len(x), x.ctypes.data),
+            *(None if beside is None else beside.ctypes.data, targets, targets[depth]),
+            kernel.threads(),
+        ):
+            raise MemoryError
         return states
+
+
+class NativeCache(SlotCache):
+    """A `SlotCache` that numpy grows and copies."""
+
+    def _extended(self, extra: int) -> Tensor:
+        layers, heads, held, size = self.buffer.shape
+        larger = kernel.aligned((layers, heads, held + extra, size))
+        larger[:, :, :held] = self.buffer.numpy()
+        return torch.from_numpy(larger)
+
+    def gather(self, slots: Sequence[int]) -> SlotCache:
+        buffer = torch.from_numpy(self.buffer.numpy().take(slots, axis=2))
+        return NativeCache(buffer, self.depths[list(slots)])
 
 
 class NativeModel(FastModel):
@@ -78,22 +114,59 @@ class NativeModel(FastModel):
         self, spec: ModelSpec, info: ModelInfo, source: Any, progress: Progress = silent
     ) -> None:
         super().__init__(spec, info, source, Packed, progress)
-        self._stack = Stack(self.layers, self.heads, self.kv_heads, self.size, self.eps)
+        self.embedding = self.embedding.bfloat16()
+        self._embedding_bits = self.embedding.view(torch.uint16).numpy()
+        sizes = (self.heads, self.kv_heads, self.size)
+        shape = StackShape(*sizes, self.eps, self.frequencies, self.rope_scale)
+        self._stack = Stack(self.layers, shape, self.norm)
+
+    def new_cache(self) -> SlotCache:
+        return NativeCache.empty(self.spec.config, self.dtype, self.device)
 
     def linear(self, weight: Tensor, bias: Tensor | None) -> Linear:
         return Packed(weight, bias)  # a drafter's weights may be rounded: it only guesses
 
-    def _run_layers(
-        self, x: Tensor, turn: Tensor, places: Sequence[Placement], wanted: set[int]
-    ) -> tuple[Tensor, dict[int, Tensor]]:
-        return x, self._stack.run(x, turn, places, wanted)
+    def likeliest(self, logits: Tensor, count: int) -> tuple[NDArray[np.int64], list[list[float]]]:
+        rows = np.ascontiguousarray(logits.numpy(), np.float32)
+        if not 0 < count <= rows.shape[1]:
+            raise ValueError(f"Expected from 1 to {rows.shape[1]} tokens; got {count}.")
+        places, probs = (np.empty((len(rows), count), kind) for kind in (np.int64, np.float32))
+        cast(Packed, self.head).kernel.likeliest(
+            rows.ctypes.data, *rows.shape, count, places.ctypes.data, probs.ctypes.data
+        )
+        return places, probs.tolist()
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        return torch.from_numpy(self._embedded(tokens.numpy()))
+
+    def _embedded(self, tokens: ArrayLike) -> Floats:
+        """A bfloat16 is the upper half of a float32."""
+        bits = self._embedding_bits[np.asarray(tokens, np.intp)].astype(np.uint32)
+        return (bits << 16).view(np.float32)
+
+    def forward(self, requests: Sequence[Request]) -> list[Scores]:
+        x = self._embedded([node.token for request in requests for node in request.nodes])
+        depths = range(len(self.layers) + 1)
+        wanted = {depths[layer] for request in requests for layer in request.layers}
+        states = self._stack.run(x, [Placement.of(request) for request in requests], wanted)
+        spans, rows, end = [], list[int](), 0
+        for request in requests:
+            start, end = end, end + len(request.nodes)
+            spans.append((slice(start, end), slice(len(rows), len(rows) + request.wanted)))
+            rows += range(end - request.wanted, end)
+        logits = cast(Packed, self.head).times(states[depths[-1]][rows])
+        return [
+            Scores(
+                logits[its_rows],
+                tuple(torch.from_numpy(states[depths[i]][its_nodes]) for i in request.layers),
+            )
+            for request, (its_nodes, its_rows) in zip(requests, spans, strict=True)
+        ]
 
 
 def _nodes(place: Placement, paths: NDArray[np.int32]) -> NDArray[np.int64]:
-    """kernel.c's `Node` for each node of one request."""
-    nodes = np.empty((len(paths), 4), np.int64)
-    nodes[:, 0] = place.cache.buffer.data_ptr()
-    nodes[:, 1] = paths.ctypes.data + np.arange(len(paths)) * paths.strides[0]
-    nodes[:, 2] = place.cache.buffer.shape[2]
-    nodes[:, 3] = place.depths
-    return nodes
+    """The kernel's `Node` for each node of one request."""
+    cache, capacity = place.cache.buffer.data_ptr(), len(place.cache.depths)
+    first, stride = paths.ctypes.data, paths.strides[0]
+    depths = enumerate(place.depths.tolist())
+    return np.array([(cache, first + n * stride, capacity, depth) for n, depth in depths], np.int64)

@@ -29,7 +29,7 @@ IDS = torch.arange(100) * 3 + 70
 
 
 class Published(torch.nn.Module):
-    def __init__(self, norm_before_residual=False):
+    def __init__(self, switches=()):
         super().__init__()
         self.config = LlamaConfig(**CONFIG, attn_implementation="eager")
         self.fc, self.lm_head = (torch.nn.Linear(*s, bias=False) for s in ((96, 32), (32, 100)))
@@ -37,7 +37,11 @@ class Published(torch.nn.Module):
         layer.hidden_norm, self.norm = (llama.LlamaRMSNorm(32, 1e-5) for _ in range(2))
         for name, size in (("q", 32), ("k", 16), ("v", 16)):
             setattr(layer.self_attn, f"{name}_proj", torch.nn.Linear(64, size, bias=False))
-        self.norm_before_residual, luck = norm_before_residual, torch.Generator().manual_seed(0)
+        if "norm_before_fc" in switches:
+            self.input_norm = llama.LlamaRMSNorm(96, 1e-5)
+        if "fc_norm" in switches:
+            self.fc_norm = torch.nn.ModuleList(llama.LlamaRMSNorm(32, 1e-5) for _ in range(3))
+        self.switches, luck = switches, torch.Generator().manual_seed(0)
         for weight in self.parameters():
             drawn = torch.randn(weight.shape, generator=luck) / weight.shape[-1] ** 0.5
             weight.data = (drawn + (weight.dim() == 1)).bfloat16().float()
@@ -47,7 +51,7 @@ class Published(torch.nn.Module):
         both = torch.cat([layer.input_layernorm(embeddings), layer.hidden_norm(features)], 1)[None]
         turn = llama.LlamaRotaryEmbedding(self.config)(both, torch.arange(count)[None])
         mask = torch.full((count, count), -torch.inf).triu(1)
-        x = layer.hidden_norm(features) if self.norm_before_residual else features
+        x = layer.hidden_norm(features) if "norm_before_residual" in self.switches else features
         x = x + layer.self_attn(both, position_embeddings=turn, attention_mask=mask)[0][0]
         return x + layer.mlp(layer.post_attention_layernorm(x))
 
@@ -55,11 +59,16 @@ class Published(torch.nn.Module):
     def after(self, target, text, drafted, layers):
         """The draft distribution, with everything computed again from the start."""
         states = target(torch.tensor([text[:-1]]), output_hidden_states=True).hidden_states
-        features = self.fc(torch.cat([states[layer][0] for layer in layers], 1))
+        read = [states[layer][0] for layer in layers]
+        if "fc_norm" in self.switches:
+            read = [norm(each) for norm, each in zip(self.fc_norm, read, strict=True)]
+        features = self.fc(getattr(self, "input_norm", torch.nn.Identity())(torch.cat(read, 1)))
         for count in range(len(drafted) + 1):
             tokens = torch.tensor(text[1:] + drafted[:count])
             last = self(features, target.model.embed_tokens(tokens))[-1:]
-            features = torch.cat([features, last])
+            features = torch.cat(
+                [features, self.norm(last) if "norm_output" in self.switches else last]
+            )
         return self.lm_head(self.norm(last))[0].softmax(0)
 
     def save(self, folder, change=lambda tensors: tensors, **config):
@@ -99,13 +108,19 @@ def speculators(tensors):
             speculators,
             (0, 3, 8),
         ),
+        (
+            {"norm_before_residual": True, "norm_before_fc": True, "norm_output": True},
+            speculators,
+            (2, 4, 5),
+        ),
+        ({"fc_norm": True, "norm_output": True}, speculators, (2, 4, 5)),
     ],
-    ids=["authors", "SpecForge", "speculators"],
+    ids=["authors", "SpecForge", "speculators", "speculators' defaults", "a norm for each layer"],
 )
 def test_every_node_has_the_published_networks_probability(
     engine, deep, tmp_path, config, change, layers
 ):
-    network, target = Published("norm_before_residual" in config), tiny.build(num_hidden_layers=8)
+    network, target = Published(config), tiny.build(num_hidden_layers=8)
     network.lm_head.weight.data *= 4  # so that trees grow deep
     heads = network.save(tmp_path, change, **config)
     drafted(engine, deep, heads)  # so that a cache offers the prompt
@@ -128,6 +143,19 @@ def test_every_node_has_the_published_networks_probability(
     assert max(depths) >= 3
 
 
+@pytest.mark.parametrize("maps", [("t2d",), ("t2d", "d2t")])
+def test_heads_for_the_whole_vocabulary_need_not_fill_in_their_maps(engine, deep, tmp_path, maps):
+    def whole(tensors):
+        empty = {"t2d": torch.zeros(tiny.WIDTH).bool(), "d2t": torch.zeros(tiny.WIDTH).long()}
+        output = torch.zeros(tiny.WIDTH, 32)
+        output[200], output[201] = 9, -9
+        kept = {name: tensor for name, tensor in tensors.items() if name not in empty}
+        return kept | {name: empty[name] for name in maps} | {"lm_head.weight": output}
+
+    trace = drafted(engine, deep, Published().save(tmp_path, whole))
+    assert trace.steps[1].round.nodes[0].token in (200, 201)
+
+
 def without(name):
     return lambda tensors: {key: tensor for key, tensor in tensors.items() if key != name}
 
@@ -143,7 +171,7 @@ def without(name):
         (lambda t: t | {"fc.weight": torch.ones(32, 64)}, {}, r"must be \[32, 96\]"),
         (lambda t: t | {"fc.weight": torch.zeros(32, 96)}, {}, "untrained"),
         (lambda t: t | {"norm.weight": torch.full((32,), torch.nan)}, {}, "NaN"),
-        (dict, {"fc_norm": True}, "fc_norm is not supported"),
+        (dict, {"fc_norm": True}, "fc_norm.0.weight is missing"),
         (dict, {"hidden_size": "wide"}, "not that of a Llama layer"),
         (dict, {"eagle_aux_hidden_state_layer_ids": [2, 16, 29]}, "of only 8"),
     ],

@@ -14,7 +14,6 @@ void weigh(const double *logits, int64_t size, double top, const double *table,
            double *restrict values, double *restrict sums) {
     for (int64_t start = 0; start < size; start += LANES) {
         int64_t count = size - start < LANES ? size - start : LANES;
-#pragma omp simd
         for (int64_t lane = 0; lane < count; lane++) {
             double x = logits[start + lane] - top;
             x = x > LOWEST ? x : LOWEST;
