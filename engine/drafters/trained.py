@@ -3,12 +3,15 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
-from engine.drafters.base import Draft, Drafter, Drafting, DraftRequest, Resources
+from engine.drafters import costs
+from engine.drafters.base import Draft, Drafter, DraftRequest, Resources
+from engine.drafters.sizing import RATE_WITH_HEADS, SizedDrafting
 from engine.drafters.store import Kind, StoredHeads, train_command
 from engine.drafters.tree import Candidate, DraftProbs, Proposals, grow_tree, shortlist
 from engine.errors import DecodingError
@@ -22,9 +25,10 @@ _LOADED: WeakKeyDictionary[Model, dict[Kind, tuple[object, Any]]] = WeakKeyDicti
 _LOCK = threading.Lock()
 
 
-class TrainedProposer(Drafting):
+class TrainedProposer(SizedDrafting):
     """A trained drafter at work on one run. It can say what follows any node of a draft."""
 
+    rate = RATE_WITH_HEADS
     confidence: float  # the least value that earns a node
     max_depth: int
     autoregressive: bool  # whether each depth costs it another pass
@@ -42,26 +46,34 @@ class TrainedProposer(Drafting):
         shortlists: list[Shortlist] = []
 
         def expand(leaves: Sequence[Candidate], tree_size: int) -> list[Proposals]:
+            # The first step is always taken: it keeps an autoregressive drafter up with the text.
+            if leaves[0].parent is None:
+                self.draft_cost = self.costs.draft if self.costs else 0.0
+            elif self.autoregressive and not self.takes_step(leaves, tree_size):
+                return [{} for _ in leaves]
             rows, source = self.next_tokens(request, leaves), self.source(leaves[0].depth + 1)
             shortlists.append(shortlist(source, rows[0]))
             return [{token: (q, source) for token, q in row.items()} for row in rows]
 
-        tree = grow_tree(
-            request, expand, lambda best: sum(node.value >= self.confidence for node in best)
-        )
+        def size(best: Sequence[Candidate]) -> int:
+            return self.best_size([node for node in best if node.value >= self.confidence])
+
+        self.draft = tree = grow_tree(request, expand, size)
         remark = "" if tree.nodes else "No guess is allowed and likely enough."
-        return Draft(tree.guesses, shortlists, remark)
+        return Draft(tree.guesses, shortlists, self.forecast(tree) if self.costs else remark)
 
 
 class Trained(Drafter):
     """`heads` names other weights than the model's own.
 
-    A path gets a node only if the product of its probabilities reaches `confidence`.
+    A path gets a node only if the product of its probabilities reaches `confidence`. If
+    `sized`, it must also be expected to save more time than the node costs here.
     """
 
     kind: ClassVar[Kind]
     heads: Text | None = None
     confidence: float = Field(0.0, ge=0, le=1)
+    sized: bool = False
 
     def load(self, stored: StoredHeads, target: Model) -> Any:
         """The weights, ready to run. It raises `DecodingError` with what is wrong with them."""
@@ -93,7 +105,10 @@ class Trained(Drafter):
             held = _LOADED.setdefault(target, {})
             if self.kind not in held or held[self.kind][0] != key:
                 held[self.kind] = (key, self._checked(stored, target))
-            drafting = self.proposer(held[self.kind][1], target)
+            new_proposer = partial(self.proposer, held[self.kind][1], target)
+        drafting = new_proposer()
+        if self.sized:
+            drafting.measure = partial(costs.measure, target, new_proposer, resources=resources)
         drafting.about += f" {stored.origin}"
         trained_on, revision = stored.config.get("base_model_revision"), target.info.revision
         if trained_on and revision and trained_on != revision:

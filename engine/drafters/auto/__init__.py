@@ -1,1 +1,1 @@
-"""The automatic drafter: its sources of guesses, and what a node costs on this device."""
+"""The automatic drafter, and its sources of guesses."""

@@ -1,28 +1,24 @@
 """Every available source of guesses in one tree, which is as large as is profitable here.
 
 The tree grows as in EAGLE-2 (Li et al., 2024), from a mixture of a trained drafter, prompt lookup
-and token recycling. A node's value estimates the chance that it is accepted, so a tree of n nodes
-should give 1 + Σ value tokens, at a cost of `verify[n]`.
-
-Costs are in units of one plain pass, and `rate` is the run's tokens per unit so far. The best n is
-the one with the highest Σ value − rate × verify[n].
+and token recycling.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from engine.drafters.auto import costs
-from engine.drafters.auto.costs import Costs
+from engine.drafters import costs
 from engine.drafters.auto.sources import CalibratedLookup, TokenRecycling, mixture
 from engine.drafters.base import Draft, Drafter, Drafting, DraftRequest, Resources
+from engine.drafters.costs import Costs
 from engine.drafters.eagle.drafter import Eagle
 from engine.drafters.medusa.drafter import Medusa
+from engine.drafters.sizing import RATE_WITH_HEADS, SizedDrafting
 from engine.drafters.trained import TrainedProposer
-from engine.drafters.tree import Candidate, DraftProbs, DraftTree, Proposals, grow_tree, shortlist
+from engine.drafters.tree import Candidate, DraftProbs, Proposals, grow_tree, shortlist
 from engine.errors import DecodingError
 from engine.models.tree import Model
 from engine.records.speculation import Shortlist
@@ -31,9 +27,6 @@ from engine.samplers.maths import Row
 if TYPE_CHECKING:
     from torch import Tensor
 
-_TOKENS_PER_STEP = 0.6  # accepted from one step of the trained drafter, under a node of value 1
-_DECAY = 0.96  # of the running averages, each round
-_PRIOR_ACCEPTED = 6  # guesses that count as expected and accepted before the run starts
 _MAX_PROBABILITY = 0.98
 
 
@@ -63,7 +56,9 @@ class Auto(Drafter):
         return proposer
 
 
-class AutoProposer(Drafting):
+class AutoProposer(SizedDrafting):
+    """Its candidates' probabilities are calibrated already, since no one source gave them."""
+
     def __init__(
         self, trained: TrainedProposer | None, measure: Callable[[int], Costs] | None
     ) -> None:
@@ -72,20 +67,17 @@ class AutoProposer(Drafting):
         if trained:
             self.layers, self.reads_prompt = trained.layers, trained.reads_prompt
             self.about = f"Lookup and token recycling join a trained drafter. {trained.about}"
-            self.notes = trained.notes
+            self.notes, self.rate = trained.notes, RATE_WITH_HEADS
         self.lookup, self.recycling = CalibratedLookup(), TokenRecycling()
-        self.costs: Costs | None = None  # None: the tree fills its budget
-        self.rate = 1.3 if trained else 1.0
-        self.accepted = self.expected = 0.0  # running counts of guesses
         # The round under way:
-        self.tree: DraftTree | None = None
         self.shortlists: list[Shortlist] = []
-        self.draft_cost = 0.0
         self.asks_trained = False
 
-    def prepare(self, nodes: int, deterministic: bool) -> None:
-        if self.measure and not deterministic:
-            self.costs = self.measure(nodes)
+    def chance(self, node: Candidate) -> float:
+        return node.value
+
+    def uncalibrated(self, node: Candidate) -> float:
+        return node.q / self.calibration
 
     def learn(self, hidden: Sequence[Tensor]) -> None:
         if self.trained:
@@ -93,9 +85,10 @@ class AutoProposer(Drafting):
 
     def propose(self, request: DraftRequest) -> Draft:
         self.lookup.read(request.chain.context.prompt, request.chain.context.output)
-        self.draft_cost, self.asks_trained = 0.0, True
-        self.tree = grow_tree(request, partial(self._expand, request), self._best_size)
-        return Draft(self.tree.guesses, self.shortlists, self._remark(self.tree))
+        self.asks_trained = True
+        self.draft = tree = grow_tree(request, partial(self._expand, request), self.best_size)
+        remark = self.forecast(tree) if tree.had_candidates else "No source has a guess."
+        return Draft(tree.guesses, self.shortlists, remark)
 
     def _expand(
         self, request: DraftRequest, leaves: Sequence[Candidate], tree_size: int
@@ -121,72 +114,17 @@ class AutoProposer(Drafting):
         self, request: DraftRequest, leaves: Sequence[Candidate], tree_size: int
     ) -> list[DraftProbs]:
         """Once a step is skipped, it lacks the state to go deeper in this round."""
-        trained = self.trained if self.asks_trained else None
-        if not (trained and self._step_is_profitable(trained, leaves, tree_size)):
-            self.asks_trained = False
-            return [{} for _ in leaves]
-        makes_a_pass = trained.autoregressive or leaves[0].parent is None
-        if self.costs and makes_a_pass:
-            self.draft_cost += self.costs.draft
-        return trained.next_tokens(request, leaves)
-
-    def _step_is_profitable(
-        self, trained: TrainedProposer, leaves: Sequence[Candidate], tree_size: int
-    ) -> bool:
-        if min(leaf.depth for leaf in leaves) >= trained.max_depth:
-            return False
-        already_paid = tree_size > 0 and not trained.autoregressive
-        if self.costs is None or already_paid:
-            return True
-        verify = self.costs.verify[: tree_size + 3]
-        node_price = self.rate * (verify[-1] - verify[0]) / (len(verify) - 1)  # in tokens
-        expected = _TOKENS_PER_STEP * self.calibration
-        gain = sum(max(0.0, expected * leaf.value - node_price) for leaf in leaves)
-        return gain > self.rate * self.costs.draft
-
-    def _best_size(self, best: Sequence[Candidate]) -> int:
-        if self.costs is None:
-            return len(best)
-        expected = accumulate((node.value for node in best), initial=0.0)
-        gains = [
-            tokens - self.rate * cost
-            for tokens, cost in zip(expected, self.costs.verify, strict=False)
-        ]
-        return gains.index(max(gains))
-
-    @property
-    def calibration(self) -> float:
-        """Accepted guesses for each that was expected. Sampling or a constraint lowers it."""
-        return (self.accepted + _PRIOR_ACCEPTED) / (self.expected + _PRIOR_ACCEPTED)
+        trained = self.trained
+        if trained and self.asks_trained and min(leaf.depth for leaf in leaves) < trained.max_depth:
+            needs_a_pass = trained.autoregressive or leaves[0].parent is None
+            if not needs_a_pass or self.takes_step(leaves, tree_size):
+                return trained.next_tokens(request, leaves)
+        self.asks_trained = False
+        return [{} for _ in leaves]
 
     def watch(self, logits: Row, accepted: Sequence[int]) -> None:
-        tree, self.tree = self.tree, None
-        if tree is None:  # the last round, which has no room for a draft
-            return
-        # Backwards, so that the likeliest node has the last word on a token that several hold.
-        for node, row in reversed([*zip([tree.root, *tree.nodes], logits, strict=True)]):
-            self.recycling.update(node.tokens[-1], row)
-
-        reached = [tree.root, *(tree.nodes[index] for index in accepted)]
-        expected = sum(node.q for node in tree.nodes if node.parent in reached) / self.calibration
-        self.accepted = _DECAY * self.accepted + len(accepted)
-        self.expected = _DECAY * self.expected + expected
-        if self.costs:
-            cost = self.costs.verify[len(tree.nodes)] + self.draft_cost
-            surplus = (
-                len(reached) - self.rate * cost
-            )  # tokens written, beyond the usual for that cost
-            self.rate = max(1.0, self.rate + (1 - _DECAY) * surplus)
-
-    def _remark(self, tree: DraftTree) -> str:
-        if not tree.nodes:
-            return (
-                "No guess is worth its time here."
-                if tree.had_candidates
-                else "No source has a guess."
-            )
-        tokens = f"They should give {1 + sum(node.value for node in tree.nodes):.1f} tokens"
-        if self.costs is None:
-            return f"{tokens}."
-        cost = self.costs.verify[len(tree.nodes)] + self.draft_cost
-        return f"{tokens}, in the time of {cost:.1f} plain passes."
+        if tree := self.draft:
+            # Backwards, so that the likeliest node has the last word on a token that several hold.
+            for node, row in reversed([*zip([tree.root, *tree.nodes], logits, strict=True)]):
+                self.recycling.update(node.tokens[-1], row)
+        super().watch(logits, accepted)

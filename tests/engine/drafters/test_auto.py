@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine import Engine
-from engine.drafters.auto import costs
-from engine.drafters.auto.costs import Costs
+from engine.drafters import costs
 from engine.drafters.auto.sources import CalibratedLookup, mixture
+from engine.drafters.costs import Costs
 from tests import tiny
 
 LOOPING = {"prompt": "the cat sat, the cat sat", "max_tokens": 60}

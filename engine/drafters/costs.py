@@ -1,21 +1,26 @@
 """What a pass and a draft step cost on this device, measured once for each loaded model."""
 
+from __future__ import annotations
+
 import math
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from engine.drafters.base import DraftRequest, Resources
-from engine.drafters.trained import TrainedProposer
 from engine.drafters.tree import Candidate
 from engine.models.tree import Model, Request, Tree
 from engine.samplers.chain import Chain
 from engine.samplers.stage import Context
+
+if TYPE_CHECKING:
+    from engine.drafters.trained import TrainedProposer
 
 _SIZES = (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 65)  # nodes in a pass, with the root
 _CONTEXT, _REPEATS = 32, 3
