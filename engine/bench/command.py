@@ -54,7 +54,7 @@ def bench(
         list[str] | None,
         typer.Option(
             "--drafter",
-            help="Also measure a type, auto-unsized or JSON; NAME:NODES sets its budget.",
+            help="Also measure a type, TYPE-sized, auto-unsized or JSON; :NODES sets a budget.",
         ),
     ] = None,
     draft: Annotated[str, typer.Option(help="The model for --drafter model.")] = DEFAULT_MODEL,
@@ -118,9 +118,13 @@ def bench(
         Path | None,
         typer.Option("--openvino", help="Measure OpenVINO GenAI too, on this export of the model."),
     ] = None,
+    with_passes: Annotated[
+        bool,
+        typer.Option("--passes", help="Measure wide passes, a long prompt and a busy machine."),
+    ] = False,
 ) -> None:
     """Measure tokens a second beside transformers' generate, with the same settings."""
-    from engine.bench import openvino, peers, shapes
+    from engine.bench import openvino, passes, peers, shapes
     from engine.bench.scoring import growth
     from engine.bench.search import branches
 
@@ -145,7 +149,7 @@ def bench(
             Recipe(model=model, prompt=row["prompt"], max_tokens=max_tokens, seed=seed, **settings)
             for seed, row in enumerate(rows)
         ]
-        other = schemas or constraints or search or scoring
+        other = schemas or constraints or search or scoring or with_passes
         sweeps = (sweep or lanes) and not (schemas or constraints)
         if (other or sweeps) and (everything or shape):
             raise DecodingError("--all and --shape go only with the speed benchmark.")
@@ -190,6 +194,8 @@ def bench(
             picture = scatter_svg(study, summaries, axes) if plot else None
         elif scoring:
             found = growth(engine, recipes, progress)
+        elif with_passes:
+            found = passes.costs(engine, recipes, progress)
         elif search:
             found = branches(engine, recipes, progress)
         else:
@@ -245,7 +251,9 @@ def _speculations(
         else:
             name, label = given, f"{given} {budget}" if len(budgets) > 1 else given
         named: dict[str, Any] = {"type": name, **({"model": draft} if name == "model" else {})}
-        named = {"type": "auto", "sized": False} if name == "auto-unsized" else named
+        kind, _, sizing = name.rpartition("-")
+        if sizing in ("sized", "unsized"):
+            named = {"type": kind, "sized": sizing == "sized"}
         drafter = parse_json(name, "--drafter") if name.startswith("{") else named
         strategies[label] = {
             "type": "speculative",
