@@ -141,8 +141,8 @@ class NativeModel(FastModel):
 
     def _embedded(self, tokens: ArrayLike) -> Floats:
         """A bfloat16 is the upper half of a float32."""
-        bits = self._embedding_bits[np.asarray(tokens, np.intp)].astype(np.uint32)
-        return (bits << 16).view(np.float32)
+        bits = self._embedding_bits[np.asarray(tokens, np.intp)]
+        return cast(Floats, np.left_shift(bits, 16, dtype=np.uint32).view(np.float32))
 
     def forward(self, requests: Sequence[Request]) -> list[Scores]:
         x = self._embedded([node.token for request in requests for node in request.nodes])
