@@ -16,7 +16,7 @@ from engine.runtime.engine import Engine
 
 def load(engine: Engine, name: str) -> Any:
     """transformers' model, on the engine's device and in its dtype."""
-    loader = engine.registry.loader
+    loader = engine.registry.loader.for_model(engine.spec(name))
     model = hub.pretrained(AutoModelForCausalLM, name, hub.WEIGHT_FILES, dtype=loader.dtype)
     return model.to(loader.device).eval()
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from engine.drafters.base import DraftRequest, Resources
 from engine.drafters.tree import Candidate
+from engine.models import device_lock
 from engine.models.tree import Model, Request, Tree
 from engine.samplers.chain import Chain
 from engine.samplers.stage import Context
@@ -49,7 +50,7 @@ def measure(
             size for below, size in zip((0, *_SIZES), _SIZES, strict=False) if below <= budget
         ]
         if not {*needed, type(drafting)} <= seconds.keys():
-            with resources.exclusive():
+            with resources.exclusive(), device_lock.using(model.info.device):
                 timed = _timed(model, drafting, needed)
             seconds.update(
                 {name: min(took, seconds.get(name, took)) for name, took in timed.items()}

@@ -16,6 +16,7 @@ from engine.drafters.store import Kind, StoredHeads, train_command
 from engine.drafters.tree import Candidate, DraftProbs, Proposals, grow_tree, shortlist
 from engine.errors import DecodingError
 from engine.limits import Text
+from engine.models import device_lock
 from engine.models.spec import ModelSpec
 from engine.models.tree import Model
 from engine.records.speculation import Shortlist
@@ -101,7 +102,7 @@ class Trained(Drafter):
         stored = self.stored(target.spec, resources)
         files = [stored.path] if stored.path.is_file() else sorted(stored.path.iterdir())
         key = [(file, file.stat().st_mtime_ns) for file in files]
-        with _LOCK:
+        with _LOCK, device_lock.using(target.info.device):
             held = _LOADED.setdefault(target, {})
             if self.kind not in held or held[self.kind][0] != key:
                 held[self.kind] = (key, self._checked(stored, target))

@@ -9,7 +9,7 @@ import torch
 from transformers.utils import logging
 
 from engine.errors import DecodingError
-from engine.models import devices, gguf_files, hub, in_memory
+from engine.models import device_lock, devices, gguf_files, hub, in_memory
 from engine.models.backends import fast, kernel, linear
 from engine.models.backends.cuda import GraphedModel
 from engine.models.backends.native import NativeModel
@@ -100,7 +100,8 @@ class Loader:
         # The fast path converts matrix by matrix, so it reads the checkpoint as it is stored.
         source = self._read(spec, progress, self.dtype if self._why_not_fast(spec) else "auto")
         notes = gguf_files.complete(source, file) if (file := hub.gguf_file(spec.name)) else ()
-        model = self.convert(spec, source, hub.revision(spec.name), progress)
+        with device_lock.using(self.device.type):
+            model = self.convert(spec, source, hub.revision(spec.name), progress)
         return self._noting(model, *notes)
 
     def _noting(self, model: Model, *notes: str) -> Model:
@@ -113,15 +114,18 @@ class Loader:
         """Our model, from a copy of a user's transformers model, which is left as it is."""
         with _BUILDING:
             change = in_memory.modification(original)
+        with device_lock.using(self.device.type, original.device.type):
+            return self._noting(self._copy(spec, original, change))
+
+    def _copy(self, spec: ModelSpec, original: Any, change: str | None) -> Model:
         # The fast path copies each matrix as it converts it.
         dtype = self.dtype if change or self._why_not_fast(spec) else None
         with hub.explaining(spec.name):
             source = in_memory.frozen_copy(original, dtype)
         if change is None:
-            return self._noting(self.convert(spec, source))
+            return self.convert(spec, source)
         note = f"The model's own forward pass scores each path alone, because {change}."
-        info = self._info(spec, "path by path", note)
-        return self._noting(PathwiseModel(spec, info, source.to(self.device)))
+        return PathwiseModel(spec, self._info(spec, "path by path", note), source.to(self.device))
 
     def _info(self, spec: ModelSpec, path: str, *notes: str) -> ModelInfo:
         dtype = devices.dtype_name(self.dtype)

@@ -9,6 +9,7 @@ from weakref import WeakSet
 
 from engine.decoding.run import Run
 from engine.errors import DecodingError
+from engine.models import device_lock
 from engine.models.hub import out_of_memory
 from engine.models.tree import Model, Request
 from engine.runtime.job import Job, Pending
@@ -67,7 +68,9 @@ class Scheduler:
                     return
                 self._busy, jobs = True, self._jobs[:]
             try:
-                self._turn(jobs)
+                models = (model for job in jobs if job.run for model in job.run.models)
+                with device_lock.using(*(model.info.device for model in models)):
+                    self._turn(jobs)
             except BaseException as error:  # Ctrl-C may leave any of them half advanced
                 for job in jobs:
                     if not job.done:

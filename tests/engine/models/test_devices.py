@@ -1,5 +1,7 @@
 """The same checks on each device and dtype."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -73,6 +75,14 @@ def test_attention_does_not_go_to_cudnn(tmp_path, recipe, device, dtype, fast):
     attention = {event.name for event in profile.events() if "attention" in event.name}
     assert attention
     assert not [name for name in attention if "cudnn" in name]
+
+
+@pytest.mark.parametrize(("device", "dtype"), [on_gpu("mps", "float32")])
+def test_models_load_while_other_threads_run_passes(tmp_path, recipe, device, dtype):
+    engine, folders = Engine(device, dtype), [tiny.save(tmp_path / str(n)) for n in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        traces = list(pool.map(lambda name: engine.run(recipe(model=name, max_tokens=64)), folders))
+    assert len({trace.text for trace in traces}) == 1
 
 
 @pytest.mark.parametrize("given", [{"device": "cuda:99"}, {"device": "tpu"}, {"dtype": "int8"}])
