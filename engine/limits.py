@@ -11,6 +11,13 @@ from pydantic import AfterValidator, BeforeValidator
 from engine.errors import DecodingError, quoted
 
 MB = 1_000_000
+_ON_A_SPACE = {
+    "prompt_tokens": 2048,
+    "output_tokens": 512,
+    "sweep_runs": 240,
+    "running_bytes": 800 * MB,
+    "search_tokens": 12_000,
+}
 
 
 @dataclass
@@ -28,7 +35,9 @@ class Limits:
     sweep_runs: int | None = None
     draft_nodes: int = 64
     running_jobs: int = 8
-    waiting_jobs: int = 64
+    waiting_jobs: int = 256
+    running_bytes: int | None = None  # of the runs under way; past it, the large ones take turns
+    search_tokens: int | None = None  # in the KV cache of one run with several beams or particles
     schema_depth: int = 64
     compile_seconds: int = 5
     compile_bytes: int = 1000 * MB
@@ -48,7 +57,7 @@ class Limits:
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> "Limits":
         public = "SPACE_ID" in environment
-        limits = cls(prompt_tokens=2048, output_tokens=512, sweep_runs=240) if public else cls()
+        limits = cls(**_ON_A_SPACE) if public else cls()
         for field in fields(cls):
             name = f"PLAYGROUND_MAX_{field.name.upper()}"
             if value := environment.get(name, "").strip():

@@ -5,7 +5,7 @@ import { OFFLINE, problems, report } from "./problems.js";
 import { copy, cursor, facts, get, idle, keptFor, set, snapshot, state, ui } from "./state.js";
 
 const BACKGROUND = ["load", "logits"]; // they show no Stop
-const SILENCE_MS = 1500; // without a report, after which the server is asked about the job
+const SILENCE_MS = 1500; // that a report is overdue, after which the server is asked about the job
 const MOST_DENIALS = 6; // a job that was just sent may take a while to be known there
 
 /** `label` and `cause` are those of the click, under which the job's changes are undone.
@@ -65,8 +65,9 @@ export class Jobs {
   }
 
   /** Gradio reports nothing when a job cannot be sent, or when the server restarts under it.
-   * @param {number} [denials] how often in a row the server has said that it has no such job */
-  watch(denials = 0) {
+   * @param {number} [denials] how often in a row the server has said that it has no such job
+   * @param {number} [dueMs] until the next report */
+  watch(denials = 0, dueMs = 0) {
     clearTimeout(this.watchdog);
     const timer = setTimeout(async () => {
       const job = this.current;
@@ -74,7 +75,7 @@ export class Jobs {
       if (!job || job !== this.current || timer !== this.watchdog) return;
       if (isKnown === null || (!isKnown && denials + 1 === MOST_DENIALS)) this.end([OFFLINE]);
       else this.watch(isKnown ? 0 : denials + 1);
-    }, SILENCE_MS);
+    }, dueMs + SILENCE_MS);
     this.watchdog = timer;
   }
 
@@ -120,8 +121,8 @@ export class Jobs {
   receive(given) {
     const job = this.current;
     if (!job || given?.id !== job.id) return;
-    const { changes, kept, message, share, steps, done, problems: faults } = copy(given);
-    this.watch();
+    const { changes, kept, message, share, pace, steps, done, problems: faults } = copy(given);
+    this.watch(0, 1000 * pace);
     if (job.stopping && !done) this.server.call("stop", job.id); // it was still in the queue
     Object.assign(state.kept, kept);
     Object.assign(state.job, { message, share });

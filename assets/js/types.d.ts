@@ -97,6 +97,7 @@ interface JobReport {
   id: string;
   message: string;
   share: number | null;
+  pace: number;
   steps: number;
   changes: Fields;
   kept: Fields;

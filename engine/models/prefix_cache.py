@@ -3,20 +3,24 @@
 import operator
 import threading
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from weakref import WeakSet
 
+from engine import accounts
+from engine.accounts import Account, Holding, active_claim, next_to_lose
 from engine.errors import validated
 from engine.limits import LIMITS
 from engine.models.tree import Model, Node, Tree
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _Entry:
     tree: Tree
     tokens: tuple[int, ...]
     slots: tuple[int, ...]
+    owner: Account = field(default_factory=lambda: active_claim().account)
+    used_at: float = field(default_factory=lambda: accounts.now())
 
 
 @validated
@@ -25,7 +29,7 @@ def common_length(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
 
 
 class PrefixCache:
-    """Bounded in bytes; the oldest path goes first."""
+    """Bounded in bytes. A visitor who holds more than their share loses their oldest path first."""
 
     def __init__(self) -> None:
         self._entries: list[_Entry] = []
@@ -46,7 +50,20 @@ class PrefixCache:
             ]
             self._entries.append(new)
             while sum(entry.tree.cache.nbytes for entry in self._entries) > LIMITS.prefix_bytes:
-                del self._entries[0]
+                self._entries.remove(self._next_to_go())
+
+    def _next_to_go(self) -> _Entry:
+        """The newest stays if it can, since other runs may be waiting for that prompt."""
+        *earlier, newest = self._entries
+        if not earlier or newest.tree.cache.nbytes > LIMITS.prefix_bytes:
+            return newest
+        holdings: dict[Account, Holding] = {}
+        for entry in self._entries:
+            held = holdings.get(entry.owner, Holding(0, entry.used_at))
+            nbytes = held.nbytes + entry.tree.cache.nbytes
+            holdings[entry.owner] = Holding(nbytes, max(held.used_at, entry.used_at))
+        owner = next_to_lose({e.owner: holdings[e.owner] for e in earlier}, LIMITS.prefix_bytes)
+        return next(entry for entry in earlier if entry.owner is owner)
 
     def open(self, model: Model, tokens: Sequence[int]) -> tuple[Tree, list[Node]]:
         """A new tree that already holds as many of `tokens` as an earlier one has scored."""
@@ -60,6 +77,7 @@ class PrefixCache:
             best = max(range(len(matches)), key=lambda index: len(matches[index]), default=None)
             if best is None or not matches[best]:
                 return Tree(model), []
+            self._entries[best].used_at = accounts.now()
             cache = self._entries[best].tree.cache.gather(matches[best])
         tree = Tree(model, cache)
         return tree, tree.extend(tokens[: len(matches[best])], None) if cache else []

@@ -80,7 +80,7 @@ def on_ray(
     deployment = ray_serve.deployment(
         Replica,
         num_replicas=replicas,
-        max_ongoing_requests=2 * LIMITS.running_jobs,
+        max_ongoing_requests=4 * LIMITS.running_jobs,
         max_constructor_retry_count=2,
         ray_actor_options={"num_cpus": cpus, "num_gpus": gpus, "runtime_env": {"env_vars": limits}},
     )

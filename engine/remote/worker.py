@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 
 from pydantic import ValidationError
 
+from engine.accounts import Claim
 from engine.errors import DecodingError, problems, validated
 from engine.records.recipe import Recipe
 from engine.remote.messages import Delta, Failed, Lane, Loaded, Message, WorkOrder
@@ -40,7 +41,8 @@ def _run(engine: Engine, lanes: list[Lane]) -> Iterator[Delta]:
             recipe.constraint.compiled(lane["replies"])
         runs.append((engine.plan(recipe, lane["prompt"]), {} if lane["logits"] else None))
     with ExitStack() as running:
-        streams = [running.enter_context(stream) for stream in engine.start(runs)]
+        with Claim().active():  # the calls that a worker serves at once share it fairly
+            streams = [running.enter_context(stream) for stream in engine.start(runs)]
         deltas = [_deltas(lane, stream, runs[lane][1]) for lane, stream in enumerate(streams)]
         for turn in zip_longest(*deltas):
             yield from filter(None, turn)

@@ -5,10 +5,12 @@ from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from engine.accounts import active_claim
 from engine.constraints.budget import QUICK_SECONDS, Budget
 from engine.decoding.path import Path
 from engine.decoding.run import Move, Run
 from engine.errors import DecodingError, quoted
+from engine.limits import LIMITS
 from engine.models.tree import Prefill, Request, Scores
 from engine.records.steps import Pass, Split
 from engine.runtime.plan import Plan
@@ -16,6 +18,7 @@ from engine.runtime.trace_builder import STOPPED, Status, TraceBuilder
 
 _SECONDS_A_TEXT = 0.01  # added to a step's budget for masks, for each beam or particle
 _REST = 4  # a run whose masks were slow gives way for this many times as long
+_CACHE_GROWTH = 1.5  # a KV cache may allocate this many times what it holds
 _TAKEN_BACK = (
     "The strategy took back text from a step that was not provisional, so the text of the steps "
     "does not join up to the output."
@@ -50,11 +53,16 @@ class Job:
         self.run: Run | None = run  # dropped at the end, so that a finished job pins no model
         self.info = run.model.info
         self.pending: list[Pending] = []  # what the strategy is waiting for
+        self.claim = active_claim()
+        self.started = False
+        self.served_at = 0.0  # when it last took part in a turn
+        self.is_search = plan.recipe.strategy.parallel_texts > 1
         self.cancelled = False
         self.error: BaseException | None = None
         self._rounds = plan.recipe.strategy.rounds(run)
         if not isinstance(self._rounds, Generator):
             raise DecodingError("A strategy's `rounds` must be a generator.", "strategy")
+        self._answer: Scores | list[Scores] | None = None  # that the strategy has yet to be sent
         self._wants_list = False  # whether the strategy yielded a tuple of requests
         self._path = plan.start
         self._streamed = ""
@@ -75,13 +83,31 @@ class Job:
         requests = (each.request for each in self.pending)
         return next((request for request in requests if isinstance(request, Prefill)), None)
 
-    def resume(self, answer: Any = None) -> None:
+    @property
+    def nodes(self) -> int:
+        """How many it asks of the next pass. A prompt counts as two, since its chunks shrink."""
+        return sum(2 if isinstance(e.request, Prefill) else e.unserved for e in self.pending)
+
+    @property
+    def nbytes(self) -> int:
+        """Its memory, about: what its longest text will take, or what its search has come to."""
+        if (run := self.run) is None:
+            return 0
+        cache, longest = run.tree.cache, len(run.prompt) + self.plan.start.room
+        held = max(cache.nbytes, int(_CACHE_GROWTH * cache.bytes_for(longest)))
+        if self.is_search and run.logits is not None:  # rows are kept for the texts not on show
+            rows = max(0, len(run.tree) - len(run.prompt))
+            held += min(LIMITS.logit_bytes, 4 * run.model.spec.width * rows)
+        return held
+
+    def resume(self) -> None:
         """Run the strategy up to its next request, or to its end.
 
         If its masks are slow it stops after a step, and then rests, so that others hardly wait.
         """
-        self._masks.used = 0.0
-        with self._masks.active():
+        answer, self._answer = self._answer, None
+        self.started, self._masks.used = True, 0.0
+        with self.claim.active(), self._masks.active():
             self._resume(answer)
         if self._masks.used > QUICK_SECONDS:
             self.rests_until = time.perf_counter() + _REST * self._masks.used
@@ -116,6 +142,12 @@ class Job:
                 f"The strategy yielded {quoted(yielded)}. Use `yield run.step(...)`, and "
                 "`yield from` for prefill, forward and read."
             )
+        limit = LIMITS.search_tokens
+        if self.is_search and limit and any(len(each.tree) > limit for each in requests):
+            raise DecodingError(
+                f"This run's texts hold more than the limit of {limit:,} tokens between them. "
+                "Ask for fewer texts, or shorter ones."
+            )
         self.pending, self._asked = [Pending(request) for request in requests], self._elapsed()
         return None
 
@@ -139,7 +171,7 @@ class Job:
         )
         if not any(each.unserved for each in self.pending):
             answers, self.pending = [Scores.joined(each.chunks) for each in self.pending], []
-            self.resume(answers if self._wants_list else answers[0])
+            self._answer = answers if self._wants_list else answers[0]
 
     def cancel(self, why: str = STOPPED) -> None:
         if self.run is not None:
@@ -153,8 +185,9 @@ class Job:
         if self.run is not None:
             self.run.ended = True  # an error's traceback may keep it alive
             if error is None:
-                self.run.close()
-        self.pending, self.run = [], None
+                with self.claim.active():
+                    self.run.close()
+        self.pending, self._answer, self.run = [], None, None
 
     def _elapsed(self) -> float:
         return time.perf_counter() - self._began

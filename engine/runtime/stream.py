@@ -6,7 +6,7 @@ from typing import Protocol
 from engine.records.steps import Step
 from engine.records.trace import Trace
 from engine.runtime.plan import Plan
-from engine.runtime.trace_builder import TraceBuilder
+from engine.runtime.trace_builder import TraceBuilder, as_stopped
 
 
 class Driver(Protocol):
@@ -76,6 +76,11 @@ class Stream:
     def trace(self) -> Trace:
         """What has happened so far."""
         return self._job.builder.trace()
+
+    @property
+    def stopped_trace(self) -> Trace:
+        """What `trace` would be after `cancel`. The run goes on."""
+        return as_stopped(self.trace)
 
     def delta(self, first_step: int, first_pass: int) -> Trace:
         """`trace` from this step and this pass on, with its output not yet validated."""

@@ -100,6 +100,14 @@ class OutputValidator:
         return trace.model_copy(update={"constraint": constraint, "warnings": warnings})
 
 
+def as_stopped(trace: Trace) -> Trace:
+    """`trace` as it would be if its run had been stopped here."""
+    if trace.finish:
+        return trace
+    stopped = trace.model_copy(update={"finish": "cancelled", "finish_detail": STOPPED})
+    return OutputValidator().validated(stopped)
+
+
 def _validity(trace: Trace) -> Validity:
     assert trace.recipe.constraint is not None
     if trace.finish != "stop":

@@ -45,6 +45,8 @@ class StoredRun:
     companion: str | None = None
     origin: str = ""  # for a run that was not made here: "recorded example" or "opened file"
     masks: Mapping[int, Any] | None = None  # of a recorded run, for use before its tokenizer loads
+    # While any visitor's copy is stored, this lets the next visitor have the run without a pass.
+    made_by: object = field(default=None, compare=False, repr=False)
     _derived: dict[object, object] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property

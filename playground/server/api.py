@@ -8,10 +8,12 @@ from typing import Any, Literal, TypedDict, TypeVar, cast
 
 import gradio as gr
 
-from engine import Recipe, scoring
+from engine import Engine, Recipe, Trace, scoring
 from engine.records import Role
+from engine.studies import Study
 from playground.runs.run import new_id
 from playground.runs.task import Task
+from playground.server.callers import current_caller
 from playground.server.page import Page
 
 T = TypeVar("T")
@@ -97,22 +99,37 @@ class Endpoints:
         If it does not, `position` is that of the first character that it refuses, from 0.
         `span` is the start and the end of the word or value to blame, where that is known.
         """
-        found = await self._in_turn(lambda task: task.engine.check(constraint, text), "")
-        return cast(CheckFields, found.model_dump())
 
-    async def _trace(self, given: Any, recipe: Callable[[], Recipe]) -> str:
-        # As text, because gradio_client takes any object with a "path" for a file.
+        def checked(task: Task) -> CheckFields:
+            task.take_turn("")
+            return cast(CheckFields, task.engine.check(constraint, text).model_dump())
+
+        return await self._in_turn(checked, "", [constraint, text])
+
+    async def _trace(self, given: Any, make: Callable[[], Recipe]) -> str:
+        def traced(task: Task) -> str:
+            recipe = make()
+            trace = task.study(recipe, "Running", _run(task.engine, recipe), key=())
+            # As text, because gradio_client takes any object with a "path" for a file.
+            return task.without_paths(trace).model_dump_json()
+
         model = str(given.get("model")) if isinstance(given, dict) else ""
-        return await self._in_turn(
-            lambda task: task.start(recipe()).finish().model_dump_json(), model
-        )
+        return await self._in_turn(traced, model, given)
 
-    async def _in_turn(self, work: Callable[[Task], T], model: str) -> T:
-        page, results = self._page, list[T]()
-        task = Task(page.engine, page.store, new_id())
-        running = page.jobs.reports(task, lambda: results.append(work(task)), model)
+    async def _in_turn(self, work: Callable[[Task], T], model: str, given: Any) -> T:
+        page, caller, results = self._page, current_caller(), list[T]()
+        task = page.jobs.task(new_id(), caller)
+        task.known = page.known(given)
+        running = page.jobs.reports(task, lambda: results.append(work(task)), model, caller)
         async with aclosing(running) as reports:
             async for report in reports:
                 if said := [f"{at}: {text}" if at else text for at, text in report["problems"]]:
                     raise gr.Error(" ".join(said), print_exception=False)
         return results[0]
+
+
+def _run(engine: Engine, recipe: Recipe) -> Study[Trace]:
+    with engine.stream(recipe) as stream:
+        for step in stream:
+            yield step.position / stream.max_tokens
+    return stream.trace

@@ -16,6 +16,7 @@ from engine import LIMITS
 from engine.assets import ASSETS
 from playground.features.base.drawing import explain
 from playground.server.api import Endpoints
+from playground.server.callers import current_caller
 from playground.server.page import Page
 from playground.server.routes import PREFIX, routes
 from playground.ui.markup import join, tag
@@ -23,7 +24,7 @@ from playground.ui.styles import style_sheet
 
 _SCRIPTS = ASSETS / "js"
 _PLOTLY = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
-_OPENING = 64  # pages that wait for a model to load, beside the jobs in the queue
+_OPENING = 256  # pages that wait for a model to load, beside the jobs in the queue
 # Gradio finds the custom event by its quoted name in this text.
 _ON_LOAD = """
 import(new URL(props.script, document.baseURI)).then((page) =>
@@ -38,9 +39,11 @@ def _url(path: Path) -> str:
 def blocks(page: Page) -> gr.Blocks:
     async def job(event: gr.EventData) -> AsyncIterator[dict[str, Any]]:
         try:
-            started = page.job(event._data)
+            started = page.job(event._data, current_caller())
         except ValidationError as error:
-            raise gr.Error(explain(error)[0].message, print_exception=False) from None
+            raise gr.Error(
+                explain(error, str(event._data))[0].message, print_exception=False
+            ) from None
         async with aclosing(started) as reports:
             async for report in reports:
                 yield report

@@ -19,7 +19,7 @@ from playground.runs.restore import restore
 from playground.runs.run import SavedRun
 from playground.runs.store import RunMissing, RunStore
 from playground.runs.task import Task
-from playground.server.jobs import Jobs
+from playground.server.jobs import Caller, Jobs
 from playground.server.protocol import (
     ExportRequest,
     JobRequest,
@@ -37,19 +37,12 @@ Json = dict[str, Any]
 _AHEAD_SECONDS = 0.02  # that one request may spend on drawing steps ahead
 
 
-def _answer(work: Callable[[], Json]) -> Json:
-    try:
-        return work()
-    except Exception as error:
-        return {"problems": explain(error)}
-
-
 class Page:
     def __init__(self, engine: Engine, models: Sequence[str], draft: str | None = None) -> None:
         draft = draft or (DEFAULT_MODEL if DEFAULT_MODEL in models else models[0])
         self.engine, self.store = engine, RunStore()
         self.host = Host(engine, self.store, tuple(models), draft)
-        self.jobs = Jobs(engine)
+        self.jobs = Jobs(engine, self.store)
         for feature in registry.features():
             for recording in feature.recordings():
                 self.store.add_recorded(recording)
@@ -119,7 +112,7 @@ class Page:
                 "growing": not all(run.trace.finish for run in runs),
             }
 
-        return _answer(work)
+        return self._answer(work, payload)
 
     def steps(self, payload: Any) -> Json:
         """The step panels at as many of some other cursors as a short while allows."""
@@ -140,7 +133,7 @@ class Page:
                     break
             return {"steps": found}
 
-        return _answer(work)
+        return self._answer(work, payload)
 
     def basis(self, payload: Any) -> bytes | None:
         """What the browser previews the sliders on. The view says what is wrong, if anything is."""
@@ -153,13 +146,13 @@ class Page:
             request = ExportRequest.model_validate(payload)
             return outgoing.export(self.scene(request), request.kind)
 
-        return _answer(work)
+        return self._answer(work, payload)
 
     def open_file(self, packed: bytes) -> Json:
-        return _answer(lambda: incoming.open_file(self.host, packed))
+        return self._answer(lambda: incoming.open_file(self.host, packed), "")
 
     def open_link(self, text: Any) -> Json:
-        return _answer(lambda: incoming.open_link(self.host, str(text)))
+        return self._answer(lambda: incoming.open_link(self.host, str(text)), "")
 
     def upload(self, payload: Any) -> Json:
         """The server keeps nothing of the file: the browser gets all that was read from it."""
@@ -171,16 +164,28 @@ class Page:
             changes, kept = read(request.file, request.data)
             return {"actions": [a.as_json() for a in feature.from_elsewhere(changes)], "kept": kept}
 
-        return _answer(work)
+        return self._answer(work, payload)
 
-    def job(self, payload: Any) -> AsyncGenerator[Json, None]:
+    def job(self, payload: Any, caller: Caller | None = None) -> AsyncGenerator[Json, None]:
         """Reports on the job until it is done. Closing the generator stops it."""
-        request = JobRequest.model_validate(payload)
-        task = Task(self.engine, self.store, request.id, {}, request.position, request.token)
+        request, caller = JobRequest.model_validate(payload), caller or Caller()
+        task = self.jobs.task(request.id, caller)
+        task.position, task.token = request.position, request.token
+        task.known = self.known([request.recipe, request.ui])
         model = str(request.recipe.get("model"))
         if request.name == "load":  # every page that opens asks for one, and it shares no pass
-            return self.jobs.reports(task, lambda: task.load(model), None)
-        return self.jobs.reports(task, lambda: self._work(task, request), model)
+            return self.jobs.reports(task, lambda: task.load(model), None, caller)
+        return self.jobs.reports(task, lambda: self._work(task, request), model, caller)
+
+    def known(self, payload: Any) -> str:
+        """The text that an error may repeat: the visitor's own, and the names of the models."""
+        return " ".join([str(payload), *self.host.models])
+
+    def _answer(self, work: Callable[[], Json], payload: Any) -> Json:
+        try:
+            return work()
+        except Exception as error:
+            return {"problems": explain(error, self.known(payload))}
 
     def _work(self, task: Task, request: JobRequest) -> None:
         task.saved, scene = _saved_runs(request.saved), self.scene(request)

@@ -9,10 +9,12 @@ from xml.etree import ElementTree
 
 import plotly.graph_objects as go
 
+from playground.server.jobs import Caller
 
-def reports(page, request):
+
+def reports(page, request, caller=None):
     """A job's reports, from the runner that the server uses. Closing this stops the job."""
-    loop, running = asyncio.new_event_loop(), page.job(request)
+    loop, running = asyncio.new_event_loop(), page.job(request, caller)
     try:
         while report := loop.run_until_complete(anext(running, None)):
             yield report
@@ -52,7 +54,7 @@ def svg_of(html):
 
 class Visitor:
     def __init__(self, page, tab="sample"):
-        self.page, self.kept = page, {}
+        self.page, self.kept, self.caller = page, {}, Caller()
         self.work = {**page.boot()["work"], "tab": tab, "pasting": False}
         self.recipe = self.work["recipe"]
 
@@ -92,7 +94,7 @@ class Visitor:
     def start(self, name, id="job", **arguments):
         """The job's reports. Each is applied to the state, as the browser does."""
         request = {**self.state, "id": id, "name": name, "saved": self.kept, **arguments}
-        running = reports(self.page, request)
+        running = reports(self.page, request, self.caller)
         try:
             for report in running:
                 self.kept.update(report["kept"])

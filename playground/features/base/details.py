@@ -9,6 +9,7 @@ from markupsafe import Markup
 from engine import Choice, DecodingError, Trace
 from engine.extend import Detail, Terms
 from playground.features.base.step import StepScene
+from playground.runs.private import without_paths
 from playground.runs.run import StoredRun
 from playground.ui.cards import bar, heading, note, table, token
 from playground.ui.labels import fitted
@@ -49,7 +50,7 @@ def _detail(run: StoredRun, position: int) -> Markup | None:
     try:
         return join(heading(title), draw(detail, run.trace))
     except Exception as error:  # a plug-in's code may raise anything
-        failure = f"Its panel failed with {type(error).__name__}: {error}"
+        failure = without_paths(f"Its panel failed with {type(error).__name__}: {error}")
         return join(heading(title), tag("p", failure, cls="problem"))
 
 

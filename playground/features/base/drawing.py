@@ -11,6 +11,7 @@ from engine import DecodingError, problems
 from engine.errors import Problem
 from playground.features.base.panel import Content, Panel
 from playground.features.base.scene import Scene
+from playground.runs.private import without_paths
 from playground.runs.store import RunMissing
 from playground.ui.charts import Chart
 from playground.ui.distribution import Distribution
@@ -20,10 +21,17 @@ from playground.ui.markup import to_json
 T = TypeVar("T")
 
 
-def explain(error: Exception) -> list[Problem]:
-    """Bad input is the visitor's to mend; anything else is logged for the operator too."""
+def explain(error: Exception, known: str = "") -> list[Problem]:
+    """Bad input is the visitor's to mend; anything else is logged for the operator too.
+
+    The server's paths go to the log only, but for those in `known`, the visitor's own request.
+    """
     if isinstance(error, DecodingError | ValidationError):
-        return problems(error)
+        found = problems(error)
+        shown = [each._replace(message=without_paths(each.message, known)) for each in found]
+        if shown != found:
+            logging.getLogger(__name__).warning("A visitor met this error: %s", error)
+        return shown
     if isinstance(error, RunMissing):
         return [Problem("", "This run has yet to be rebuilt. Try again when it is back.")]
     logging.getLogger(__name__).error("Unexpected failure", exc_info=error)
@@ -54,7 +62,8 @@ class Drawing:
         except RunMissing as error:
             self.missing = error.args
         except Exception as error:
-            self.problems += [each for each in explain(error) if each not in self.problems]
+            found = explain(error, f"{self.scene.typed} {self.scene.ui!r}")
+            self.problems += [each for each in found if each not in self.problems]
         return None
 
     def draw(self, panels: Mapping[str, Panel], shown: Mapping[str, str]) -> None:

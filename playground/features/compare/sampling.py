@@ -42,7 +42,7 @@ def _key(scene: CompareScene) -> str:
 def draw_samples(task: Task, scene: CompareScene) -> None:
     ui = scene.ui
     (recipe,) = checked(scene, [ui.selected])
-    result = task.study(recipe, "Sampling", samples(task.engine, recipe, ui.count))
+    result = task.study(recipe, "Sampling", samples(task.engine, recipe, ui.count), ui.count)
     about = f"{ui.count} seeds of {title(recipe)}, for “{labels.fitted(recipe.question, 60)}”."
     caption = (*labels.caption(recipe), f"{ui.count} samples, each with another seed")
     task.show(ui.put(samples=Sampled(key=_key(scene), about=about, caption=caption, result=result)))

@@ -1,5 +1,6 @@
 """A sweep's controls, and its job."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -125,8 +126,12 @@ def run_sweep(task: Task, scene: CompareScene) -> None:
     try:
         for recipe in recipes:
             task.prepare(recipe)
-        task.study(first, "Sweeping", sweep.run(task.engine))
+        settings = [(name, each.model_dump_json()) for name, each in sweep.settings.items()]
+        key = repr((settings, prompts, sweep.seeds, extractor))
+        sweep = task.study(first.replace(seed=seed), "Sweeping", sweep.run(task.engine), key)
     finally:  # a sweep that was stopped keeps the runs that it finished
+        sweep = copy.copy(sweep)  # it may be going on for other visitors
+        sweep.rows = sweep.rows[:]
         if sweep.rows:
             _show(task, scene, sweep, first)
 

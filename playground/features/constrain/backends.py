@@ -48,7 +48,9 @@ def _key(run: StoredRun) -> str:
 def compare(task: Task, scene: ConstrainScene) -> None:
     run = scene.run
     study = compare_backends(task.engine, run.trace, run.logits)
-    found = task.study(run.trace.recipe, "Measuring each library at every token", study)
+    found = task.study(
+        run.trace.recipe, "Measuring each library at every token", study, run.derived(_key)
+    )
     compared = Benchmarked(id=new_id(), key=run.derived(_key), backends=found.backends)
     with _LOCK:
         _POSITIONS[compared.id] = found.positions

@@ -66,7 +66,9 @@ def _key(scene: ConstrainScene) -> str:
 def measure(task: Task, scene: ConstrainScene) -> None:
     recipe = scene.page_recipe(chain=(), strategy=SMC())
     study = masking_bias(task.engine, recipe, scene.ui.bias_particles)
-    found = task.study(recipe, "Enumerating the texts, and running SMC", study)
+    found = task.study(
+        recipe, "Enumerating the texts, and running SMC", study, scene.ui.bias_particles
+    )
     # The browser sends the state with every request, so it gets only the rows on show.
     ranked = sorted(found.texts, key=lambda row: -max(row.true, row.masking, row.smc))
     shown, others = sorted(ranked[:_ROWS], key=lambda row: -row.true), ranked[_ROWS:]

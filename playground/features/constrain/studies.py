@@ -86,7 +86,7 @@ def attempts(scene: ConstrainScene) -> Markup:
 
 def try_seeds(task: Task, scene: ConstrainScene) -> None:
     recipe = scene.page_recipe()
-    found = task.study(recipe, "Trying several seeds", reliability(task.engine, recipe))
+    found = task.study(recipe, "Trying several seeds", reliability(task.engine, recipe), key=())
     about = f"Measured for “{recipe.question[:60]}”, up to {recipe.max_tokens:,} tokens each."
     task.show(scene.ui.put(tried=Tried(key=scene.study_key(), about=about, result=found)))
 
@@ -101,7 +101,7 @@ def then_unconstrained(write: Work, always: bool = False) -> Work:
         recipe = run.trace.recipe
         if always or not known or known.key != key_of(recipe):
             message = "Writing it without the constraint"
-            free = task.study(recipe, message, unconstrained(task.engine, recipe))
+            free = task.study(recipe, message, unconstrained(task.engine, recipe), key=())
             task.show(scene.ui.put(free=Unconstrained(key=key_of(recipe), **dict(free))))
 
     return work

@@ -86,7 +86,7 @@ def tally_caption(scene: SpeculateScene) -> Markup | None:
 
 def measure_budgets(task: Task, scene: SpeculateScene) -> None:
     recipe = scene.page_recipe()
-    points = task.study(recipe, "Measuring each budget", budget_curve(task.engine, recipe))
+    points = task.study(recipe, "Measuring each budget", budget_curve(task.engine, recipe), key=())
     curve = Curve(
         key=curve_key(scene),
         about=f"Measured here: {labels.short_name(recipe.model)}, drafter “{scene.ui.drafter}”.",
@@ -106,14 +106,15 @@ def race_plain(task: Task, scene: SpeculateScene) -> None:
     run, recipe = scene.run, scene.run.trace.recipe
     if run.trace.finish == "cancelled":
         recipe = recipe.replace(max_tokens=len(run.choices))
-    result = task.study(recipe, "Racing", race(task.engine, recipe))
+    result = task.study(recipe, "Racing", race(task.engine, recipe), key=())
     task.show(scene.ui.put(race=Raced(run=run.id, result=result)))
 
 
 def tally_rules(task: Task, scene: SpeculateScene) -> None:
     _require_a_round(scene)
     run, recipe = scene.run, scene.run.trace.recipe
-    counted = task.study(recipe, "Drawing", tally(task.engine, run.trace, scene.step))
+    key = scene.step.model_dump_json(include={"position", "round"})
+    counted = task.study(recipe, "Drawing", tally(task.engine, run.trace, scene.step), key)
     before = b"".join(run.piece(id).data for id in run.trace.tokens[: scene.step.position][-5:])
     after = before.decode(errors="replace").strip()
     about = f"Drawn here at round {scene.number + 1}, after “{after}”."
