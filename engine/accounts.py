@@ -43,7 +43,7 @@ class Claim:
     account: Account = field(default_factory=Account)
     withdrawn: bool = False
     place: int = 0  # among the claims that the scheduler has set aside, from 1; else 0
-    served_at: float = field(default_factory=now)
+    served_at: float = 0.0  # by `now`
 
     @contextmanager
     def active(self) -> Iterator[None]:

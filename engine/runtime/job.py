@@ -53,6 +53,7 @@ class Job:
         self.run: Run | None = run  # dropped at the end, so that a finished job pins no model
         self.info = run.model.info
         self.pending: list[Pending] = []  # what the strategy is waiting for
+        self.prefill: Prefill | None = None  # a prompt that it has asked for, until it is resumed
         self.claim = active_claim()
         self.started = False
         self.served_at = 0.0  # when it last took part in a turn
@@ -78,12 +79,6 @@ class Job:
         return self.run is None
 
     @property
-    def prefill(self) -> Prefill | None:
-        """The prompt that it is waiting to have read, if any."""
-        requests = (each.request for each in self.pending)
-        return next((request for request in requests if isinstance(request, Prefill)), None)
-
-    @property
     def nodes(self) -> int:
         """How many it asks of the next pass. A prompt counts as two, since its chunks shrink."""
         return sum(2 if isinstance(e.request, Prefill) else e.unserved for e in self.pending)
@@ -105,7 +100,7 @@ class Job:
 
         If its masks are slow it stops after a step, and then rests, so that others hardly wait.
         """
-        answer, self._answer = self._answer, None
+        answer, self._answer, self.prefill = self._answer, None, None
         self.started, self._masks.used = True, 0.0
         with self.claim.active(), self._masks.active():
             self._resume(answer)
@@ -149,6 +144,7 @@ class Job:
                 "Ask for fewer texts, or shorter ones."
             )
         self.pending, self._asked = [Pending(request) for request in requests], self._elapsed()
+        self.prefill = next((each for each in requests if isinstance(each, Prefill)), None)
         return None
 
     def receive(
@@ -187,7 +183,7 @@ class Job:
             if error is None:
                 with self.claim.active():
                     self.run.close()
-        self.pending, self._answer, self.run = [], None, None
+        self.pending, self._answer, self.prefill, self.run = [], None, None, None
 
     def _elapsed(self) -> float:
         return time.perf_counter() - self._began

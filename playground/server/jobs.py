@@ -56,6 +56,10 @@ class Jobs:
             account = self._accounts.setdefault(caller.session, Account())
         return Task(self._engine, self._store, self._shared, id, Claim(account), pace=self.pace)
 
+    @property
+    def is_crowded(self) -> bool:
+        return len(self._watches) > LIMITS.running_jobs
+
     def pace(self) -> float:
         """Seconds between reports. Drawing takes cores from the model, so a crowd gets fewer."""
         count = len(self._watches)

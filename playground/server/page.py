@@ -119,6 +119,8 @@ class Page:
 
         def work() -> Json:
             request = StepsRequest.model_validate(payload)
+            if self.jobs.is_crowded:  # most are never looked at, and the model needs the cores
+                return {"steps": {}}
             scene, found, due = self.scene(request), {}, time.monotonic() + _AHEAD_SECONDS
             panels = _wanted(scene, request, ["step"])
             for cursor in request.cursors:

@@ -1,96 +1,26 @@
 """A class on the real app, over loopback: `python -m tests.browser.load [PART ...]`.
 
-The parts are dragging, sharing and class. A visitor here makes the page's own calls.
+The parts are dragging, sharing, class, lecture and newcomer. The app has a Space's limits.
 """
 
 import asyncio
 import copy
-import json
 import random
-import secrets
 import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
 
 import httpx
 import psutil
-from gradio_client.utils import apply_diff
 
 from engine import Engine
-from tests.browser import benchmark, driver
+from tests.browser import benchmark, driver, lecture
+from tests.browser.crowd import crowd, prompt_of
 
-TOPICS = ["the sea", "a dog", "rain", "a train", "music", "bread", "a garden", "the moon"]
 LENGTH, CLASS, SECONDS = 64, 20, 300
 DRAGGERS, DRAG_SECONDS = 100, 30
 OWN_TOKENS = 12  # so that the logits of 100 runs fit in the server's cache
-
-
-def prompt_of(seed):
-    return f"Story {seed}: write about {TOPICS[seed % len(TOPICS)]}."
-
-
-class Visitor:
-    def __init__(self, client, config):
-        self.client, self.session = client, secrets.token_hex(8)
-        page = next(each for each in config["components"] if each["type"] == "html")
-        self.job = next(each["id"] for each in config["dependencies"] if each["api_name"] == "job")
-        work = page["props"]["props"]["boot"]["work"]
-        self.state = {"tab": "sample", "recipe": {**work["recipe"]}}
-        self.state["ui"], self.shown = {**work["tabs"]["sample"]}, None
-
-    async def call(self, name, **given):
-        return (await self.client.post(f"playground/{name}", json=given)).raise_for_status().json()
-
-    async def redraw(self, at_rest=False):
-        digests = {}
-        for part in (False, True)[: 1 + at_rest]:
-            reply = await self.call("view", **self.state, shown=self.shown, at_rest=part)
-            assert reply["problems"] == [], reply["problems"]
-            digests |= {name: panel["digest"] for name, panel in reply["panels"].items()}
-        self.shown = (self.shown or {}) | digests
-
-    async def reports(self):
-        event = {**self.state, "name": "generate", "id": secrets.token_hex(8)}
-        asked = {"data": [], "event_data": event, "fn_index": self.job}
-        session = {"session_hash": self.session}
-        (await self.client.post("gradio_api/queue/join", json=asked | session)).raise_for_status()
-        report = None
-        async with self.client.stream("GET", "gradio_api/queue/data", params=session) as events:
-            async for line in events.aiter_lines():
-                message = json.loads(line[5:] or "{}")
-                if message.get("msg") == "process_generating":
-                    (data,) = message["output"]["data"]
-                    yield (report := data if report is None else apply_diff(report, data))
-
-    async def generate(self, seed, length=LENGTH):
-        """The number of tokens written. It redraws whenever its text has grown."""
-        self.state["recipe"].update(prompt=prompt_of(seed), seed=seed, max_tokens=length)
-        tokens, drawing = 0, asyncio.create_task(asyncio.sleep(0))
-        async for report in self.reports():
-            self.state["ui"].update({at[3:]: to for at, to in report["changes"].items()})
-            if report["steps"] > tokens and drawing.done():
-                drawing.result()
-                drawing = asyncio.create_task(self.redraw(at_rest=not report["done"]))
-            tokens = report["steps"]
-        assert (report["done"], report["problems"]) == (True, []), report
-        await drawing
-        return tokens
-
-    async def text(self):
-        return json.loads((await self.call("export", **self.state, kind="trace"))["text"])["text"]
-
-
-async def crowd(url, count, visit):
-    """What `visit(visitor, number)` returns, for `count` visitors at once."""
-    config = httpx.get(f"{url}/config").json()
-    async with AsyncExitStack() as stack:
-        limits = httpx.Limits(keepalive_expiry=2)  # before the server closes an idle connection
-        options = {"base_url": url, "timeout": 300, "verify": False, "limits": limits}
-        clients = [httpx.AsyncClient(**options) for _ in range(count)]
-        visitors = [Visitor(await stack.enter_async_context(each), config) for each in clients]
-        return await asyncio.gather(*(visit(each, n) for n, each in enumerate(visitors)))
 
 
 def recorded_calls(screen, pause):
@@ -177,7 +107,7 @@ def sharing(url, _):
     def rate(count):
         async def visit(visitor, _):
             start = time.perf_counter()
-            return await visitor.generate(next(seeds)), start, time.perf_counter()
+            return await visitor.generate(next(seeds), LENGTH), start, time.perf_counter()
 
         tokens, starts, ends = zip(*asyncio.run(crowd(url, count, visit)), strict=True)
         return sum(tokens) / (max(ends) - min(starts))
@@ -200,10 +130,10 @@ def whole_class(url, process):
         while time.monotonic() < start + SECONDS:
             await asyncio.sleep(chance.uniform(0, 10))
             try:
-                await visitor.generate(seed := chance.randrange(40))
+                await visitor.generate(seed := chance.randrange(40), LENGTH)
                 await visitor.redraw(at_rest=True)
                 recipes[seed] = {**visitor.state["recipe"]}
-                texts.setdefault(seed, []).append(await visitor.text())
+                texts.setdefault(seed, []).append((await visitor.trace())["text"])
             except (AssertionError, httpx.HTTPError) as error:
                 failures.append(repr(error))
 
@@ -227,7 +157,15 @@ def whole_class(url, process):
     print(*set(failures), sep="\n")
 
 
+PARTS = {
+    "dragging": dragging,
+    "sharing": sharing,
+    "class": whole_class,
+    "lecture": lecture.lecture,
+    "newcomer": lecture.newcomer,
+}
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("dragging", "sharing", "class"):
-        with driver.app_process() as app:
-            {"dragging": dragging, "sharing": sharing, "class": whole_class}[part](*app)
+    for part in sys.argv[1:] or PARTS:
+        with driver.app_process(**lecture.A_SPACE) as app:
+            PARTS[part](*app)

@@ -1,6 +1,8 @@
+import asyncio
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import psutil
@@ -11,9 +13,12 @@ from playwright.sync_api import expect
 
 from engine import LIMITS, Engine, Server
 from playground.features.base import registry
+from playground.runs import queue
+from playground.server import jobs
 from playground.server.app import serve
 from playground.server.page import Page
 from tests.browser import driver
+from tests.browser.crowd import crowd
 from tests.engine.models.mock_vllm import mock_vllm
 
 
@@ -43,6 +48,7 @@ def test_a_waiting_visitor_sees_their_place_and_a_closed_tab_makes_room(visit, s
 
     monkeypatch.setattr(model, "forward", slow)
     monkeypatch.setattr(LIMITS, "running_jobs", 1)
+    monkeypatch.setattr(queue, "UNDER_WAY", 1)
     first.option("Length, in tokens", "200")
     second.option("Length, in tokens", "2")
     first.button("Generate").click()
@@ -54,6 +60,32 @@ def test_a_waiting_visitor_sees_their_place_and_a_closed_tab_makes_room(visit, s
     second.settle()
     assert len(second.ids()) == 2
     assert len(passes) - before < 12
+
+
+def test_a_client_that_never_reads_its_stream_gives_its_place_up(site, monkeypatch):
+    model = site.engine.registry.model(site.host.models[0])
+    grow, passes = model.forward, []
+
+    def slow(requests):
+        passes.append(time.sleep(0.1))
+        return grow(requests)
+
+    async def visit(visitor, number):
+        if number == 0:
+            visitor.state["recipe"].update(max_tokens=200, chain=[{"type": "min_tokens", "n": 200}])
+            return await visitor.join("generate")
+        while not passes:
+            await asyncio.sleep(0.01)
+        return await visitor.generate(number, 2), visitor.places
+
+    monkeypatch.setattr(model, "forward", slow)
+    monkeypatch.setattr(LIMITS, "running_jobs", 1)
+    monkeypatch.setattr(queue, "UNDER_WAY", 1)
+    monkeypatch.setattr(jobs, "UNREAD_SECONDS", 1)
+    with ThreadPoolExecutor(1) as pool:  # Playwright has this thread's event loop
+        _, reader = pool.submit(asyncio.run, crowd(site.url, 2, visit)).result()
+    assert reader == (2, {"Waiting: you are number 1 in the queue"})
+    assert len(passes) < 200
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from engine import LIMITS, Engine
+from engine.accounts import Claim
 from engine.models.prefix_cache import PrefixCache
 from engine.models.tree import Request, Tree
 from tests import tiny
@@ -67,3 +68,15 @@ def test_a_model_scored_path_by_path_reuses_nothing_and_stays_right(tmp_path, re
     engine, given = Engine("cpu"), recipe(model=tiny.save(tmp_path, "bloom"))
     first, second = engine.run(given), engine.run(given)
     assert (second.reused_tokens, second.tokens) == (0, first.tokens)
+
+
+def test_one_visitors_paths_do_not_push_out_anothers(model, monkeypatch):
+    prefix_cache = PrefixCache()
+    with Claim().active():
+        monkeypatch.setattr(
+            LIMITS, "prefix_bytes", 4 * remember(prefix_cache, model, [5]).cache.nbytes
+        )
+    with Claim().active():
+        for token in range(10, 20):
+            remember(prefix_cache, model, [token])
+    assert [reused(prefix_cache, model, [token]) for token in (5, 16, 17, 19)] == [1, 0, 1, 1]
