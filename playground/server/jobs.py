@@ -142,7 +142,7 @@ class Jobs:
         watch.is_read = not caller.has_unread()
         if watch.is_read:
             watch.read_at = accounts.now()
-        if accounts.now() - watch.read_at <= UNREAD_SECONDS:
+        if watch.is_read or accounts.now() - watch.read_at <= UNREAD_SECONDS:
             return False
         with self._lock:
             return any(each.is_read and each.queue is watch.queue for each in self._watches)
