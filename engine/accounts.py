@@ -1,11 +1,12 @@
 """Who the work is for, so that the model and the caches can be shared fairly among visitors."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from operator import attrgetter
+from typing import TypeVar
 
 HALF_LIFE_SECONDS = 20.0  # of the record of a visitor's work
 IDLE_SECONDS = 120.0  # after which a visitor's part of a cache is the first to go
@@ -62,21 +63,26 @@ def active_claim() -> Claim:
     return _ACTIVE.get()
 
 
-class Holding(NamedTuple):
+@dataclass(eq=False)
+class Holding:
     """An account's part of a cache."""
 
-    nbytes: int
-    used_at: float
+    account: Account
+    nbytes: int = 0
+    used_at: float = 0.0
 
 
-def next_to_lose(holdings: Mapping[Account, Holding], capacity: int) -> Account:
-    """Whose entry a full cache drops.
+H = TypeVar("H", bound=Holding)
+
+
+def next_to_lose(holdings: Collection[H], capacity: int) -> H:
+    """The part from which a full cache drops an entry.
 
     First an idle visitor's; then that of whoever holds most, if that is over their share; and
     otherwise the least recent visitor's, since an equal sliver each would be of use to nobody.
     """
-    least_recent = min(holdings, key=lambda account: holdings[account].used_at)
-    largest = max(holdings, key=lambda account: holdings[account].nbytes)
-    is_idle = now() - holdings[least_recent].used_at > IDLE_SECONDS
-    is_over = holdings[largest].nbytes > capacity / CACHE_SHARES
+    least_recent = min(holdings, key=attrgetter("used_at"))
+    largest = max(holdings, key=attrgetter("nbytes"))
+    is_idle = now() - least_recent.used_at > IDLE_SECONDS
+    is_over = largest.nbytes > capacity / CACHE_SHARES
     return largest if is_over and not is_idle else least_recent

@@ -68,6 +68,7 @@ class Vocabulary:
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         self.lock = threading.Lock()  # a Rust tokenizer raises when two threads configure it
+        self._pieces: dict[int, Piece] = {}  # traces share them, since each names thousands
         ids = tokenizer.get_vocab()
         added = tokenizer.added_tokens_decoder
         self.special = frozenset(id for id, token in added.items() if token.special)
@@ -100,7 +101,11 @@ class Vocabulary:
         return b"".join(self.bytes_of(token) for token in tokens if token not in self.special)
 
     def piece(self, token: int) -> Piece:
-        return Piece(hex=self.bytes_of(token).hex(), special=token in self.special)
+        if (piece := self._pieces.get(token)) is None:
+            piece = Piece(hex=self.bytes_of(token).hex(), special=token in self.special)
+            if 0 <= token < len(self.data):
+                self._pieces[token] = piece
+        return piece
 
     def first_difference(self, other: "Vocabulary") -> int | None:
         """The first id that means something else in `other`. Ids past either end are padding."""

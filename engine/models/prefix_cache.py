@@ -57,12 +57,12 @@ class PrefixCache:
         *earlier, newest = self._entries
         if not earlier or newest.tree.cache.nbytes > LIMITS.prefix_bytes:
             return newest
-        holdings: dict[Account, Holding] = {}
+        holdings = {entry.owner: Holding(entry.owner) for entry in earlier}
         for entry in self._entries:
-            held = holdings.get(entry.owner, Holding(0, entry.used_at))
-            nbytes = held.nbytes + entry.tree.cache.nbytes
-            holdings[entry.owner] = Holding(nbytes, max(held.used_at, entry.used_at))
-        owner = next_to_lose({e.owner: holdings[e.owner] for e in earlier}, LIMITS.prefix_bytes)
+            if held := holdings.get(entry.owner):
+                held.nbytes += entry.tree.cache.nbytes
+                held.used_at = max(held.used_at, entry.used_at)
+        owner = next_to_lose(holdings.values(), LIMITS.prefix_bytes).account
         return next(entry for entry in earlier if entry.owner is owner)
 
     def open(self, model: Model, tokens: Sequence[int]) -> tuple[Tree, list[Node]]:

@@ -27,26 +27,26 @@ class _Total:
     nbytes: int = 0
     _uses: Counter[int] = field(default_factory=Counter)
 
-    def add(self, entry: Entry[V]) -> None:
+    def add(self, entry: Entry[V]) -> int:
         self._uses[id(entry.payload)] += 1
         if self._uses[id(entry.payload)] == 1:
             self.nbytes += entry.nbytes
+        return self.nbytes
 
-    def remove(self, entry: Entry[V]) -> None:
+    def remove(self, entry: Entry[V]) -> int:
         self._uses[id(entry.payload)] -= 1
         if not self._uses[id(entry.payload)]:
             del self._uses[id(entry.payload)]
             self.nbytes -= entry.nbytes
+        return self.nbytes
 
 
-@dataclass
-class _Part(Generic[K, V]):
+@dataclass(eq=False)
+class _Part(Holding, Generic[K, V]):
     """One account's entries, the least recent first."""
 
-    account: Account
     entries: OrderedDict[_Address[K], Entry[V]] = field(default_factory=OrderedDict)
     total: _Total = field(default_factory=_Total)
-    used_at: float = 0.0
 
 
 class FairCache(Generic[K, V]):
@@ -77,9 +77,9 @@ class FairCache(Generic[K, V]):
                     part = self._parts[account] = _Part(account)
                 part.entries[id, key], part.used_at = entry, accounts.now()
                 self._index.setdefault(id, {})[key] = part
-                part.total.add(entry)
+                part.nbytes = part.total.add(entry)
                 self._total.add(entry)
-            while self._total.nbytes > self.capacity and self._evict(spared=entries):
+            while self._total.nbytes > self.capacity and self._evict(account, spared=entries):
                 pass
 
     def remove(self, id: str, key: K) -> bool:
@@ -96,24 +96,20 @@ class FairCache(Generic[K, V]):
         recent = accounts.now() - accounts.IDLE_SECONDS
         with self._lock:
             others = [p for p in self._parts.values() if p.account is not account]
-            taken = sum(part.total.nbytes for part in others if part.used_at > recent)
+            taken = sum(part.nbytes for part in others if part.used_at > recent)
             return max(share, self.capacity - min(taken, self._total.nbytes))
 
-    def _evict(self, spared: Collection[_Address[K]]) -> bool:
-        holdings = {
-            account: Holding(part.total.nbytes, part.used_at)
-            for account, part in self._parts.items()
-            if next(iter(part.entries)) not in spared
-        }
-        if not holdings:
-            return False
-        return self._remove(*next(iter(self._parts[next_to_lose(holdings, self.capacity)].entries)))
+    def _evict(self, putter: Account, spared: Collection[_Address[K]]) -> bool:
+        parts = list(self._parts.values())
+        if (own := self._parts.get(putter)) and next(iter(own.entries)) in spared:
+            parts.remove(own)
+        return bool(parts) and self._remove(*next(iter(next_to_lose(parts, self.capacity).entries)))
 
     def _remove(self, id: str, key: K) -> bool:
         if (part := self._index.get(id, {}).pop(key, None)) is None:
             return False
         entry = part.entries.pop((id, key))
-        part.total.remove(entry)
+        part.nbytes = part.total.remove(entry)
         self._total.remove(entry)
         if not self._index[id]:
             del self._index[id]

@@ -70,6 +70,8 @@ def blocks(page: Page) -> gr.Blocks:
         ).failure(None, js="() => window.dispatchEvent(new Event('playground-failed'))")
         Endpoints(page).register(app, at_once)
     app.queue(max_size=_OPENING, api_open=False)
+    # Or its two loops would wake 1,100 times a second, and take Python's lock from the model.
+    app._queue.sleep_when_free, app._queue.progress_update_sleep_when_free = 0.01, 1.0
     return app
 
 

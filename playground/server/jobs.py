@@ -105,7 +105,7 @@ class Jobs:
         # With this context, in which ZeroGPU finds the visitor.
         threading.Thread(target=copy_context().run, args=[guarded], daemon=True).start()
         try:
-            await pause(_FIRST_SECONDS)
+            await pause(self.pace() / 3 if self.is_crowded else _FIRST_SECONDS)
             while not task.over:
                 yield task.report(done=False)
                 over.clear()

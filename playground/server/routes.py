@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from playground.server.page import Page
-from playground.server.turns import Turns
+from playground.server.turns import ORDINARY, PATIENT, URGENT, Turns
 from playground.ui.markup import to_json
 
 PREFIX = "playground/"
@@ -33,6 +33,13 @@ def routes(page: Page) -> list[Route]:
     ]
 
 
+def _patience(name: str, given: Any) -> float:
+    """What is drawn ahead or at rest waits for what other visitors are looking at."""
+    if name == "steps" or (isinstance(given, dict) and given.get("at_rest")):
+        return PATIENT
+    return URGENT if name in _URGENT else ORDINARY
+
+
 def _route(
     name: str, call: Callable[[Any], Any], read: Callable[[Request], Any], turns: Turns
 ) -> Route:
@@ -49,6 +56,6 @@ def _route(
             given = await read(request)
         except (ValueError, RecursionError):
             return Response("The request is not JSON.", status_code=400)
-        return await turns.run(lambda: answer(given), name in _URGENT)
+        return await turns.run(lambda: answer(given), _patience(name, given))
 
     return Route(f"/{PREFIX}{name}", endpoint, methods=["POST"])

@@ -137,8 +137,11 @@ class Visitor:
         await self.view()
         return steps
 
-    async def generate(self, seed, length):
+    def type(self, seed, length):
         self.state["recipe"].update(prompt=prompt_of(seed), seed=seed, max_tokens=length)
+
+    async def generate(self, seed, length):
+        self.type(seed, length)
         return await self.run("generate")
 
     async def stop(self):

@@ -48,11 +48,15 @@ def peak_memory(process):
     print(f"Peak memory: {max(sizes) / 1e9:.2f} GB")
 
 
-def timed(url, count, act, opened=True):
-    """The seconds until all `count` visitors have done `act`, and the visitors who were refused."""
+def timed(url, count, length, seed=None, link=None, opened=True):
+    """The seconds until all `count` visitors have their text, and the texts; None if refused.
+
+    Each follows `link`, or generates from the prompt for `seed`, or else from one of their own.
+    """
     ready, done, starts, ends = asyncio.Barrier(count), asyncio.Barrier(count), [], []
 
-    async def visit(visitor, number):
+    async def visit(visitor, _):
+        visitor.type(seed or next(NUMBERS), length)
         if opened:
             await visitor.open()
             await visitor.view(at_rest=True)
@@ -61,7 +65,7 @@ def timed(url, count, act, opened=True):
         try:
             if not opened:
                 await visitor.open()
-            await act(visitor, number)
+            await (visitor.follow(link) if link else visitor.run("generate"))
         except Refused:
             await done.wait()
             return None
@@ -74,13 +78,9 @@ def timed(url, count, act, opened=True):
     return max(ends) - min(starts), texts
 
 
-def own_prompts(length):
-    return lambda visitor, _: visitor.generate(next(NUMBERS), length)
-
-
 def lone_seconds(url, length):
-    timed(url, 1, own_prompts(length))  # it loads the model
-    return statistics.median(timed(url, 1, own_prompts(length))[0] for _ in range(3))
+    timed(url, 1, length)  # it loads the model
+    return statistics.median(timed(url, 1, length)[0] for _ in range(5))
 
 
 def lecture(url, process):
@@ -88,19 +88,17 @@ def lecture(url, process):
         lone = lone_seconds(url, TOKENS)
         print(f"A lone run of {TOKENS} tokens: {lone:.2f} s")
 
-        def row(name, act, opened=True):
-            seconds, texts = timed(url, CLASS, act, opened)
+        def row(name, **how):
+            seconds, texts = timed(url, CLASS, TOKENS, **how)
             print(
                 f"{name}: {seconds:.1f} s, {seconds / lone:.1f} times; "
                 f"{texts.count(None)} refused; {len({*texts} - {None})} different texts"
             )
 
-        first, second = next(NUMBERS), next(NUMBERS)
-        row("Open the page, then one recipe", lambda v, _: v.generate(first, TOKENS), opened=False)
-        row("One recipe", lambda visitor, _: visitor.generate(second, TOKENS))
-        link = a_link(url)
-        row("One link", lambda visitor, _: visitor.follow(link))
-        row("A prompt each", own_prompts(TOKENS))
+        row("Open the page, then one recipe", seed=next(NUMBERS), opened=False)
+        row("One recipe", seed=next(NUMBERS))
+        row("One link", link=a_link(url))
+        row("A prompt each")
 
 
 def a_link(url):
@@ -177,11 +175,12 @@ def beside(url, kind):
     async def arrive(visitor):
         await asyncio.sleep(WARM_SECONDS)
         async with alone:
+            visitor.type(next(NUMBERS), NEWCOMER_TOKENS)
             await visitor.open()
             await visitor.view(at_rest=True)
             await asyncio.sleep(1)
             start = time.perf_counter()
-            await visitor.generate(next(NUMBERS), NEWCOMER_TOKENS)
+            await visitor.run("generate")
             times.append(time.perf_counter() - start)
         if len(times) == NEWCOMERS:
             over.set()

@@ -28,6 +28,13 @@ def layout() -> Markup:
     )
 
 
+def key(scene: Scene) -> object:
+    try:
+        return scene.request().model_dump_json(), scene.exchange
+    except (DecodingError, ValidationError) as error:
+        return str(error)
+
+
 def request(scene: Scene) -> Markup:
     typed = scene.exchange
     try:
