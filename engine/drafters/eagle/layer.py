@@ -14,7 +14,7 @@ from torch.nn.functional import silu
 
 from engine.models.backends.attention import Placement, SlotCache, attend
 from engine.models.backends.fast import Layer, in_pairs
-from engine.models.backends.kernel import Packed
+from engine.models.backends.kernel import Packed, gated
 from engine.models.backends.linear import MakeLinear
 from engine.models.backends.native import NativeCache, NativeModel, Stack, StackShape
 from engine.models.tree import Model
@@ -118,6 +118,8 @@ class NativeEagleLayer(EagleLayer):
         paired = {name: in_pairs(weights[name], shape.size) for name in rotated}
         super().__init__({**weights, **paired}, shape, Packed)
         first, second = self.norms["hidden_norm"], self.norms["post_attention_layernorm"]
+        both = torch.cat([weights[f"midlayer.mlp.{name}_proj.weight"] for name in ("gate", "up")])
+        self.gate_up = Packed(gated(both), None)
         layer = Layer(first, self.qkv, None, self.out, second, self.gate_up, self.down, None)
         sizes = (shape.heads, shape.kv_heads, shape.size)
         stacked = StackShape(*sizes, shape.eps, shape.frequencies, shape.rope_scale)
@@ -128,7 +130,7 @@ class NativeEagleLayer(EagleLayer):
 
     def step(self, features: Tensor, embeddings: Tensor, place: Placement, wanted: int) -> Output:
         x = features.numpy().copy()
-        normed = self._stack.run(x, [place], beside=embeddings.numpy())[1]
+        normed = self._stack.run(x, [place], [1], beside=embeddings.numpy())[1]
         return Output(torch.from_numpy(x[-wanted:]), torch.from_numpy(normed[-wanted:]))
 
 

@@ -51,7 +51,7 @@ def load(compiler: list[str]) -> ctypes.CDLL | None:
         return None
     for name, arguments in _SIGNATURES.items():
         getattr(kernel, name).argtypes = arguments
-    kernel.packed_bytes.restype = _COUNT
+    kernel.packed_bytes.restype = kernel.lanes.restype = _COUNT
     exponential.offer(functools.partial(weigh, kernel))
     return kernel
 

@@ -1,6 +1,6 @@
 """The fast path: a lean forward pass for dense Llama, Mistral and Qwen models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -99,10 +99,10 @@ class FastModel(Model):
 
         paired = partial(in_pairs, size=self.size)
 
-        def fused(*parts: Any, rotated: int = 0) -> Linear:
-            def join(tensors: list[Tensor]) -> Tensor:
-                return torch.cat([*map(paired, tensors[:rotated]), *tensors[rotated:]])
+        def join_qkv(tensors: list[Tensor]) -> Tensor:
+            return torch.cat([*map(paired, tensors[:2]), tensors[2]])
 
+        def fused(*parts: Any, join: Callable[[list[Tensor]], Tensor] = torch.cat) -> Linear:
             bias = None if parts[0].bias is None else join([part.bias for part in parts])
             return linear(join([part.weight for part in parts]), bias)
 
@@ -113,14 +113,17 @@ class FastModel(Model):
             head_norm = self._vector(torch.stack(rows))
         return Layer(
             attention_norm=self._vector(block.input_layernorm.weight),
-            qkv=fused(attention.q_proj, attention.k_proj, attention.v_proj, rotated=2),
+            qkv=fused(attention.q_proj, attention.k_proj, attention.v_proj, join=join_qkv),
             head_norm=head_norm,
             out=fused(attention.o_proj),
             mlp_norm=self._vector(block.post_attention_layernorm.weight),
-            gate_up=fused(mlp.gate_proj, mlp.up_proj),
+            gate_up=fused(mlp.gate_proj, mlp.up_proj, join=self._join_gate_up),
             down=fused(mlp.down_proj),
             window=window,
         )
+
+    def _join_gate_up(self, tensors: list[Tensor]) -> Tensor:
+        return torch.cat(tensors)
 
     def new_cache(self) -> SlotCache:
         return SlotCache.empty(self.spec.config, self.dtype, self.device)

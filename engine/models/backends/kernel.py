@@ -23,6 +23,7 @@ __all__ = [
     "address",
     "aligned",
     "fits_bfloat16",
+    "gated",
     "library",
     "load",
     "threads",
@@ -30,6 +31,7 @@ __all__ = [
 
 Floats = NDArray[np.float32]
 _LINE = 64  # bytes
+_CHUNK = 16  # inputs, as in multiply.h
 
 
 def _struct(pointers: str, counts: str) -> list[tuple[str, type]]:
@@ -100,6 +102,16 @@ class _HugePages:
 
 
 _MEMORY = _HugePages()
+
+
+def gated(both: Tensor) -> Tensor:
+    """The weights or biases of a gate and an up projection, in the order of a gated matrix."""
+    kernel = library()
+    assert kernel is not None
+    halves = torch.unflatten(both, 0, (2, -1))
+    padding = halves.new_zeros(2, -halves.shape[1] % _CHUNK, *both.shape[1:])
+    panels = torch.unflatten(torch.cat([halves, padding], 1), 1, (-1, kernel.lanes()))
+    return panels.transpose(0, 1).flatten(0, 2)
 
 
 class Packed:

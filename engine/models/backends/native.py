@@ -72,17 +72,17 @@ class Stack:
         self,
         x: Floats,
         places: Sequence[Placement],
-        wanted: Collection[int] = (),
+        wanted: Collection[int],
         beside: Floats | None = None,
     ) -> dict[int, Floats]:
-        """Turn `x` into the last layer's output.
+        """Fill the caches, and return the `wanted` among transformers' `hidden_states`.
 
-        It returns the input of each layer in `wanted`, and after the last layer, the normed output.
+        If the last of them is wanted, `x` becomes the last layer's output before its norm.
         """
         paths = [place.paths() for place in places]
         nodes = np.concatenate([_nodes(*pair) for pair in zip(places, paths, strict=True)])
         depth = len(self.layers)
-        states = {index: np.empty_like(x) for index in {*wanted, depth}}
+        states = {index: np.empty_like(x) for index in wanted}
         targets = (ctypes.c_void_p * (depth + 1))()
         for index, state in states.items():
             targets[index] = state.ctypes.data
@@ -120,6 +120,9 @@ class NativeModel(FastModel):
         shape = StackShape(*sizes, self.eps, self.frequencies, self.rope_scale)
         self._stack = Stack(self.layers, shape, self.norm)
 
+    def _join_gate_up(self, tensors: list[Tensor]) -> Tensor:
+        return kernel.gated(torch.cat(tensors))
+
     def new_cache(self) -> SlotCache:
         return NativeCache.empty(self.spec.config, self.dtype, self.device)
 
@@ -148,13 +151,15 @@ class NativeModel(FastModel):
         x = self._embedded([node.token for request in requests for node in request.nodes])
         depths = range(len(self.layers) + 1)
         wanted = {depths[layer] for request in requests for layer in request.layers}
-        states = self._stack.run(x, [Placement.of(request) for request in requests], wanted)
         spans, rows, end = [], list[int](), 0
         for request in requests:
             start, end = end, end + len(request.nodes)
             spans.append((slice(start, end), slice(len(rows), len(rows) + request.wanted)))
             rows += range(end - request.wanted, end)
-        logits = cast(Packed, self.head).times(states[depths[-1]][rows])
+        if rows:
+            wanted.add(depths[-1])
+        states = self._stack.run(x, [Placement.of(request) for request in requests], wanted)
+        logits = cast(Packed, self.head).times(states[depths[-1]][rows] if rows else x[:0])
         return [
             Scores(
                 logits[its_rows],

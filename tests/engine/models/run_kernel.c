@@ -15,10 +15,23 @@ static void *read_bytes(count size) {
 
 static float *read_floats(count size) { return read_bytes(size * sizeof(float)); }
 
-static Matrix read_matrix(count inputs, count outputs) {
+static Matrix matrix_of(const void *weights, count inputs, count outputs) {
     uint16_t *packed = allocated(packed_bytes(inputs, outputs));
-    pack(read_bytes(inputs * outputs * sizeof(uint16_t)), inputs, outputs, packed);
+    pack(weights, inputs, outputs, packed);
     return (Matrix){packed, NULL, inputs, outputs};
+}
+
+static Matrix read_matrix(count inputs, count outputs) {
+    return matrix_of(read_bytes(inputs * outputs * sizeof(uint16_t)), inputs, outputs);
+}
+
+static Matrix read_gated(count inputs, count inner) {
+    count row = inputs * sizeof(uint16_t), outputs = 2 * padded(inner);
+    char *ordered = calloc(outputs, row);
+    for (count half = 0; half < 2; half++)
+        for (count j = 0; j < inner; j++)
+            memcpy(ordered + (j / LANES * PANEL + half * LANES + j % LANES) * row, read_bytes(row), row);
+    return matrix_of(ordered, inputs, outputs);
 }
 
 int main(void) {
@@ -33,7 +46,7 @@ int main(void) {
         layer->mlp_norm = read_floats(n->hidden);
         layer->qkv = read_matrix(n->hidden, (n->heads + 2 * n->kv_heads) * n->size);
         layer->out = read_matrix(n->heads * n->size, n->hidden);
-        layer->gate_up = read_matrix(n->hidden, 2 * n->inner);
+        layer->gate_up = read_gated(n->hidden, n->inner);
         layer->down = read_matrix(n->inner, n->hidden);
     }
     Matrix head = read_matrix(n->hidden, n->width);

@@ -60,6 +60,11 @@ def test_real_head_shapes_over_a_long_path(each_width, tmp_path, heads, size, wi
     oracle.assert_close(scores.logits[0], oracle.alone(oracle.plain(folder), tokens)[0], 1e-4)
 
 
+def test_a_gate_of_any_width_keeps_its_bias(each_width, tmp_path):
+    folder = tiny.save(tmp_path, intermediate_size=19, mlp_bias=True)
+    oracle.assert_scores_trees(oracle.load(folder), folder)
+
+
 def test_a_node_gets_the_same_bits_in_any_pass(each_width, tiny_model):
     model, tokens = oracle.load(tiny_model), list(range(10, 80))
     together, apart = Tree(model), Tree(model)

@@ -16,7 +16,12 @@ from engine.models.backends.fast import in_pairs
 from tests import tiny
 from tests.engine.models import oracle
 
-pytestmark = pytest.mark.skipif(compiler.library() is None, reason="there is no C compiler")
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+
+
+def test_where_there_is_a_compiler_there_is_a_kernel():
+    """The kernel's other tests skip without one, which would hide a fault in its source."""
+    assert compiler.library() is not None
 
 
 @pytest.fixture
@@ -112,7 +117,7 @@ def test_each_compiler_and_processor_gives_transformers_logits(tmp_path, build, 
     tokens = np.random.default_rng(0).integers(3, 300, 150).tolist()
     for heads, size in [(6, 64), (5, 22)]:
         shape = {"num_attention_heads": heads, "num_key_value_heads": 1, "head_dim": size}
-        model = tiny.build(hidden_size=90, rms_norm_eps=1e-6, **shape)
+        model = tiny.build(hidden_size=90, intermediate_size=37, rms_norm_eps=1e-6, **shape)
         written = subprocess.check_output(
             [*emulator.split(), program],
             input=as_input(model, tokens),

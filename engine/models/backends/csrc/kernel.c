@@ -14,7 +14,7 @@
 
 typedef struct {
     const float *attention_norm, *head_norm, *mlp_norm;
-    Matrix qkv, out, gate_up, down;
+    Matrix qkv, out, gate_up, down; /* `gate_up` is gated */
     count window; /* 0: the whole path */
 } Layer;
 
@@ -28,7 +28,7 @@ typedef struct {
 } Stack;
 
 /* The phases of a layer. The first and the last come once in a pass. */
-enum Phase { ANGLES, NORM, QKV, PLACE, ATTEND, GATHER, OUT, MLP_NORM, GATE_UP, SILU, DOWN, FINAL_NORM };
+enum Phase { ANGLES, NORM, QKV, PLACE, ATTEND, GATHER, OUT, MLP_NORM, GATE_UP, DOWN, FINAL_NORM };
 
 typedef struct {
     Work work;
@@ -38,7 +38,7 @@ typedef struct {
     float *x;            /* [nodes][hidden]: the embeddings in, the last layer's output out */
     const float *beside; /* EAGLE: [nodes][hidden] that attention reads too, or null */
     float **states;      /* for each layer: where to copy its input, or null */
-    float *normed;       /* the output after the final norm */
+    float *normed;       /* the output after the final norm; null if no output is needed */
     /* Scratch. `turn` is [nodes][size / 2] cosine and sine. */
     float *turn, *narrow, *wide, *arranged;
     /* Where the pass has got to. */
@@ -105,7 +105,7 @@ static void attention_task(const Pass *p, count task) {
 static void node_task(const Pass *p, count n) {
     const Stack *s = p->stack;
     const Layer *layer = s->layers + p->layer;
-    const count hidden = layer->down.outputs, inner = layer->down.inputs;
+    const count hidden = layer->down.outputs;
     const float *x = p->x + n * hidden;
     float *row = p->product.matrix ? p->narrow + n * p->product.matrix->inputs : NULL;
     switch (p->phase) {
@@ -124,13 +124,6 @@ static void node_task(const Pass *p, count n) {
     case PLACE: place(p, n, p->wide + n * layer->qkv.outputs); return;
     case GATHER: break; /* attention has written the row */
     case MLP_NORM: norm(x, layer->mlp_norm, hidden, s->eps, row); break;
-    case SILU:
-        for (count i = 0; i < inner; i += LANES) {
-            const float *both = p->wide + n * 2 * inner + i;
-            floats gate = load(both, inner - i, 0), up = load(both + inner, inner - i, 0);
-            store(row + i, inner - i, gate / (1 + exponential(-gate)) * up);
-        }
-        break;
     case FINAL_NORM: norm(x, s->final_norm, hidden, s->eps, p->normed + n * hidden); return;
     }
     arrange(&p->product, n, row);
@@ -152,12 +145,14 @@ static count next_phase_of_pass(Work *work) {
     const Layer *layer = s->layers + p->layer;
     const count nodes = p->node_count;
     switch (p->phase) {
-    case NORM: p->product = product_of(&layer->qkv, nodes, p->arranged, p->wide, 0); break;
-    case GATHER: p->product = product_of(&layer->out, nodes, p->arranged, p->x, 1); break;
-    case MLP_NORM: p->product = product_of(&layer->gate_up, nodes, p->arranged, p->wide, 0); break;
-    case SILU: p->product = product_of(&layer->down, nodes, p->arranged, p->x, 1); break;
-    case QKV: case OUT: case GATE_UP: case DOWN: return product_tasks(&p->product);
-    case ATTEND: return s->kv_heads * head_sets(s) * CEILING(nodes, p->nodes_a_task);
+    case NORM: p->product = product_of(&layer->qkv, nodes, p->arranged, p->wide, STORED); break;
+    case GATHER: p->product = product_of(&layer->out, nodes, p->arranged, p->x, ADDED); break;
+    case MLP_NORM: p->product = product_of(&layer->gate_up, nodes, p->arranged, p->wide, GATED); break;
+    case DOWN: p->product = product_of(&layer->down, nodes, p->wide, p->x, ADDED); /* fall through */
+    case QKV: case OUT: case GATE_UP: return product_tasks(&p->product);
+    case ATTEND:
+        if (!p->normed && p->layer + 1 == s->layer_count) return 0; /* the cache is complete */
+        return s->kv_heads * head_sets(s) * CEILING(nodes, p->nodes_a_task);
     case FINAL_NORM + 1: return 0;
     }
     return nodes;
@@ -172,10 +167,10 @@ static void *allocated(count bytes) {
 int forward(const Stack *stack, const Node *nodes, count node_count, float *x, const float *beside,
             float **states, float *normed, count threads) {
     const Layer *layer = stack->layers;
-    count narrow = padded(MAX(MAX(layer->qkv.inputs, layer->out.inputs), layer->down.inputs));
-    count wide = padded(MAX(layer->qkv.outputs, layer->gate_up.outputs));
-    count rows = node_count * (narrow + wide + padded(stack->size));
-    float *scratch = allocated((rows + arranged_size(node_count, narrow)) * sizeof(float));
+    count inputs = MAX(layer->qkv.inputs, layer->out.inputs), narrow = node_count * padded(inputs);
+    count wide = arranged_size(node_count, MAX(layer->qkv.outputs, layer->down.inputs));
+    count turn = node_count * padded(stack->size), arranged = arranged_size(node_count, inputs);
+    float *scratch = allocated((narrow + wide + turn + arranged) * sizeof(float));
     if (!scratch) return 0;
     /* Nodes in one task share work, but each thread should have a few tasks. */
     count together = CEILING(node_count * stack->kv_heads * head_sets(stack), 3 * threads);
@@ -184,9 +179,9 @@ int forward(const Stack *stack, const Node *nodes, count node_count, float *x, c
         .stack = stack, .nodes = nodes, .node_count = node_count,
         .x = x, .beside = beside, .states = states, .normed = normed,
         .narrow = scratch,
-        .wide = scratch + node_count * narrow,
-        .turn = scratch + node_count * (narrow + wide),
-        .arranged = scratch + rows,
+        .wide = scratch + narrow,
+        .turn = scratch + narrow + wide,
+        .arranged = scratch + narrow + wide + turn,
         .nodes_a_task = MIN(together, MOST_NODES),
         .phase = ANGLES - 1,
     };
@@ -219,11 +214,13 @@ int linear(const Matrix *m, const float *x, count rows, float *y, count threads)
     if (!rows) return 1;
     float *arranged = allocated(arranged_size(rows, m->inputs) * sizeof(float));
     if (!arranged) return 0;
-    Linear l = {{next_phase_of_linear, linear_task}, product_of(m, rows, arranged, y, 0), x, 0};
+    Linear l = {{next_phase_of_linear, linear_task}, product_of(m, rows, arranged, y, STORED), x, 0};
     share_out(&l.work, threads);
     free(arranged);
     return 1;
 }
+
+count lanes(void) { return LANES; }
 
 count packed_bytes(count inputs, count outputs) {
     return CEILING(outputs, PANEL) * PANEL * padded(inputs) * sizeof(uint16_t);

@@ -20,39 +20,58 @@ typedef struct {
     count inputs, outputs;
 } Matrix;
 
-/* y = x · matrix, or y += that. `x` is arranged in groups of `height` rows. */
+/* What becomes of x · matrix. A gated matrix has LANES gates and then their LANES values in each
+ * panel, and its y is silu(gate) × value, arranged for the next product. */
+enum Use { STORED, ADDED, GATED };
+
+/* `x` is arranged in groups of `height` rows. */
 typedef struct {
     const Matrix *matrix;
     float *x, *y;
     count rows, height;
-    int add;
+    enum Use use;
 } Product;
 
 INLINE count padded(count inputs) { return CEILING(inputs, CHUNK) * CHUNK; }
 
 /* The groups are about equally tall. `x` needs room for `arranged_size` floats. */
-static Product product_of(const Matrix *m, count rows, float *x, float *y, int add) {
-    return (Product){m, x, y, rows, CEILING(rows, CEILING(rows, TALLEST)), add};
+static Product product_of(const Matrix *m, count rows, float *x, float *y, enum Use use) {
+    return (Product){m, x, y, rows, CEILING(rows, CEILING(rows, TALLEST)), use};
 }
 
 static count arranged_size(count rows, count inputs) { return (rows + TALLEST) * padded(inputs); }
 
+/* Where a row's inputs from `k` on go, among arranged rows of `inputs` padded ones. */
+INLINE floats *place_of(float *x, int height, count inputs, int row, count k) {
+    int within = row % height;
+    return (floats *)(x + (row - within) * inputs + (k / CHUNK * height + within) * CHUNK + k % CHUNK);
+}
+
 static void arrange(const Product *p, count row, const float *x) {
-    count inputs = p->matrix->inputs, within = row % p->height;
-    float *to = p->x + (row - within) * padded(inputs) + within * CHUNK;
+    count inputs = p->matrix->inputs;
     for (count k = 0; k < padded(inputs); k += LANES)
-        *(floats *)(to + k / CHUNK * CHUNK * p->height + k % CHUNK) = load(x + k, inputs - k, 0);
+        *place_of(p->x, p->height, padded(inputs), row, k) = load(x + k, inputs - k, 0);
 }
 
 /* Write one row's outputs of one panel. */
 INLINE void put(const Product *p, count row, count panel, const floats sums[2]) {
     const Matrix *m = p->matrix;
+    if (p->use == GATED) {
+        floats gate = sums[0], value = sums[1];
+        if (m->bias) {
+            gate += ((const floats *)m->bias)[2 * panel];
+            value += ((const floats *)m->bias)[2 * panel + 1];
+        }
+        *place_of(p->y, p->height, m->outputs / 2, row, panel * LANES) =
+            gate / (1 + exponential(-gate)) * value;
+        return;
+    }
     for (int half = 0; half < 2; half++) {
         count first = panel * PANEL + half * LANES, left = m->outputs - first;
         float *y = p->y + row * m->outputs + first;
         floats sum = sums[half];
         if (m->bias) sum += load(m->bias + first, left, 0);
-        if (p->add) sum += load(y, left, 0);
+        if (p->use == ADDED) sum += load(y, left, 0);
         store(y, left, sum);
     }
 }
