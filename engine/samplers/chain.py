@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, TypeAdapte
 
 from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS, at_most
-from engine.samplers.maths import Array, Row, bounded, log_softmax, softmax, weights
+from engine.samplers.maths import Array, Row, bounded, log_softmax, softmax, support, weights
 from engine.samplers.rng import MAX_SEED, draw
 from engine.samplers.stage import Context, Stage
 from engine.samplers.top_logprobs import TopLogprobs
@@ -103,11 +103,12 @@ class Chain:
 
 def _checked(logits: Array, what: str) -> tuple[Array, bool]:
     """`logits` as a column, and whether a token is left in it."""
-    if not (top := logits.max()) < np.inf:
-        raise DecodingError(f"{what} hold NaN or +inf.")
-    logits = bounded(logits, top)
     logits.flags.writeable = False
-    return logits, bool(top > -np.inf)
+    if not (top := support(logits).top) < np.inf:
+        raise DecodingError(f"{what} hold NaN or +inf.")
+    logits = bounded(logits)
+    logits.flags.writeable = False
+    return logits, top > -np.inf
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,14 @@ class Outcome:
         """The distribution that is drawn from; all zero at a dead end."""
         return softmax(self.logits)
 
+    def prob(self, token: int) -> float:
+        """`probs[token]`, without the others."""
+        if self.logits[token] == -np.inf:
+            return 0.0
+        weighted = weights(self.logits)
+        place = token if weighted.ids is None else weighted.ids.searchsorted(token)
+        return float(weighted.values[place] / weighted.total)
+
     @property
     def model_probs(self) -> Array:
         """The distribution before the chain."""
@@ -140,7 +149,7 @@ class Outcome:
 
     @cached_property
     def kept(self) -> list[int]:
-        return [int(np.count_nonzero(column > -np.inf)) for column in self.columns]
+        return [support(column).kept for column in self.columns]
 
     @property
     def exact_from(self) -> int:
@@ -184,14 +193,14 @@ class Outcome:
         """The seeded draw. Each `sample` is independent of the others, and 0 gives `token`."""
         if not _whole(sample, MAX_SEED):
             raise DecodingError(f"sample must be a whole number from 0; got {quoted(sample)}.")
-        if not weights(self.logits).kept:
+        if not support(self.logits).kept:
             return None
         at = self.chain.context
         return draw(self.logits, at.seed, at.position, sample=int(sample))
 
     @property
     def argmax(self) -> int | None:
-        return int(self.logits.argmax()) if weights(self.logits).kept else None
+        return int(self.logits.argmax()) if support(self.logits).kept else None
 
     def after(self, token: int) -> Chain:
         """The chain once `token` is written. A stage that removed it keeps its state."""

@@ -21,14 +21,13 @@ _GROUPS = 512
 _HUGE = 1e100  # its square, summed over a vocabulary, is still finite
 
 
-def bounded(logits: Array, top: float) -> Array:
-    """The same distribution, in numbers small enough for any stage. `top` is the highest logit."""
-    if top <= _HUGE and logits.min() >= -_HUGE:
-        return logits
-    if top <= _HUGE and np.count_nonzero(logits < -_HUGE) == np.count_nonzero(logits == -np.inf):
+def bounded(logits: Array) -> Array:
+    """The same distribution, in numbers small enough for any stage."""
+    left = support(logits)
+    if left.top <= _HUGE and left.lowest >= -_HUGE:
         return logits
     with np.errstate(over="ignore"):
-        shifted = logits - top if abs(top) > _HUGE / 2 else logits
+        shifted = logits - left.top if abs(left.top) > _HUGE / 2 else logits
     return keep(np.maximum(shifted, -_HUGE), logits > -np.inf)
 
 
@@ -46,15 +45,27 @@ def log_softmax(logits: Array) -> Array:
     return shifted - float(np.log(np.exp(shifted).sum()))
 
 
+class Support:
+    """The tokens that are left, and the range of their logits. A NaN makes `top` NaN."""
+
+    def __init__(self, logits: Array) -> None:
+        self.ids: Ids | None = None  # None: all of them
+        self.lowest = float(logits.min(initial=np.inf))
+        if self.lowest == -np.inf:
+            self.ids = np.flatnonzero(logits > -np.inf)
+            logits = logits[self.ids]
+            self.lowest = float(logits.min(initial=np.inf))
+        self.kept, self.top = len(logits), float(logits.max(initial=-np.inf))
+        self.weights: Weights | None = None  # once they are asked for
+
+
 class Weights:
     """exp(logit − top) of the tokens that are left."""
 
-    def __init__(self, logits: Array) -> None:
-        left = logits > -np.inf
-        self.kept = int(np.count_nonzero(left))
-        self.ids = np.flatnonzero(left) if self.kept < len(logits) else None  # None: all of them
+    def __init__(self, logits: Array, left: Support | None = None) -> None:
+        left = left or Support(logits)
+        self.ids, self.kept, self.top = left.ids, left.kept, left.top
         remaining = logits if self.ids is None else logits[self.ids]
-        self.top = float(remaining.max(initial=-np.inf))
         # `moment` is Σ values × (logit − top), from which the entropy follows.
         self.values, self.total, self.moment = exponential.weigh(remaining, self.top)
 
@@ -64,21 +75,27 @@ class Weights:
         return self.top + math.log(self.total)
 
 
-_SHARED: dict[int, Weights] = {}
+_SHARED: dict[int, Support] = {}
 
 
 def _is_a_column(logits: Array) -> bool:
     return not logits.flags.writeable and logits.base is None
 
 
-def weights(logits: Array) -> Weights:
+def support(logits: Array) -> Support:
     """A chain's columns are read-only, so its stages, its draw and its record share one each."""
     if not _is_a_column(logits):
-        return Weights(logits)
+        return Support(logits)
     if id(logits) not in _SHARED:
-        _SHARED[id(logits)] = Weights(logits)
+        _SHARED[id(logits)] = Support(logits)
         weakref.finalize(logits, _SHARED.pop, id(logits), None)
     return _SHARED[id(logits)]
+
+
+def weights(logits: Array) -> Weights:
+    left = support(logits)
+    left.weights = left.weights or Weights(logits, left)
+    return left.weights
 
 
 def softmax(logits: Array) -> Array:

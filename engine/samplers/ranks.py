@@ -63,16 +63,22 @@ class TopP(Stage):
     def count(self, logits: Array) -> int:
         if self.p == 1:
             return len(alive(logits))
+        return self._nucleus(logits)[1]
+
+    def _nucleus(self, logits: Array) -> tuple[Ids, int]:
+        """Tokens that include the nucleus, by id, and its size."""
         weighted = weights(logits)
         # The tokens under this floor hold less than 1 - p together, so they need no sorting.
-        likely = (
-            weighted.values[weighted.values >= weighted.total * (1 - self.p) / (2 * weighted.kept)]
-            / weighted.total
-        )
-        return count_reaching(np.sort(likely)[::-1], self.p)
+        floor = weighted.total * (1 - self.p) / (2 * weighted.kept)
+        places = np.flatnonzero(weighted.values >= floor)
+        count = count_reaching(np.sort(weighted.values[places] / weighted.total)[::-1], self.p)
+        return places if weighted.ids is None else weighted.ids[places], count
 
     def apply(self, logits: Array, at: Context) -> Array:
-        return keep(logits, best(logits, self.count(logits)))
+        if self.p == 1:
+            return logits
+        likely, count = self._nucleus(logits)
+        return keep(logits, likely[best(logits[likely], count)])
 
     def reason(self, token: int, logits: Array, at: Context) -> str:
         probs, count = softmax(logits), self.count(logits)

@@ -1,5 +1,6 @@
 """What a sampler is: its parameters, a pure function on logits, and its reasons."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
@@ -131,5 +132,10 @@ class Stage(Option):
     @property
     def label(self) -> str:
         """The title with the first parameter, as in "Top-p 0.9"."""
-        first = next((value for field, value in self if field not in Stage.model_fields), None)
+        first = next((getattr(self, name) for name in _own_fields(type(self))), None)
         return f"{self.title()} {first:g}" if isinstance(first, int | float) else self.title()
+
+
+@functools.cache
+def _own_fields(kind: type[Stage]) -> list[str]:
+    return [name for name in kind.model_fields if name not in Stage.model_fields]

@@ -33,13 +33,13 @@ Rule = Callable[[Outcome, Sequence[Guess]], Verdict]
 def _matching(outcome: Outcome, guesses: Sequence[Guess], token: int | None, verb: str) -> Verdict:
     verdict = Verdict(token)
     for index, guess in enumerate(guesses):
-        chance = percent(outcome.probs[guess.token])
+        chance = percent(outcome.prob(guess.token))
         if guess.token == token:
             verdict.passed.append(index)
             verdict.reasons[index] = f"the model {verb} this very token ({chance})"
         elif token is not None:
             verdict.reasons[index] = (
-                f"the model {verb} {{instead}} ({percent(outcome.probs[token])}), not it ({chance})"
+                f"the model {verb} {{instead}} ({percent(outcome.prob(token))}), not it ({chance})"
             )
     return verdict
 

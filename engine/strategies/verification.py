@@ -24,7 +24,7 @@ class Verified:
 
     @property
     def logprob(self) -> float:
-        p = 0.0 if self.token is None else self.outcome.probs[self.token]
+        p = 0.0 if self.token is None else self.outcome.prob(self.token)
         return math.log(p) if p else -math.inf
 
 
@@ -77,7 +77,7 @@ class Verification:
                     parent=guess.parent,
                     source=guess.source,
                     q=guess.q,
-                    p=float(tested.outcome.probs[guess.token]) if tested else None,
+                    p=tested.outcome.prob(guess.token) if tested else None,
                     model_p=math.exp(logit - log_totals[guess.parent]),
                     status=status,
                     reason=reason,
