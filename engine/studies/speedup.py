@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 from pydantic import PositiveInt
 
+from engine.drafters.trained import Trained
 from engine.errors import DecodingError, validated
 from engine.limits import LIMITS
 from engine.models.prefix_cache import common_length
@@ -112,6 +113,9 @@ def budget_curve(
 ) -> Study[list[Point]]:
     """Real runs of the start of `recipe`'s text at each budget: alone, and as a batch of copies."""
     strategy = speculation_of(recipe)
+    if isinstance(strategy.drafter, Trained):  # sized, it would draft alike at every large budget
+        unsized = strategy.drafter.model_copy(update={"sized": False})
+        strategy = strategy.model_copy(update={"drafter": unsized})
     length = min(recipe.max_tokens, len(recipe.prefix) + _SWEEP_TOKENS)
     recipe = engine.plan(recipe.replace(max_tokens=length)).recipe
     allowed = [0, *(budget for budget in budgets if budget <= LIMITS.draft_nodes)]

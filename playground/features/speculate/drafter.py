@@ -9,7 +9,7 @@ from engine import LIMITS
 from engine.drafters import train_command
 from engine.extend import Drafter
 from engine.strategies import RuleName
-from playground.features.speculate.scene import SpeculateScene, SpeculateState
+from playground.features.speculate.scene import SIZED, SpeculateScene, SpeculateState
 from playground.ui import controls
 from playground.ui.actions import Job
 from playground.ui.cards import card, note
@@ -28,7 +28,7 @@ at = SpeculateState.at
 
 def layout(models: Sequence[str]) -> Markup:
     kinds = {name: drafter.title or name for name, drafter in Drafter.registry.items()}
-    nodes = "Draft nodes"
+    nodes, sized = "Draft nodes", "Only the nodes that pay on this machine"
     pick = controls.segments(at("pick"), "How to pick", {"sample": "Draw", "greedy": "Greedy"})
     rules = [
         controls.button(
@@ -54,9 +54,7 @@ def layout(models: Sequence[str]) -> Markup:
                 at("nodes"), nodes, (1, LIMITS.draft_nodes, 1), nodes, field="strategy.nodes"
             ),
             [_only(name, _confidence(name)) for name in WITH_CONFIDENCE],
-            _only(
-                "auto", controls.checkbox(at("sized"), "Only the nodes that pay on this machine")
-            ),
+            [_only(name, controls.checkbox(at("sized"), sized)) for name in SIZED],
             tag("div", "The model", pick, cls="spread"),
             cls="fields",
         ),

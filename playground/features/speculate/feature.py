@@ -6,6 +6,7 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from engine import Engine, Recipe, budget_curve, complete, race, tally
+from engine.drafters import Medusa
 from engine.strategies import Speculative
 from playground.features.base import branching
 from playground.features.base.branching import BranchingFeature, add_branch
@@ -29,7 +30,7 @@ from playground.ui.actions import Set
 from playground.ui.cards import card
 from playground.ui.markup import join, slot, tag
 
-_EXAMPLE = presets.STORY.replace(strategy=Speculative())
+_EXAMPLE = presets.STORY.replace(strategy=Speculative(drafter=Medusa(sized=True)))
 _OPENING_ROUND = 15
 
 

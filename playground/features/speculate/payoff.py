@@ -84,7 +84,7 @@ def tiles(scene: SpeculateScene) -> Markup:
         same = tile(f"parts at token {race.parting.position + 1:,}", _parted(scene, race.parting))
     slower = (
         "Slower, because on that machine a node costs more time than it saves. Try fewer nodes, "
-        "or the Automatic drafter."
+        "only those that pay, or the Automatic drafter."
     )
     return join(
         map(card, [*first, speed, same]), note(slower) if race.speculative < race.plain else None

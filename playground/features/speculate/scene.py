@@ -16,6 +16,7 @@ from playground.ui import labels
 from playground.ui.state import Facts
 
 PHASES = ("draft", "verify", "accept")  # the cursor takes a step for each, in every round
+SIZED = ("auto", "medusa", "eagle")  # the drafters that can fit their tree to the machine
 DRAFT, VERIFY, ACCEPT = range(len(PHASES))
 
 
@@ -66,7 +67,7 @@ class SpeculateState(BranchingState):
         drafter: dict[str, Any] = {"type": self.drafter}
         if self.drafter == "model":
             drafter |= {"model": self.draft, "sampled": self.sampled}
-        if self.drafter == "auto":
+        if self.drafter in SIZED:
             drafter["sized"] = self.sized
         if self.drafter in self.confidence:
             drafter["confidence"] = self.confidence[self.drafter]

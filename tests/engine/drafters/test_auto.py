@@ -63,6 +63,22 @@ def test_the_more_a_node_costs_the_smaller_the_tree_down_to_none(recipe, tiny_ea
     assert sizes[0] > sizes[1] > sizes[2] == 0
 
 
+@pytest.mark.parametrize("kind", ["medusa", "eagle"])
+def test_trained_heads_size_their_tree_only_if_asked(recipe, tiny_heads, tiny_eagle, priced, kind):
+    engine = Engine("cpu", heads=[tiny_heads, tiny_eagle])
+    plain = engine.run(recipe(**LOOPING, strategy={"type": "greedy"}))
+
+    def nodes(price, **fields):
+        priced(price)
+        strategy = automatic(nodes=16, drafter={"type": kind, **fields})
+        trace = engine.run(recipe(**LOOPING, strategy=strategy))
+        assert trace.tokens == plain.tokens
+        return sum(len(round.nodes) for round in rounds(trace)) / len(rounds(trace))
+
+    assert nodes(1.0) >= nodes(0.001, sized=True) > nodes(0.05, sized=True) > 0
+    assert nodes(1.0, sized=True) == 0
+
+
 def test_a_trained_drafter_that_costs_more_than_it_saves_is_left_out(recipe, tiny_eagle, priced):
     priced(0.01, draft=1.0)
     trace = Engine("cpu", heads=[tiny_eagle]).run(recipe(**LOOPING, strategy=automatic()))
