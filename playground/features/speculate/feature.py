@@ -31,7 +31,7 @@ from playground.ui.cards import card
 from playground.ui.markup import join, slot, tag
 
 _EXAMPLE = presets.STORY.replace(strategy=Speculative(drafter=Medusa(sized=True)))
-_OPENING_ROUND = 15
+_OPENING_ROUND = 17
 
 
 def _change(scene: SpeculateScene) -> Markup:
