@@ -249,6 +249,9 @@ class Task:
         width = self.engine.spec(recipe.model).width
         fits = all_logits_fit(width, len(tokens)) and self.store.has_room(width, len(tokens))
         count = len(run.choices) if fits else cursor + 1
+        self.take_turn(recipe.model)
+        if all(position in run.logits for position in range(count)):
+            return  # all visitors have the same recorded example, and another has rebuilt it
         plain = Recipe.model_fields["strategy"].default
         reading = recipe.replace(
             prefix=tokens[:count],

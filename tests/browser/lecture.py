@@ -5,6 +5,7 @@ A time runs from the press of Generate until the finished text is drawn.
 
 import asyncio
 import itertools
+import random
 import statistics
 import threading
 import time
@@ -17,7 +18,7 @@ from tests.browser.crowd import Refused, crowd
 
 A_SPACE = {"SPACE_ID": "local/benchmark"}  # it brings a Space's limits
 CLASS, TOKENS = 100, 32
-HEAVY, NEWCOMER_TOKENS, NEWCOMERS, WARM_SECONDS = 8, 16, 5, 12
+HEAVY, NEWCOMER_TOKENS, NEWCOMERS, WARM_SECONDS = 8, 16, 5, 30
 NUMBERS = itertools.count(1000)  # for prompts and seeds that no cache holds
 LONG = [{"type": "min_tokens", "n": 512}]
 SMC = {"type": "smc", "particles": 256}
@@ -178,7 +179,7 @@ def beside(url, kind):
             visitor.type(next(NUMBERS), NEWCOMER_TOKENS)
             await visitor.open()
             await visitor.view(at_rest=True)
-            await asyncio.sleep(1)
+            await asyncio.sleep(random.Random(len(times)).uniform(1, 4))
             start = time.perf_counter()
             await visitor.run("generate")
             times.append(time.perf_counter() - start)
