@@ -29,7 +29,7 @@ def waiting_message(place: int) -> str:
 def aside_message(claim: Claim) -> str:
     """Empty unless the scheduler has been serving others for a while."""
     if claim.place and accounts.now() - claim.served_at > _ASIDE_SECONDS:
-        return f"Paused while others have their turn: you are number {claim.place} in the queue"
+        return f"Paused: you are number {claim.place} in the queue"
     return ""
 
 
