@@ -49,14 +49,20 @@ class PrefixCache:
                 if old.tree.model is not tree.model or old.tokens != new.tokens[: len(old.tokens)]
             ]
             self._entries.append(new)
+        self.trim()
+
+    def trim(self) -> None:
+        """Come back within the limit. A tree goes on growing after its prompt was offered."""
+        with self._lock:
             while sum(entry.tree.cache.nbytes for entry in self._entries) > LIMITS.prefix_bytes:
                 self._entries.remove(self._next_to_go())
 
     def _next_to_go(self) -> _Entry:
         """The newest stays if it can, since other runs may be waiting for that prompt."""
-        *earlier, newest = self._entries
-        if not earlier or newest.tree.cache.nbytes > LIMITS.prefix_bytes:
-            return newest
+        earlier = self._entries[:-1]
+        largest = max(self._entries, key=lambda entry: entry.tree.cache.nbytes)
+        if largest.tree.cache.nbytes > LIMITS.prefix_bytes:
+            return largest
         holdings = {entry.owner: Holding(entry.owner) for entry in earlier}
         for entry in self._entries:
             if held := holdings.get(entry.owner):

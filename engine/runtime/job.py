@@ -183,6 +183,8 @@ class Job:
             if error is None:
                 with self.claim.active():
                     self.run.close()
+            else:
+                self.run.prefix_cache.trim()
         self.pending, self._answer, self.prefill, self.run = [], None, None, None
 
     def _elapsed(self) -> float:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -122,16 +123,7 @@ class Scheduler:
                 turn.take(job)
         turn.close()
         waiting = [job for job in jobs if job in turn.chosen]
-        readers = sum(job.prefill is not None for job in waiting)
-        size = (CHUNK_ALONE if readers == len(waiting) else CHUNK_SHARED) // max(1, readers)
-        batches: dict[Model, list[_Scheduled]] = {}
-        for job in waiting:
-            for pending in (each for each in job.pending if each.unserved):
-                chunk = pending.next_chunk(max(8, size))
-                batches.setdefault(chunk.tree.model, []).append(_Scheduled(job, pending, chunk))
-        for model, batch in batches.items():
-            with _failing(*(each.job for each in batch)):
-                _one_pass(model, [each for each in batch if not each.job.done])
+        _one_pass_a_model(waiting)
         for job in waiting:
             if not (job.pending or self._has_newcomer):  # or else a later turn resumes it
                 _resume(job)
@@ -141,6 +133,19 @@ class _Scheduled(NamedTuple):
     job: Job
     pending: Pending
     chunk: Request
+
+
+def _one_pass_a_model(waiting: list[Job]) -> None:
+    readers = sum(job.prefill is not None for job in waiting)
+    size = (CHUNK_ALONE if readers == len(waiting) else CHUNK_SHARED) // max(1, readers)
+    batches: dict[Model, list[_Scheduled]] = {}
+    for job in waiting:
+        for pending in (each for each in job.pending if each.unserved):
+            chunk = pending.next_chunk(max(8, size))
+            batches.setdefault(chunk.tree.model, []).append(_Scheduled(job, pending, chunk))
+    for model, batch in batches.items():
+        with _failing(*(each.job for each in batch)):
+            _one_pass(model, [each for each in batch if not each.job.done])
 
 
 def _one_pass(model: Model, batch: list[_Scheduled]) -> None:
@@ -198,6 +203,8 @@ def _failing(*jobs: Job) -> Iterator[None]:
         failure: Exception = error
         if out_of_memory(error):
             failure = DecodingError("Memory ran out. Try a shorter text or a smaller model.")
+        if isinstance(failure, DecodingError):  # or its traceback would keep the KV caches alive
+            traceback.clear_frames(error.__traceback__)
         for job in jobs:
             if not job.done:
                 job.end(failure)

@@ -1,6 +1,7 @@
 """Visitors who share the scheduler. The clock counts nodes, so nothing here depends on speed."""
 
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -196,10 +197,16 @@ def test_past_the_memory_limit_only_one_search_grows(cold, arrive, monkeypatch):
     assert sum(nodes(each) > was for each, was in zip(searches, before, strict=True)) == 1
 
 
-def test_a_search_that_outgrows_its_limit_is_ended_and_keeps_its_steps(arrive, monkeypatch):
+def test_a_search_that_outgrows_its_limit_is_ended_and_keeps_only_its_steps(
+    arrive, model, monkeypatch
+):
     monkeypatch.setattr(LIMITS, "search_tokens", 150)
     (search,), (plain,) = arrive(*HEAVY["particles"], **ENDLESS), arrive(**ENDLESS)
+    monkeypatch.setattr(LIMITS, "prefix_bytes", model.new_cache().bytes_for(150))
+    next(search)
+    tree = weakref.ref(search._job.run.tree)
     with pytest.raises(DecodingError, match="more than the limit of 150 tokens"):
         search.finish()
     assert search.trace.steps
+    assert tree() is None
     assert len(plain.finish().tokens) == 200
