@@ -187,7 +187,10 @@ class Loader:
         if not all(map(kernel.fits_bfloat16, matrices)):
             slower = "The native kernel is not used: these weights are not bfloat16."
         elif kernel.library() is None:
-            slower = "The native kernel is not used: it needs a C compiler, on Linux or macOS."
+            slower = (
+                "The native kernel could not be built. It needs a C compiler, on Linux or macOS; "
+                "if there is one, its message is in the terminal."
+            )
         else:
             return NativeModel(spec, described("packed bfloat16"), source, progress)
         if not linear.can_pack():

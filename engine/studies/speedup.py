@@ -46,6 +46,7 @@ class Race(Frozen):
     plain: float
     speculative: float
     parting: Parting | None
+    disturbed: bool = False  # other runs shared the model, so the rates say little
 
 
 def speculation_of(recipe: Recipe) -> Speculative:
@@ -66,7 +67,12 @@ def race(engine: Engine, recipe: Recipe) -> Study[Race]:
         plain=statistics.harmonic_mean(map(_rate, ([traces[0]], [traces[3]]))),
         speculative=statistics.harmonic_mean(map(_rate, ([traces[1]], [traces[2]]))),
         parting=_parting(engine, traces[0], traces[1]),
+        disturbed=_were_disturbed(traces, 1),
     )
+
+
+def _were_disturbed(traces: Sequence[Trace], batch: int) -> bool:
+    return any(each.runs > batch for trace in traces for each in trace.timeline)
 
 
 def _rate(traces: Sequence[Trace]) -> float:
@@ -105,6 +111,7 @@ class Point(Frozen):
     tokens_a_pass: float  # after the prompt's pass
     pass_seconds: float  # the target's, on average
     rate: float  # tokens a second, of the whole batch
+    disturbed: bool = False  # other runs shared the model, so the times say little
 
 
 @validated
@@ -135,6 +142,7 @@ def budget_curve(
                 tokens_a_pass=(len(trace.tokens) - len(recipe.prefix) - 1) / len(passes),
                 pass_seconds=statistics.fmean(each.seconds for each in passes),
                 rate=rate,
+                disturbed=_were_disturbed(traces, batch),
             )
         )
     return points

@@ -46,6 +46,12 @@ def _finished(task: Task, orders: Sequence[SavedRun]) -> list[StoredRun]:
 def _mended(task: Task, saved: SavedRun, rerun: StoredRun) -> StoredRun:
     """For a recipe that gave other tokens this time, as it may on another machine."""
     recipe = saved.recipe
+    if saved.tokens and saved.steps and recipe.strategy.resumable:
+        # A tree that is sized for the machine takes other steps through the same text.
+        if (missing := len(saved.tokens) - len(rerun.trace.tokens)) > 0:
+            (rerun,) = _finished(task, [saved.model_copy(update={"steps": saved.steps + missing})])
+        if tuple(rerun.trace.tokens[: len(saved.tokens)]) == saved.tokens:
+            return rerun
     if saved.tokens and recipe.strategy.step_detail is None:
         forced = recipe.replace(prefix=saved.tokens, max_tokens=len(saved.tokens))
         (run,) = _finished(task, [saved.model_copy(update={"recipe": forced, "steps": None})])

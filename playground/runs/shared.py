@@ -49,6 +49,7 @@ class Work(Generic[T]):
         self.message = ""
         self.share: float | None = None
         self.latest: T | None = None
+        self.unfinished: Any = None  # an answer that is being filled in, for those who stop early
         self.error: Exception | None = None
         self.done = False
         self.streams: list[Stream] = []  # a Stop cancels these, and withdraws any other runs
@@ -163,6 +164,12 @@ class SharedWork:
         with self._lock:
             if work not in self._kept:
                 self._kept.append(work)
+
+    def withhold(self, work: Work[Any]) -> None:
+        """Give its result to nobody who comes later."""
+        with self._lock:
+            for key in [key for key, each in self._works.items() if each is work]:
+                del self._works[key]
 
     def _can_serve(self, work: Work[Any], account: Account) -> bool:
         if work.stopped or work.error or accounts.now() - work.began > FRESH_SECONDS:

@@ -52,6 +52,7 @@ class Task:
     stopped: bool = False
     working: bool = False  # False while it only waits for a model, which nothing can interrupt
     steps: int = 0  # taken so far, by all of its runs
+    unfinished: Any = None  # see `study`
     pace: Callable[[], float] = lambda: REPORT_SECONDS
     on_over: Callable[[], None] = lambda: None  # it is called when `over` may have changed
     ended: threading.Event = field(default_factory=threading.Event)
@@ -126,15 +127,26 @@ class Task:
             stream.cancel()
         return stream
 
-    def study(self, recipe: Recipe, message: str, study: Study[T], key: Hashable = None) -> T:
+    def study(
+        self,
+        recipe: Recipe,
+        message: str,
+        study: Study[T],
+        key: Hashable = None,
+        *,
+        fills: T | None = None,
+        is_reusable: Callable[[T], bool] = lambda answer: True,
+    ) -> T:
         """The answer of `study`, which runs `recipe`'s models.
 
         `key` holds all that the answer depends on beside `message` and `recipe`. With one, visitors
         who ask the same question under the same seed share the work, and `study` may never start.
+        If it `fills` in its answer as it goes, `unfinished` becomes that of whoever does the work.
         """
         self.prepare(recipe)
 
         def produce(work: Work[list[T]]) -> Generator[list[T], None, None]:
+            work.unfinished = fills
             with closing(study):
                 while not work.stopped:
                     try:
@@ -147,11 +159,15 @@ class Task:
         same = None if key is None else self._key([recipe], message, key)
         with self._following(same, recipe.model, produce) as work:
             deque(self._updates(work), maxlen=0)
+        self.unfinished = work.unfinished
         if work.error is not None and work.done:
             raise work.error
         if work.latest is None:
             raise Stopped
-        self.shared.keep(work)
+        if is_reusable(work.latest[0]):
+            self.shared.keep(work)
+        else:
+            self.shared.withhold(work)
         return work.latest[0]
 
     def write(

@@ -230,6 +230,31 @@ def test_a_study_is_done_once_for_the_same_question(visit, gate, job, field):
     assert same.ui[field]["about"] == first.ui[field]["about"]
 
 
+def test_a_sharer_who_stops_a_sweep_keeps_its_finished_runs(page, visit, gate):
+    gate.free = 12
+    guests = [visit("compare", max_tokens=2) for _ in range(2)]
+    leading, following = (guest.start("sweep", f"job {n}") for n, guest in enumerate(guests))
+    next(report for report in leading if len(gate.passes) > gate.free)
+    next(report for report in following if report["share"])
+    page.jobs.stop("job 1")
+    list(following)
+    assert guests[1].ui["sweep"]["about"]
+    gate.set()
+    list(leading)
+    assert guests[0].ui["sweep"]["about"] != guests[1].ui["sweep"]["about"]
+
+
+def test_a_race_beside_other_runs_says_so_and_is_not_given_to_others(page, visit, tiny_model):
+    guests = [visit("speculate", max_tokens=8) for _ in range(2)]
+    for guest in guests:
+        guest.job("generate")
+    other = {"model": tiny_model, "prompt": "The", "chain": [{"type": "min_tokens", "n": 200}]}
+    with page.engine.stream(other | {"max_tokens": 200}):
+        guests[0].job("race")
+    guests[1].job("race")
+    assert ["Other runs shared" in guest.panel("payoff") for guest in guests] == [True, False]
+
+
 def test_a_job_that_nobody_reads_makes_way_once_a_reader_waits(page, gate, engine, monkeypatch):
     monkeypatch.setattr(LIMITS, "running_jobs", 1)
     monkeypatch.setattr(jobs, "UNREAD_SECONDS", 0)

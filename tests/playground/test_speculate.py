@@ -5,6 +5,7 @@ import re
 import pytest
 
 from engine import Engine
+from engine.drafters import costs
 from playground.server.page import Page
 from playground.ui.svg.tree import Box, Look, tree
 from tests import tiny
@@ -27,6 +28,23 @@ def test_every_step_of_every_round_draws(visitor, drafter, accept):
         panels = visitor.drawn()
         assert f"{accept} rule" in panels["tree-head"]
         assert all(svg_of(panels[name]).tag == "svg" for name in ("tree", "mask", "tally"))
+
+
+def test_a_stepped_run_keeps_its_text_where_nodes_cost_more(visit, tiny_model, monkeypatch):
+    def price(node):
+        found = costs.Costs(tuple(1 + node * n for n in range(65)), 0.0)
+        monkeypatch.setattr(costs, "measure", lambda *_, **__: found)
+
+    visitor = visit("speculate", prompt="the cat sat, the cat sat", max_tokens=60)
+    visitor.ui.update(drafter="auto", pick="greedy")
+    price(0.0)
+    while visitor.job("step") == [] and len(visitor.trace.steps) == len(visitor.trace.tokens):
+        pass
+    written = visitor.trace.tokens
+    price(1.0)
+    visitor.page = Page(visitor.page.engine, [tiny_model])
+    assert visitor.job("restore") == []
+    assert (visitor.trace.tokens, visitor.trace.warnings) == (written, [])
 
 
 def test_step_adds_a_round_and_write_more_keeps_the_rounds(visitor):

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import hashlib
+import logging
 import os
 import platform
 import shlex
@@ -47,7 +48,11 @@ def load(compiler: list[str]) -> ctypes.CDLL | None:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     try:
         kernel = _cached_or_built(compiler, cache / "decoding-playground")
-    except (OSError, subprocess.SubprocessError):
+    except FileNotFoundError:  # there is no compiler, which each trace says
+        return None
+    except (OSError, subprocess.SubprocessError) as error:
+        printed = (getattr(error, "stderr", None) or b"").decode(errors="replace")
+        logging.getLogger(__name__).warning("The kernel could not be built: %s", printed or error)
         return None
     for name, arguments in _SIGNATURES.items():
         getattr(kernel, name).argtypes = arguments

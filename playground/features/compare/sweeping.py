@@ -128,9 +128,9 @@ def run_sweep(task: Task, scene: CompareScene) -> None:
             task.prepare(recipe)
         settings = [(name, each.model_dump_json()) for name, each in sweep.settings.items()]
         key = repr((settings, prompts, sweep.seeds, extractor))
-        sweep = task.study(first.replace(seed=seed), "Sweeping", sweep.run(task.engine), key)
+        task.study(first.replace(seed=seed), "Sweeping", sweep.run(task.engine), key, fills=sweep)
     finally:  # a sweep that was stopped keeps the runs that it finished
-        sweep = copy.copy(sweep)  # it may be going on for other visitors
+        sweep = copy.copy(task.unfinished or sweep)  # it may be going on for other visitors
         sweep.rows = sweep.rows[:]
         if sweep.rows:
             _show(task, scene, sweep, first)

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from engine.records import Split
 from engine.studies import Parting
-from playground.features.speculate.scene import SpeculateScene, accept_phase
+from playground.features.speculate.scene import DISTURBED, SpeculateScene, accept_phase
 from playground.ui import controls
 from playground.ui.actions import Job
 from playground.ui.cards import bar, card, count, note, tile
@@ -86,9 +86,8 @@ def tiles(scene: SpeculateScene) -> Markup:
         "Slower, because on that machine a node costs more time than it saves. Try fewer nodes, "
         "only those that pay, or the Automatic drafter."
     )
-    return join(
-        map(card, [*first, speed, same]), note(slower) if race.speculative < race.plain else None
-    )
+    remark = DISTURBED if race.disturbed else slower if race.speculative < race.plain else ""
+    return join(map(card, [*first, speed, same]), note(remark) if remark else None)
 
 
 def _parted(scene: SpeculateScene, parting: Parting) -> Markup:

@@ -17,6 +17,7 @@ from playground.ui.state import Facts
 
 PHASES = ("draft", "verify", "accept")  # the cursor takes a step for each, in every round
 SIZED = ("auto", "medusa", "eagle")  # the drafters that can fit their tree to the machine
+DISTURBED = "Other runs shared the model meanwhile, so these times say little. Measure again."
 DRAFT, VERIFY, ACCEPT = range(len(PHASES))
 
 

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from engine import DecodingError, budget_curve, race, tally
 from playground.features.speculate.figures import budget_chart, tally_drawing
-from playground.features.speculate.scene import Curve, Raced, SpeculateScene, Tallied
+from playground.features.speculate.scene import DISTURBED, Curve, Raced, SpeculateScene, Tallied
 from playground.runs.task import Task
 from playground.ui import controls, labels
 from playground.ui.actions import Job
@@ -57,6 +57,7 @@ def curve_caption(scene: SpeculateScene) -> Markup | None:
         " While a pass waits for the weights to arrive from memory, more nodes are nearly free. "
         "Once the arithmetic takes longer than that, each node costs its share, and a batch gets "
         "there sooner. Every point is a real run of up to 32 tokens, without the prompt's pass.",
+        tag("b", f" {DISTURBED}") if any(point.disturbed for point in curve.points) else None,
     )
 
 
@@ -86,7 +87,13 @@ def tally_caption(scene: SpeculateScene) -> Markup | None:
 
 def measure_budgets(task: Task, scene: SpeculateScene) -> None:
     recipe = scene.page_recipe()
-    points = task.study(recipe, "Measuring each budget", budget_curve(task.engine, recipe), key=())
+    points = task.study(
+        recipe,
+        "Measuring each budget",
+        budget_curve(task.engine, recipe),
+        key=(),
+        is_reusable=lambda points: not any(point.disturbed for point in points),
+    )
     curve = Curve(
         key=curve_key(scene),
         about=f"Measured here: {labels.short_name(recipe.model)}, drafter “{scene.ui.drafter}”.",
@@ -106,7 +113,13 @@ def race_plain(task: Task, scene: SpeculateScene) -> None:
     run, recipe = scene.run, scene.run.trace.recipe
     if run.trace.finish == "cancelled":
         recipe = recipe.replace(max_tokens=len(run.choices))
-    result = task.study(recipe, "Racing", race(task.engine, recipe), key=())
+    result = task.study(
+        recipe,
+        "Racing",
+        race(task.engine, recipe),
+        key=(),
+        is_reusable=lambda raced: not raced.disturbed,
+    )
     task.show(scene.ui.put(race=Raced(run=run.id, result=result)))
 
 

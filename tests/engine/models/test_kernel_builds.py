@@ -76,6 +76,11 @@ def test_no_compiler_means_no_kernel():
     assert compiler.load(["no-such-compiler"]) is None
 
 
+def test_a_compiler_that_fails_is_quoted(caplog):
+    assert compiler.load(["cc", "--no-such-option"]) is None
+    assert "no-such-option" in caplog.text.partition("could not be built")[2]
+
+
 def as_input(model, tokens):
     """What run_kernel.c reads."""
     config, body = model.config, model.model
