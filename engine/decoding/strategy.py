@@ -1,7 +1,7 @@
 """What a strategy is."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from engine.decoding.run import Rounds, Run
 from engine.drafters.base import Resources
@@ -91,6 +91,10 @@ class Strategy(Option):
 
     def check(self, target: ModelSpec, resources: Resources) -> None:
         """Raise `DecodingError` if it cannot run on `target`. No weights may load."""
+
+    def as_equipped(self, run: Run) -> Self:
+        """Itself, with what `equip` found out that is needed to repeat `run`, for the trace."""
+        return self
 
     def equip(self, run: Run, resources: Resources) -> None:
         """Do any slow preparation. It runs outside the scheduler, and holds up no other run."""

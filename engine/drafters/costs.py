@@ -1,17 +1,16 @@
 """What a pass and a draft step cost on this device, measured once for each loaded model."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from pydantic import Field
 
 from engine.drafters.base import DraftRequest, Resources
 from engine.drafters.tree import Candidate
@@ -32,16 +31,19 @@ _SECONDS: WeakKeyDictionary[Model, dict[object, float]] = WeakKeyDictionary()
 _LOCK = threading.Lock()
 
 
+Cost = Annotated[float, Field(ge=0, le=1e6)]
+
+
 @dataclass(frozen=True)
 class Costs:
     """In plain passes."""
 
-    verify: tuple[float, ...]  # a pass with 0, 1, 2, ... guesses
-    draft: float  # one step of the trained drafter
+    verify: Annotated[tuple[Cost, ...], Field(min_length=2)]  # a pass with 0, 1, 2, ... guesses
+    draft: Cost  # one step of the trained drafter
 
 
 def measure(
-    model: Model, trained: Callable[[], TrainedProposer] | None, budget: int, resources: Resources
+    model: Model, trained: Callable[[], "TrainedProposer"] | None, budget: int, resources: Resources
 ) -> Costs:
     with _LOCK:
         seconds = _SECONDS.setdefault(model, {})
@@ -59,10 +61,14 @@ def measure(
     times = np.minimum.accumulate([seconds[size] for size in needed][::-1])[::-1]
     nodes = np.arange(budget + 1)
     verify = np.interp(nodes + 1, needed, times / times[0]) + _RECORD * nodes
-    return Costs(tuple(verify.tolist()), seconds[type(drafting)] / times[0])
+    return Costs(
+        tuple(verify.round(2).tolist()), round(float(seconds[type(drafting)] / times[0]), 2)
+    )
 
 
-def _timed(model: Model, drafting: TrainedProposer | None, sizes: list[int]) -> dict[object, float]:
+def _timed(
+    model: Model, drafting: "TrainedProposer | None", sizes: list[int]
+) -> dict[object, float]:
     """The least of a few turns each, since other work can only add time."""
     tree, layers = Tree(model), drafting.layers if drafting else ()
     tokens = tuple(range(min(_CONTEXT, model.spec.width, (model.spec.context or _CONTEXT) // 2)))

@@ -199,6 +199,8 @@ class Engine:
         for name in strategy.helpers:
             helpers[name] = self._model(name)
         strategy.equip(run, self.resources)
+        if (equipped := strategy.as_equipped(run)) is not strategy:
+            plan = replace(plan, recipe=recipe.model_copy(update={"strategy": equipped}))
         return Job(plan, run)
 
 

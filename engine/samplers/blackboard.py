@@ -26,6 +26,7 @@ class _Words(Vocabulary):
 
     def __init__(self, names: Sequence[str]) -> None:
         self.data, self.special = [name.encode() for name in names], frozenset()
+        self._pieces = {}
 
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
         if (whole := self.find(text.strip())) is not None:

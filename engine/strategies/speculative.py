@@ -4,11 +4,11 @@ A round drafts a tree under the last token, scores all of it in one pass of the 
 the path that the acceptance rule lets through, followed by one token of the target's own.
 """
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, SerializeAsAny, field_validator
 
-from engine.drafters import Medusa
+from engine.drafters import Eagle, Medusa
 from engine.extend import (
     Branch,
     DecodingError,
@@ -142,3 +142,9 @@ class Speculative(Strategy):
     def equip(self, run: Run, resources: Resources) -> None:
         run.drafting = self.drafter.start(run.model, resources)
         run.drafting.prepare(self.nodes, not self.resumable)
+
+    def as_equipped(self, run: Run) -> Self:
+        costs = getattr(run.drafting, "costs", None)
+        if costs is None or not isinstance(self.drafter, Medusa | Eagle):
+            return self
+        return self.model_copy(update={"drafter": self.drafter.model_copy(update={"costs": costs})})

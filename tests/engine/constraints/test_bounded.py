@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from engine import LIMITS, DecodingError
-from engine.constraints import Constraint, budget, sandbox
+from engine.constraints import Constraint, budget, sandbox, scannerless
 from engine.constraints.grammars.earley import Recognizer
 from engine.runtime import job
 
@@ -32,6 +32,7 @@ def test_a_slow_check_moves_to_a_child_and_ends_at_its_limit(engine, rule, monke
 
 @pytest.mark.parametrize("rule", [NESTED, {"type": "json"}], ids=["earley", "llguidance"])
 def test_the_child_gives_the_same_answer(engine, rule, monkeypatch):
+    monkeypatch.setattr(scannerless, "_WORK_AHEAD", -1)  # compiling builds no state
     text = "(" * 40 + "é" if rule is NESTED else "[" * 40 + "é"
     monkeypatch.setattr(budget, "QUICK_SECONDS", 1e-9)
     monkeypatch.setattr(Recognizer, "moves", None)  # so that this process cannot answer
@@ -42,6 +43,7 @@ def test_the_child_gives_the_same_answer(engine, rule, monkeypatch):
 
 
 def test_a_slow_mask_ends_its_own_run_only(engine, recipe, monkeypatch):
+    monkeypatch.setattr(scannerless, "_WORK_AHEAD", -1)  # so that the masks have the work to do
     monkeypatch.setattr(LIMITS, "mask_milliseconds", 1e-6)
     monkeypatch.setattr(job, "_SECONDS_A_TEXT", 0)
     slow = engine.stream(

@@ -79,6 +79,16 @@ def test_trained_heads_size_their_tree_only_if_asked(recipe, tiny_heads, tiny_ea
     assert nodes(1.0, sized=True) == 0
 
 
+def test_a_traces_recipe_grows_the_same_trees_where_costs_differ(recipe, tiny_heads, priced):
+    engine = Engine("cpu", heads=[tiny_heads])
+    given = recipe(**LOOPING, strategy=automatic(drafter={"type": "medusa", "sized": True}))
+    priced(0.05)
+    trace = engine.run(given)
+    priced(1.0)
+    assert rounds(engine.run(trace.recipe.model_dump(mode="json"))) == rounds(trace)
+    assert rounds(engine.run(given)) != rounds(trace)
+
+
 def test_a_trained_drafter_that_costs_more_than_it_saves_is_left_out(recipe, tiny_eagle, priced):
     priced(0.01, draft=1.0)
     trace = Engine("cpu", heads=[tiny_eagle]).run(recipe(**LOOPING, strategy=automatic()))
