@@ -3,12 +3,17 @@ from playwright.sync_api import expect
 CHAIN = [{"type": "temperature", "value": 0.8}, {"type": "top_p", "p": 0.9}]
 
 
+def fill_a_budget_of(screen, nodes):
+    screen.page.get_by_role("checkbox", name="Only the nodes that pay").uncheck()
+    screen.type("Draft nodes", nodes)
+
+
 def test_a_round_in_three_steps_with_its_mask(screen):
     screen.tab("Speculate")
     expect(screen.panel("ending")).to_contain_text("recorded example")
     assert screen.panel("tree").bounding_box()["y"] < 520
     screen.page.keyboard.press("Home")
-    for says in ("The drafter offers 7 guesses", "One pass scores", "This pass wrote"):
+    for says in ("The drafter offers 3 guesses", "One pass scores", "This pass wrote"):
         expect(screen.panel("tree-says")).to_contain_text(says)
         screen.page.keyboard.press("ArrowRight")
     expect(screen.panel("place")).to_contain_text("Round 2 of")
@@ -21,7 +26,7 @@ def test_a_round_in_three_steps_with_its_mask(screen):
 
 def test_exact_speculation_writes_the_plain_text_and_wins_or_loses_its_race(screen, site):
     screen.tab("Speculate")
-    screen.type("Draft nodes", 64)
+    fill_a_budget_of(screen, 64)
     screen.generate("The cat", 12)
     plain = {"model": site.host.models[0], "prompt": "The cat", "seed": 7, "chain": CHAIN}
     assert screen.ids() == site.engine.run({**plain, "max_tokens": 12}).tokens
@@ -43,7 +48,7 @@ def test_exact_speculation_writes_the_plain_text_and_wins_or_loses_its_race(scre
 def test_the_explanation_of_a_node_in_a_large_tree_is_on_screen(visit, site):
     screen = visit(site.url, 1280, 720)
     screen.tab("Speculate")
-    screen.type("Draft nodes", 32)
+    fill_a_budget_of(screen, 32)
     screen.generate("The cat", 6)
     for number in (1, 32):
         screen.page.evaluate("scrollTo(0, 0)")
