@@ -4,6 +4,7 @@ from typer.testing import CliRunner
 
 from engine import Engine
 from engine.cli import app
+from engine.drafters import costs
 from engine.extend import Detail, Drafter, Stage, Strategy
 from tests import tiny
 
@@ -55,6 +56,16 @@ def _no_heads_of_this_machine(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
         yield
+
+
+@pytest.fixture
+def free_nodes(monkeypatch):
+    """A sized drafter fills its budget, so that no test of the page depends on a clock."""
+
+    def measure(model, trained, budget, resources):
+        return costs.Costs((1.0,) * (budget + 1), 0.0)
+
+    monkeypatch.setattr(costs, "measure", measure)
 
 
 @pytest.fixture

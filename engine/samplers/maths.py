@@ -24,7 +24,7 @@ _HUGE = 1e100  # its square, summed over a vocabulary, is still finite
 def bounded(logits: Array) -> Array:
     """The same distribution, in numbers small enough for any stage."""
     left = support(logits)
-    if left.top <= _HUGE and left.lowest >= -_HUGE:
+    if left.is_bounded:
         return logits
     with np.errstate(over="ignore"):
         shifted = logits - left.top if abs(left.top) > _HUGE / 2 else logits
@@ -46,16 +46,17 @@ def log_softmax(logits: Array) -> Array:
 
 
 class Support:
-    """The tokens that are left, and the range of their logits. A NaN makes `top` NaN."""
+    """The tokens that are left, and the highest logit. A NaN makes `top` NaN."""
 
     def __init__(self, logits: Array) -> None:
         self.ids: Ids | None = None  # None: all of them
-        self.lowest = float(logits.min(initial=np.inf))
-        if self.lowest == -np.inf:
+        self.top, lowest = float(logits.max(initial=-np.inf)), logits.min(initial=np.inf)
+        self.kept, has_tiny = len(logits), lowest < -_HUGE
+        if lowest == -np.inf:
             self.ids = np.flatnonzero(logits > -np.inf)
-            logits = logits[self.ids]
-            self.lowest = float(logits.min(initial=np.inf))
-        self.kept, self.top = len(logits), float(logits.max(initial=-np.inf))
+            self.kept = len(self.ids)
+            has_tiny = np.count_nonzero(logits >= -_HUGE) < self.kept
+        self.is_bounded = self.top <= _HUGE and not has_tiny
         self.weights: Weights | None = None  # once they are asked for
 
 

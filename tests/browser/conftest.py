@@ -55,3 +55,8 @@ def screen(visit, site):
     opened = visit(site.url)
     opened.wait_for_model()
     return opened
+
+
+@pytest.fixture(autouse=True)
+def _no_timed_trees(free_nodes):
+    pass

@@ -51,3 +51,8 @@ def stop_after(page, tiny_model, monkeypatch):
         assert len(seen) >= passes
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _no_timed_trees(free_nodes):
+    pass
