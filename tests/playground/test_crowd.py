@@ -249,7 +249,8 @@ def test_a_race_beside_other_runs_says_so_and_is_not_given_to_others(page, visit
     for guest in guests:
         guest.job("generate")
     other = {"model": tiny_model, "prompt": "The", "chain": [{"type": "min_tokens", "n": 200}]}
-    with page.engine.stream(other | {"max_tokens": 200}):
+    with page.engine.stream(other | {"max_tokens": 200}) as stream:
+        next(stream)  # once its prompt is read, a plain run takes part in every pass
         guests[0].job("race")
     guests[1].job("race")
     assert ["Other runs shared" in guest.panel("payoff") for guest in guests] == [True, False]
