@@ -24,9 +24,11 @@ class Turn:
 
     def __init__(self, jobs: Sequence[Job]) -> None:
         self._jobs = jobs
+        # Read once, because shared work may pass to another account at any moment.
+        self._account = {job: job.claim.account for job in jobs}
         self._by_account: dict[Account, list[Job]] = {}
-        for job in jobs:
-            self._by_account.setdefault(job.claim.account, []).append(job)
+        for job, account in self._account.items():
+            self._by_account.setdefault(account, []).append(job)
         self._used = _usage(list(self._by_account))
         self._nodes = 0
         self._held = sum(job.nbytes for job in jobs if job.started)
@@ -57,7 +59,7 @@ class Turn:
         at, place = accounts.now(), 0
         for job in self.chosen:
             job.served_at = job.claim.served_at = at
-        served = {job.claim.account for job in self.chosen}
+        served = {self._account[job] for job in self.chosen}
         for account in self._used:
             if account not in served:
                 place += 1
@@ -82,7 +84,7 @@ class Turn:
         limit, extra = LIMITS.running_bytes, 0 if job.started else job.nbytes
         if limit is None or (job.started and not job.is_search):
             return True
-        own = sum(each.nbytes for each in self._by_account[job.claim.account] if each.started)
+        own = sum(each.nbytes for each in self._by_account[self._account[job]] if each.started)
         share = limit / max(LIMITS.running_jobs, len(self._by_account))
         if self._held + extra <= limit or own + extra <= share or not self._held:
             self._held += extra

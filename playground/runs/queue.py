@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from engine import LIMITS, accounts
-from engine.accounts import Account, active_claim
+from engine.accounts import Account, Claim, active_claim
 
 LONG_SECONDS = 2.0  # after which a job counts as long, and its place goes to the next
 UNDER_WAY = 3  # jobs for each place, with the long ones. Each holds a KV cache.
@@ -15,7 +15,7 @@ _LOOK_SECONDS = 0.25
 
 @dataclass(eq=False)
 class _Ticket:
-    account: Account
+    claim: Claim
     admitted: threading.Event = field(default_factory=threading.Event)
     since: float = 0.0  # it was admitted
     place: int = 0
@@ -33,7 +33,7 @@ class AdmissionQueue:
     @contextmanager
     def turn(self, waiting: Callable[[int], None] = lambda place: None) -> Iterator[None]:
         """Wait, telling `waiting` the place, from 1. It may raise to leave the queue."""
-        ticket = _Ticket(active_claim().account)
+        ticket = _Ticket(active_claim())
         try:
             with self._lock:
                 self._waiting.append(ticket)
@@ -69,7 +69,8 @@ class AdmissionQueue:
         """Those that wait, ranked by how many of their visitor's jobs came before them."""
         earlier, ranked = dict[Account, int](), []
         for ticket in (*self._running, *self._waiting):
-            rank = earlier[ticket.account] = earlier.get(ticket.account, -1) + 1
+            account = ticket.claim.account
+            rank = earlier[account] = earlier.get(account, -1) + 1
             if not ticket.admitted.is_set():
                 ranked.append((rank, ticket))
         return sorted(ranked, key=lambda each: each[0])

@@ -34,6 +34,7 @@ def aside_message(claim: Claim) -> str:
 
 
 class Follower(Protocol):
+    claim: Claim
     stopped: bool
     woken: threading.Event
 
@@ -74,6 +75,11 @@ class Work(Generic[T]):
 
     def progress(self, message: str, share: float | None = None) -> None:
         self.message, self.share = message, share
+
+    def charge_the_least_served(self) -> None:
+        """So a newcomer who joins a busy visitor's work does not wait in that visitor's place."""
+        theirs, at = [follower.claim.account for follower in self.followers], accounts.now()
+        self.claim.account = min(theirs, key=lambda each: each.used(at), default=self.claim.account)
 
     def stop_if_unwanted(self) -> None:
         if self.stopped and not self.done:
@@ -150,6 +156,7 @@ class SharedWork:
             assert work is not None
             work.followers.append(follower)
             work.given_to.add(account)
+            work.charge_the_least_served()
         try:
             if is_new:
                 work.begin(self.queue_for(model))
@@ -157,6 +164,7 @@ class SharedWork:
         finally:
             with self._lock:
                 work.followers[:] = [each for each in work.followers if each is not follower]
+                work.charge_the_least_served()
             work.stop_if_unwanted()
 
     def keep(self, work: Work[Any]) -> None:

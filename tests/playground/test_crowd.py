@@ -10,7 +10,10 @@ import numpy as np
 import pytest
 
 from engine import LIMITS, Engine
+from engine.accounts import Claim
 from playground.runs import queue
+from playground.runs.shared import SharedWork
+from playground.runs.task import Task
 from playground.server import jobs
 from playground.server.jobs import Caller
 from playground.server.page import Page
@@ -194,6 +197,21 @@ def test_work_that_all_its_sharers_have_stopped_ends_and_is_given_to_nobody(page
     late, reports = arrive(page, 9, "", prompt="Ours", seed=5)
     list(reports)
     assert late.trace.tokens == alone(engine, late).tokens
+
+
+def test_shared_work_goes_in_the_place_of_the_least_served_who_waits_for_it(engine):
+    shared, release = SharedWork(engine), threading.Event()
+    busy, newcomer = (Task(engine, None, shared, id, Claim()) for id in "ab")
+    busy.claim.account.charge(100)
+
+    def produce(work):
+        yield release.wait(60)
+
+    with busy.running(), shared.following(busy, "same", "", produce) as work:
+        with newcomer.running(), shared.following(newcomer, "same", "", produce):
+            assert work.claim.account is newcomer.claim.account
+        assert work.claim.account is busy.claim.account
+        release.set()
 
 
 def test_sharers_branch_apart(page, visit, engine):
