@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from engine.drafters.store import HeadStore
 from engine.errors import DecodingError
@@ -113,3 +113,7 @@ class Drafter(Option):
 
     def start(self, target: Model, resources: Resources) -> Drafting:
         raise NotImplementedError
+
+    def as_started(self, drafting: Drafting) -> Self:
+        """Itself, with what `drafting` found out that is needed to repeat the run."""
+        return self

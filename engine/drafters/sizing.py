@@ -6,17 +6,60 @@ the run's tokens per unit so far. The best n is the one with the highest Σ valu
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
+from typing import TYPE_CHECKING, Self
 
-from engine.drafters.base import Drafting
+from pydantic import Field
+
+from engine.drafters import costs
+from engine.drafters.base import Drafter, Drafting, Resources
 from engine.drafters.costs import Costs
 from engine.drafters.tree import Candidate, DraftTree
+from engine.models.tree import Model
 from engine.samplers.maths import Row
+
+if TYPE_CHECKING:
+    from engine.drafters.trained import TrainedProposer
 
 RATE_WITH_HEADS = 1.3  # what a run with a trained drafter starts from
 _TOKENS_PER_STEP = 0.6  # accepted from one step of a trained drafter, under a node of value 1
 _DECAY = 0.96  # of the running averages, each round
 _PRIOR_ACCEPTED = 6  # guesses that count as expected and accepted before the run starts
+
+
+class SizedDrafter(Drafter):
+    """If `sized`, a guess gets a node only if it should save more time than the node costs here.
+
+    The trace's recipe then has the `costs` that were measured, and with those it grows the same
+    trees on any machine.
+    """
+
+    sized: bool = False
+    costs: Costs | None = Field(None, exclude_if=lambda given: given is None)
+
+    def __eq__(self, other: object) -> bool:
+        """`costs` are a record of one machine, and not a setting."""
+        if not isinstance(other, SizedDrafter):
+            return NotImplemented
+        return self.model_dump(exclude={"costs"}) == other.model_dump(exclude={"costs"})
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json(exclude={"costs"}))
+
+    def source_of_costs(
+        self, target: Model, trained: Callable[[], "TrainedProposer"] | None, resources: Resources
+    ) -> Callable[[int], Costs] | None:
+        """`trained` starts a copy of the trained drafter, to be timed."""
+        if not self.sized:
+            return None
+        if given := self.costs:
+            return lambda budget: given
+        return partial(costs.measure, target, trained, resources=resources)
+
+    def as_started(self, drafting: Drafting) -> Self:
+        measured = drafting.costs if isinstance(drafting, SizedDrafting) else None
+        return self if measured is None else self.model_copy(update={"costs": measured})
 
 
 class SizedDrafting(Drafting):

@@ -9,10 +9,8 @@ from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
-from engine.drafters import costs
-from engine.drafters.base import Draft, Drafter, DraftRequest, Resources
-from engine.drafters.costs import Costs
-from engine.drafters.sizing import RATE_WITH_HEADS, SizedDrafting
+from engine.drafters.base import Draft, DraftRequest, Resources
+from engine.drafters.sizing import RATE_WITH_HEADS, SizedDrafter, SizedDrafting
 from engine.drafters.store import Kind, StoredHeads, train_command
 from engine.drafters.tree import Candidate, DraftProbs, Proposals, grow_tree, shortlist
 from engine.errors import DecodingError
@@ -65,28 +63,15 @@ class TrainedProposer(SizedDrafting):
         return Draft(tree.guesses, shortlists, self.forecast(tree) if self.costs else remark)
 
 
-class Trained(Drafter):
+class Trained(SizedDrafter):
     """`heads` names other weights than the model's own.
 
-    A path gets a node only if the product of its probabilities reaches `confidence`. If
-    `sized`, it must also be expected to save more time than the node costs here. The trace's recipe
-    then has the `costs` that were measured, and with those it grows the same trees anywhere.
+    A path gets a node only if the product of its probabilities reaches `confidence`.
     """
 
     kind: ClassVar[Kind]
     heads: Text | None = None
     confidence: float = Field(0.0, ge=0, le=1)
-    sized: bool = False
-    costs: Costs | None = Field(None, exclude_if=lambda given: given is None)
-
-    def __eq__(self, other: object) -> bool:
-        """`costs` are a record of one machine, and not a setting."""
-        if not isinstance(other, Trained):
-            return NotImplemented
-        return self.model_dump(exclude={"costs"}) == other.model_dump(exclude={"costs"})
-
-    def __hash__(self) -> int:
-        return hash(self.model_dump_json(exclude={"costs"}))
 
     def load(self, stored: StoredHeads, target: Model) -> Any:
         """The weights, ready to run. It raises `DecodingError` with what is wrong with them."""
@@ -120,10 +105,7 @@ class Trained(Drafter):
                 held[self.kind] = (key, self._checked(stored, target))
             new_proposer = partial(self.proposer, held[self.kind][1], target)
         drafting = new_proposer()
-        if self.sized and (given := self.costs):
-            drafting.measure = lambda budget: given
-        elif self.sized:
-            drafting.measure = partial(costs.measure, target, new_proposer, resources=resources)
+        drafting.measure = self.source_of_costs(target, new_proposer, resources)
         drafting.about += f" {stored.origin}"
         trained_on, revision = stored.config.get("base_model_revision"), target.info.revision
         if trained_on and revision and trained_on != revision:

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, SerializeAsAny, field_validator
 
-from engine.drafters import Eagle, Medusa
+from engine.drafters import Medusa
 from engine.extend import (
     Branch,
     DecodingError,
@@ -144,7 +144,6 @@ class Speculative(Strategy):
         run.drafting.prepare(self.nodes, not self.resumable)
 
     def as_equipped(self, run: Run) -> Self:
-        costs = getattr(run.drafting, "costs", None)
-        if costs is None or not isinstance(self.drafter, Medusa | Eagle):
-            return self
-        return self.model_copy(update={"drafter": self.drafter.model_copy(update={"costs": costs})})
+        assert run.drafting is not None
+        drafter = self.drafter.as_started(run.drafting)
+        return self if drafter is self.drafter else self.model_copy(update={"drafter": drafter})

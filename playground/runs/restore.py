@@ -47,7 +47,7 @@ def _mended(task: Task, saved: SavedRun, rerun: StoredRun) -> StoredRun:
     """For a recipe that gave other tokens this time, as it may on another machine."""
     recipe = saved.recipe
     if saved.tokens and saved.steps and recipe.strategy.resumable:
-        # A tree that is sized for the machine takes other steps through the same text.
+        # Saved without its costs, a sized tree takes other steps through the same text.
         if (missing := len(saved.tokens) - len(rerun.trace.tokens)) > 0:
             (rerun,) = _finished(task, [saved.model_copy(update={"steps": saved.steps + missing})])
         if tuple(rerun.trace.tokens[: len(saved.tokens)]) == saved.tokens:

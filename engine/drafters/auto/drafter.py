@@ -10,13 +10,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from engine.drafters import costs
 from engine.drafters.auto.sources import CalibratedLookup, TokenRecycling, mixture
-from engine.drafters.base import Draft, Drafter, Drafting, DraftRequest, Resources
+from engine.drafters.base import Draft, Drafting, DraftRequest, Resources
 from engine.drafters.costs import Costs
 from engine.drafters.eagle.drafter import Eagle
 from engine.drafters.medusa.drafter import Medusa
-from engine.drafters.sizing import RATE_WITH_HEADS, SizedDrafting
+from engine.drafters.sizing import RATE_WITH_HEADS, SizedDrafter, SizedDrafting
 from engine.drafters.trained import TrainedProposer
 from engine.drafters.tree import Candidate, DraftProbs, Proposals, grow_tree, shortlist
 from engine.errors import DecodingError
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 _MAX_PROBABILITY = 0.98
 
 
-class Auto(Drafter):
+class Auto(SizedDrafter):
     """The best trained drafter, prompt lookup and token recycling, merged into one tree.
 
     If `sized`, a guess gets a node only if it should save more time than the node costs here.
@@ -50,8 +49,7 @@ class Auto(Drafter):
                     break
             except DecodingError as error:
                 notes.append(f"{error} The automatic drafter goes on without them.")
-        measure = partial(costs.measure, target, start_another, resources=resources)
-        proposer = AutoProposer(trained, measure if self.sized else None)
+        proposer = AutoProposer(trained, self.source_of_costs(target, start_another, resources))
         proposer.notes += tuple(notes)
         return proposer
 

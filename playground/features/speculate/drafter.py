@@ -29,6 +29,7 @@ at = SpeculateState.at
 def layout(models: Sequence[str]) -> Markup:
     kinds = {name: drafter.title or name for name, drafter in Drafter.registry.items()}
     nodes, sized = "Draft nodes", "Only the nodes that pay on this machine"
+    ceiling = "So a round may use fewer nodes than the number above."
     pick = controls.segments(at("pick"), "How to pick", {"sample": "Draw", "greedy": "Greedy"})
     rules = [
         controls.button(
@@ -53,8 +54,14 @@ def layout(models: Sequence[str]) -> Markup:
             controls.slider(
                 at("nodes"), nodes, (1, LIMITS.draft_nodes, 1), nodes, field="strategy.nodes"
             ),
+            tag(
+                "div",
+                controls.checkbox(at("sized"), sized),
+                tag("p", ceiling, cls="help", data_show=[at("sized")]),
+                cls="fields",
+                data_show=[at("drafter"), *SIZED],
+            ),
             [_only(name, _confidence(name)) for name in WITH_CONFIDENCE],
-            [_only(name, controls.checkbox(at("sized"), sized)) for name in SIZED],
             tag("div", "The model", pick, cls="spread"),
             cls="fields",
         ),

@@ -5,9 +5,10 @@ from collections import Counter
 
 from markupsafe import Markup
 
+from engine.extend import Drafter
 from engine.records import Split
 from engine.studies import Parting
-from playground.features.speculate.scene import DISTURBED, SpeculateScene, accept_phase
+from playground.features.speculate.scene import DISTURBED, SIZED, SpeculateScene, accept_phase
 from playground.ui import controls
 from playground.ui.actions import Job
 from playground.ui.cards import bar, card, count, note, tile
@@ -82,12 +83,19 @@ def tiles(scene: SpeculateScene) -> Markup:
         same = tile("✓ identical", "to the text of plain decoding")
     else:
         same = tile(f"parts at token {race.parting.position + 1:,}", _parted(scene, race.parting))
-    slower = (
-        "Slower, because on that machine a node costs more time than it saves. Try fewer nodes, "
-        "only those that pay, or the Automatic drafter."
-    )
-    remark = DISTURBED if race.disturbed else slower if race.speculative < race.plain else ""
+    slower = _why_slower(scene.strategy.drafter) if race.speculative < race.plain else ""
+    remark = DISTURBED if race.disturbed else slower
     return join(map(card, [*first, speed, same]), note(remark) if remark else None)
+
+
+def _why_slower(drafter: Drafter) -> str:
+    if getattr(drafter, "sized", False):
+        return "Slower, because too few guesses were accepted to pay for drafting them."
+    fewer = "fewer nodes, only those that pay," if drafter.type in SIZED else "fewer nodes"
+    return (
+        "Slower, because on that machine a node costs more time than it saves. "
+        f"Try {fewer} or the Automatic drafter."
+    )
 
 
 def _parted(scene: SpeculateScene, parting: Parting) -> Markup:
