@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from typer.testing import CliRunner
@@ -7,6 +9,10 @@ from engine.cli import app
 from engine.drafters import costs
 from engine.extend import Detail, Drafter, Stage, Strategy
 from tests import tiny
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk the libraries that are imported by now
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import DecodingError, quoted
-from engine.limits import LIMITS
+from engine.limits import LIMITS, MB
 from engine.memory import release_memory
 from engine.models import hub
 from engine.models.backends.server import Server, ServerModel
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from engine.models.loading import Loader
 
 _HEADROOM = 1.2  # for caches, activations and the copies made while loading
+_WORTH_RELEASING = 10 * MB  # of weights; releasing memory holds up every thread for a moment
 
 
 class ModelRegistry:
@@ -166,7 +167,8 @@ class ModelRegistry:
             message = f"Memory ran out while loading {spec.name}. Choose a smaller model."
             raise DecodingError(message, "model") from None
         finally:
-            release_memory()
+            if size > _WORTH_RELEASING:
+                release_memory()
 
     def _make_room(self, name: str, size: int) -> None:
         with self._lock:
@@ -184,8 +186,10 @@ class ModelRegistry:
                     f"{max(0, room + sum(idle.values())) / 1e6:,.0f} MB. Choose a smaller model.",
                     "model",
                 )
+            must_unload = size > room
             for key, held in idle.items():
                 if size > room:
                     self.prefix_cache.forget(self._models.pop(key)[0])
                     room += held
-        release_memory()
+        if must_unload or size > _WORTH_RELEASING:
+            release_memory()

@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -93,6 +94,7 @@ def main(folder, home):
     Engine("cpu").spec("lab/half")
     server.shutdown()
     server.server_close()
+    time.sleep = lambda seconds: None  # the client waits between its tries
     results |= {"offline": load("lab/other"), "half": load("lab/half"), "kept": load("lab/tiny")}
     print(json.dumps(results))
 
