@@ -119,8 +119,12 @@ def _cost(
     for position, row in logits.items():
         wide = np.resize(row, max(len(row), len(vocabulary)))
         at = replace(context, output=tuple(trace.tokens[:position]))
-        times = [time.perf_counter()]
+        precise, times = wide.astype(np.float64), [time.perf_counter()]
         allowed = mask.allowed(at, len(wide))
+        times.append(time.perf_counter())
+        left = np.where(allowed, precise, -np.inf)  # the chain's time counts this
+        times.append(time.perf_counter())
+        mask.language.narrowed(vocabulary, precise, left)
         times.append(time.perf_counter())
         ready = mask.model_copy(update={"known": {position: allowed}})
         for first in (ready, None):
@@ -130,9 +134,9 @@ def _cost(
                 ).apply(wide)
             )
             times.append(time.perf_counter())
-        finding, masked, unmasked = np.diff(times)
-        alone.append(finding)
-        added.append(finding + masked - unmasked)
+        finding, _, narrowing, masked, unmasked = np.diff(times)
+        alone.append(finding + narrowing)
+        added.append(finding + narrowing + masked - unmasked)
     return {
         "compile_s": round(compiled, 2),
         "mask_ms": round(1000 * statistics.fmean(alone), 2),

@@ -15,7 +15,7 @@ from engine.constraints.tasks import bans
 from engine.constraints.worded import Worded, blamed, compiled_rule
 from engine.errors import DecodingError, quoted
 from engine.limits import bounded_text
-from engine.samplers.maths import Array
+from engine.samplers.maths import Array, without
 from engine.vocabulary import Piece, Vocabulary
 
 
@@ -38,14 +38,16 @@ class _WithoutNearMisses(Worded):
 
     def narrowed(self, vocabulary: Vocabulary, logits: Array, masked: Array) -> Array:
         size = min(len(logits), len(vocabulary))
-        is_refused = (masked[:size] == -np.inf) & vocabulary.writable[:size]
-        wanted = int(np.where(is_refused, logits[:size], -np.inf).argmax())
-        if not is_refused[wanted]:
+        refused = np.flatnonzero((masked[:size] == -np.inf) & vocabulary.writable[:size])
+        if not len(refused):
             return masked
-        narrowed = masked.copy()
-        for token in map(vocabulary.find, _beginnings(vocabulary.texts[wanted])):
-            if token is not None and token < size and logits[token] < logits[wanted]:
-                narrowed[token] = -np.inf
+        wanted = int(refused[logits[refused].argmax()])
+        near_misses = [
+            token
+            for token in map(vocabulary.find, _beginnings(vocabulary.texts[wanted]))
+            if token is not None and token < size and logits[token] < logits[wanted]
+        ]
+        narrowed = without(masked, tuple(near_misses))
         return narrowed if narrowed.max() > -np.inf else masked
 
     def why_not(self, data: bytes, piece: Piece, ends: bool) -> str:

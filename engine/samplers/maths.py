@@ -49,19 +49,22 @@ class Support:
     """The tokens that are left, and the highest logit. A NaN makes `top` NaN."""
 
     def __init__(self, logits: Array) -> None:
-        self.ids: Ids | None = None  # None: all of them
+        self.ids: Ids | None = None  # listed only where that saves work; None stands for all ids
         self.top, lowest = float(logits.max(initial=-np.inf)), logits.min(initial=np.inf)
-        self.kept, has_tiny = len(logits), lowest < -_HUGE
+        self.kept, has_huge_negative = len(logits), lowest < -_HUGE
         if lowest == -np.inf:
-            self.ids = np.flatnonzero(logits > -np.inf)
-            self.kept = len(self.ids)
-            has_tiny = np.count_nonzero(logits >= -_HUGE) < self.kept
-        self.is_bounded = self.top <= _HUGE and not has_tiny
+            is_left = logits > -np.inf
+            self.kept = int(np.count_nonzero(is_left))
+            if 2 * self.kept <= len(logits):
+                self.ids = np.flatnonzero(is_left)
+            listed = logits if self.ids is None else logits[self.ids]
+            has_huge_negative = np.count_nonzero(listed >= -_HUGE) < self.kept
+        self.is_bounded = self.top <= _HUGE and not has_huge_negative
         self.weights: Weights | None = None  # once they are asked for
 
 
 class Weights:
-    """exp(logit − top) of the tokens that are left."""
+    """exp(logit − top) for each of `ids`, which is 0 for a removed token."""
 
     def __init__(self, logits: Array, left: Support | None = None) -> None:
         left = left or Support(logits)
