@@ -69,8 +69,10 @@ class Trie:
         states[0], alive = state, (0, 1)
         for parents, symbols in self.levels:
             low, high = parents.searchsorted(alive).tolist()
-            reached = step(states.take(parents[low:high]), symbols[low:high]) if low < high else ()
-            if not len(living := np.flatnonzero(reached)):
+            if low == high:
+                break
+            reached = step(states.take(parents[low:high]), symbols[low:high])
+            if not len(living := (reached != 0).nonzero()[0]):  # far quicker on booleans
                 break
             start = first + low
             states[start : first + high] = reached

@@ -51,13 +51,17 @@ class EagleLayer:
         self.fc = linear(weights["fc.weight"], None)
         self.qkv = linear(joined("self_attn.q", "self_attn.k", "self_attn.v"), None)
         self.out = linear(joined("self_attn.o"), None)
-        self.gate_up = linear(joined("mlp.gate", "mlp.up"), None)
+        self.gate_up = linear(self._ordered(joined("mlp.gate", "mlp.up")), None)
         self.down = linear(joined("mlp.down"), None)
         self.norms = {
             name.removeprefix("midlayer.").removesuffix(".weight"): weight
             for name, weight in weights.items()
             if "norm" in name
         }
+
+    def _ordered(self, gate_up: Tensor) -> Tensor:
+        """The two projections' rows, in the order in which `step` reads them."""
+        return gate_up
 
     def new_cache(self) -> SlotCache:
         return SlotCache.like(self.norms["norm"], 1, self.shape.kv_heads, self.shape.size)
@@ -118,12 +122,13 @@ class NativeEagleLayer(EagleLayer):
         paired = {name: in_pairs(weights[name], shape.size) for name in rotated}
         super().__init__({**weights, **paired}, shape, Packed)
         first, second = self.norms["hidden_norm"], self.norms["post_attention_layernorm"]
-        both = torch.cat([weights[f"midlayer.mlp.{name}_proj.weight"] for name in ("gate", "up")])
-        self.gate_up = Packed(gated(both), None)
         layer = Layer(first, self.qkv, None, self.out, second, self.gate_up, self.down, None)
         sizes = (shape.heads, shape.kv_heads, shape.size)
         stacked = StackShape(*sizes, shape.eps, shape.frequencies, shape.rope_scale)
         self._stack = Stack([layer], stacked, self.norms["norm"], self.norms["input_layernorm"])
+
+    def _ordered(self, gate_up: Tensor) -> Tensor:
+        return gated(gate_up)
 
     def new_cache(self) -> SlotCache:
         return NativeCache.like(self.norms["norm"], 1, self.shape.kv_heads, self.shape.size)
