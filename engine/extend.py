@@ -7,14 +7,14 @@ from engine.decoding.branch import Branch
 from engine.decoding.path import Path
 from engine.decoding.run import Rounds, Run
 from engine.decoding.sequence import TokenSequence
-from engine.decoding.strategy import Strategy
+from engine.decoding.strategy import Strategy, TokenLabel
 from engine.drafters.base import ROOT, Draft, Drafter, Drafting, DraftRequest, Guess, Resources
 from engine.errors import DecodingError
 from engine.limits import ModelName, Text
 from engine.models.spec import ModelSpec
 from engine.models.tree import Model, Request, Scores, Tree
 from engine.options import Frozen, parameter
-from engine.records.choice import Terms
+from engine.records.choice import Choice, Terms
 from engine.records.detail import Detail
 from engine.samplers.chain import Outcome
 from engine.samplers.maths import (
@@ -22,6 +22,7 @@ from engine.samplers.maths import (
     Row,
     entropy,
     log_softmax,
+    log_total,
     percent,
     ranked,
     resized,
@@ -33,6 +34,7 @@ __all__ = [
     "ROOT",
     "Array",
     "Branch",
+    "Choice",
     "Context",
     "Criterion",
     "DecodingError",
@@ -58,10 +60,12 @@ __all__ = [
     "Strategy",
     "Terms",
     "Text",
+    "TokenLabel",
     "TokenSequence",
     "Tree",
     "entropy",
     "log_softmax",
+    "log_total",
     "parameter",
     "percent",
     "ranked",

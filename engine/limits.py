@@ -24,6 +24,7 @@ _ON_A_SPACE = {
 class Limits:
     prompt_tokens: int | None = None  # None: the model's context is the only bound
     output_tokens: int | None = None
+    source_tokens: int = 4096  # an encoder reads them all at once, in memory that grows as n²
     text_bytes: int = 200_000
     file_bytes: int = 20 * MB
     upload_bytes: int = 1 * MB  # of a file that the browser keeps with the visitor's work
@@ -32,6 +33,8 @@ class Limits:
     lanes: int = 6
     beams: int = 16
     particles: int = 256
+    candidates: int = 32
+    future_nodes: int = 200
     sweep_runs: int | None = None
     draft_nodes: int = 64
     running_jobs: int = 8

@@ -127,11 +127,19 @@ class Option(Frozen):
 
 @validated
 def parameter(
-    default: Any, help: str, slider: tuple[float, float, float] | None = None, **bounds: Any
+    default: Any,
+    help: str,
+    slider: tuple[float, float, float] | None = None,
+    only: Mapping[str, tuple[Any, ...]] | None = None,
+    **bounds: Any,
 ) -> Any:
     """A field with a line of help. `bounds` (`ge`, `le`, ...) say what is valid.
 
-    `slider` is the useful part of that range, as (from, to, step).
+    `slider` is the useful part of that range, as (from, to, step). With `only`, such as
+    `{"by": ("vote",)}`, the page shows the field only while another has one of those values.
     """
-    extra: Any = {"slider": list(slider)} if slider else None
+    hints: dict[str, Any] = {"slider": list(slider)} if slider else {}
+    if only:
+        hints["only"] = {name: list(values) for name, values in only.items()}
+    extra = hints or None
     return Field(default, description=help, json_schema_extra=extra, **bounds)

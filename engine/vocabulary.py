@@ -34,6 +34,10 @@ class Piece(Frozen):
     def label(self) -> str:
         return _visible(self.data) or "‹empty›"
 
+    def without(self, lead: bytes) -> "Piece":
+        """What it adds to the text as the first token, if `lead` is left out there."""
+        return self if self.special else Piece(hex=self.data.removeprefix(lead).hex())
+
 
 @validated
 def visible(data: bytes) -> str:
@@ -96,9 +100,25 @@ class Vocabulary:
         """A token's bytes, or a special token's name. Logits past the tokenizer have none."""
         return self.data[token] if token < len(self.data) else b""
 
-    def written(self, tokens: Iterable[int]) -> bytes:
-        """What `tokens` add to the text."""
-        return b"".join(self.bytes_of(token) for token in tokens if token not in self.special)
+    def written(self, tokens: Iterable[int], lead: bytes = b"") -> bytes:
+        """What `tokens` add to the text. `lead` is left out, where the first begins with it."""
+        texts = [b"" if token in self.special else self.bytes_of(token) for token in tokens]
+        return b"".join([*(text.removeprefix(lead) for text in texts[:1]), *texts[1:]])
+
+    def beginning_with(self, lead: bytes) -> list[int]:
+        return [token for token, text in enumerate(self.texts) if text.startswith(lead)]
+
+    def any_spelling(self, data: bytes) -> tuple[int, ...] | None:
+        """Tokens that write `data`, each as long as it can be; None if a part of it has none."""
+        tokens = []
+        while data:
+            found = (self._by_bytes.get(data[:end]) for end in range(len(data), 0, -1))
+            ordinary = (each for each in found if each is not None and each not in self.special)
+            if (token := next(ordinary, None)) is None:
+                return None
+            tokens.append(token)
+            data = data[len(self.data[token]) :]
+        return tuple(tokens)
 
     def piece(self, token: int) -> Piece:
         if (piece := self._pieces.get(token)) is None:
@@ -113,7 +133,12 @@ class Vocabulary:
         return next((id for id, (ours, theirs) in pairs if ours != theirs), None)
 
     def encode(self, text: str, add_special_tokens: bool = False) -> list[int]:
+        """A prompt gets the special tokens. Any other text is a part of an output."""
         with self.lock:
+            if hasattr(self.tokenizer, "spm_target") and not add_special_tokens:
+                # Marian splits each language in a way of its own.
+                target = self.tokenizer(text_target=text, add_special_tokens=False, verbose=False)
+                return list(target["input_ids"])
             ids = self.tokenizer.encode(text, add_special_tokens=add_special_tokens, verbose=False)
         return list(ids)
 
@@ -186,7 +211,7 @@ def _byte_reader(tokenizer: Any) -> Callable[[str], bytes]:
 
         table = {char: bytes([byte]) for byte, char in bytes_to_unicode().items()}
         return lambda name: b"".join(table.get(char) or char.encode() for char in name)
-    if "▁" in settings or hasattr(tokenizer, "sp_model"):
+    if "▁" in settings or hasattr(tokenizer, "sp_model") or hasattr(tokenizer, "spm_target"):
         return _sentencepiece_bytes
 
     def in_context(name: str) -> bytes:

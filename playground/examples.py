@@ -1,9 +1,9 @@
-"""`python -m playground.examples [ID…]` records again the runs that the page opens on."""
+"""`python -m playground.examples [ID…]` records again the runs that ship with the page."""
 
 import sys
 
 from engine import Engine
-from playground.features.base import registry
+from playground.features.base import gallery, registry
 
 if __name__ == "__main__":
     recorder, wanted = Engine("cpu"), set(sys.argv[1:])
@@ -13,3 +13,6 @@ if __name__ == "__main__":
             for recording in chosen:
                 recording.record(recorder)
             feature.record_studies(recorder)
+    for example in gallery.examples():
+        if not wanted or example.recording.id in wanted:
+            example.record(recorder)

@@ -11,12 +11,14 @@ from engine.files import parse_json
 from engine.memory import share_one_heap
 from engine.terminal import Device, Dtype, Heads, Plugins, Version, plain_errors, write_utf8
 from playground.deploy import deploy
+from playground.ui.presets import TRANSLATOR
 
 MODELS = (
     DEFAULT_MODEL,
     "HuggingFaceTB/SmolLM2-360M-Instruct",
     "HuggingFaceTB/SmolLM2-1.7B-Instruct",
     "openai-community/gpt2",
+    TRANSLATOR,
 )
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

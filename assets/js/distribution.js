@@ -141,7 +141,8 @@ function standing(column, row) {
   }
   const logit = column.logits[row];
   if (logit === null) return `${column.label}: removed`;
-  return `${column.label}: p = ${general(column.probs[row], 4)}, logit ${general(logit, 5)}`;
+  const numbers = `p = ${general(column.probs[row], 4)}, logit ${general(logit, 5)}`;
+  return `${column.label}: ${column.favoured?.[row] ? "favoured, " : ""}${numbers}`;
 }
 
 /** The sign of the token that is taken, or of the one that is in the text.
@@ -175,6 +176,7 @@ function cells(data, { left, span, roomy, room, length }, index, [name, ...stand
       words = `✕ ${reason || (old < span - 80 ? "removed" : "cut")}`;
     } else if (now !== null) {
       words = (n && column.approximate && !data.as_logits ? "≈" : "") + figure(now, data.as_logits);
+      if (column.favoured?.[index]) words += " ★";
     } else if (!row && data.as_logits) {
       words = grouped(others(column)) + (roomy ? " tokens" : "");
     }
@@ -258,6 +260,7 @@ function caption({ columns, as_logits, hint }) {
         "≈ marks what they could change.",
     as_logits && "A bar shows how near a logit is to the best of its column.",
     "Dashed is before a sampler and filled is after it.",
+    columns.some((column) => column.favoured) && "★ marks a token that the sampler favours.",
     hint,
   ];
   const count = `${grouped(last.kept)} of ${grouped(first.kept)} ${noun} can be picked.`;

@@ -110,7 +110,7 @@ export class Jobs {
       .join("\n\n");
     if (!state.missing) this.tried.restore = "";
     const name = state.missing ? "restore" : "logits";
-    const what = state.missing ? String(missing) : `${facts().runs} ${cursor()}`;
+    const what = state.missing ? String(missing) : `${facts().runs} ${cursor()} ${facts().needs}`;
     const needed = state.missing || facts().needs_logits;
     if (!needed || this.current || this.tried[name] === what) return this.views.sync();
     this.tried[name] = what;

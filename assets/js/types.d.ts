@@ -54,6 +54,7 @@ interface Facts {
   before_job?: Action[];
   reach?: number;
   needs_logits?: boolean;
+  needs?: string;
 }
 
 /** playground/features/base/drawing.py */
@@ -116,6 +117,7 @@ interface Chart {
 interface Column {
   label: string;
   probs: number[];
+  favoured?: boolean[];
   logits: (number | null)[];
   tail: number;
   kept: number;
@@ -143,7 +145,7 @@ interface Distribution {
   position: number | null;
   as_logits: boolean;
   hint: string;
-  live: { path: string; chain: unknown; basis: string | null } | null;
+  live: { path: string; chain: unknown; basis: string | null; remixed: string | null } | null;
 }
 
 interface Basis {

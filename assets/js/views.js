@@ -117,7 +117,9 @@ export class Views {
     // Bars that glided after each move of a drag would only lag behind the pointer.
     this.sliders.onShow()?.[0].classList.toggle("dragged", midDrag);
     this.movedAt = performance.now();
-    const canWait = inTheChain ? this.sliders.draw() !== "behind" : dragged;
+    const remixed = this.sliders.onShow()?.[1].live?.remixed;
+    const isFollowed = Boolean(remixed) && path.startsWith(`${remixed}.`);
+    const canWait = inTheChain ? this.sliders.draw() !== "behind" : dragged && !isFollowed;
     if (canWait && midDrag && this.deferred) {
       bindControls(this.root, path); // nothing else has changed since the move before
       this.waitForRest();

@@ -4,39 +4,42 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
 
 from engine.bench import llama_cpp, openvino
 from engine.bench.report import ASSISTED, LLAMA_CPP, LOOKUP, OPENVINO, PEER
 from engine.bench.speed import Method, Output
 from engine.models import hub
+from engine.models.spec import auto_class
 from engine.records.recipe import Recipe
 from engine.runtime.engine import Engine
 
 
 def load(engine: Engine, name: str) -> Any:
     """transformers' model, on the engine's device and in its dtype."""
-    loader = engine.registry.loader.for_model(engine.spec(name))
-    model = hub.pretrained(AutoModelForCausalLM, name, hub.WEIGHT_FILES, dtype=loader.dtype)
+    spec = engine.spec(name)
+    loader = engine.registry.loader.for_model(spec)
+    model = hub.pretrained(auto_class(spec.config), name, hub.WEIGHT_FILES, dtype=loader.dtype)
     return model.to(loader.device).eval()
 
 
 def generate(engine: Engine, model: Any, **options: Any) -> Method:
     def method(recipe: Recipe) -> Output:
-        start = engine.plan(recipe).start
-        prompt = torch.tensor([start.chain.context.prompt], device=model.device)
+        plan = engine.plan(recipe)
+        start, given = plan.start, len(plan.start.chain.context.prompt)
+        forced = len(plan.opening.decoder_start[1:])
+        prompt = torch.tensor([plan.prompt], device=model.device)
         passes: list[None] = []
         with model.register_forward_hook(lambda *_: passes.append(None)):
             torch.manual_seed(recipe.seed or 0)
             ids = model.generate(
                 prompt,
                 attention_mask=torch.ones_like(prompt),
-                max_new_tokens=start.room,
+                max_new_tokens=forced + start.room,
                 eos_token_id=list(start.rules.end_tokens) or None,
                 pad_token_id=0,
                 **options,
             )
-        return Output(ids[0, prompt.shape[1] :].tolist(), len(passes))
+        return Output(ids[0, given:].tolist(), len(passes))
 
     return method
 

@@ -1,4 +1,4 @@
-"""What branches cost: lanes against one run, beams against transformers', and long searches."""
+"""What branches cost: lanes, guidance and reranking against one run, and beam searches."""
 
 import time
 from typing import Any
@@ -11,6 +11,7 @@ from engine.runtime.engine import Engine
 
 LANES = BEAMS = 4
 _LENGTH = 64
+_NEGATIVE = "Give a short and dull answer."
 
 
 def branches(engine: Engine, given: list[Recipe], progress: Progress) -> dict[str, Any]:
@@ -35,6 +36,13 @@ def branches(engine: Engine, given: list[Recipe], progress: Progress) -> dict[st
     ]
     whole = [n for n in whole if len(sampling["one"].outputs[n].tokens) == _LENGTH]
     one, four = (sum(sampling[name].seconds[n] for n in whole) for name in ("one", "lanes"))
+    compared = {
+        "plain": ours(engine),
+        "guidance": ours(engine, strategy={"type": "guidance", "negative": _NEGATIVE}),
+        "best_of": ours(engine, strategy={"type": "best_of", "n": LANES}),
+    }
+    timed = race(compared, [lasting(r, _LENGTH) for r in given], progress)
+    plain = sum(timed.pop("plain").seconds)
     searches = [
         r.replace(max_tokens=_LENGTH, chain=[], strategy={"type": "beam", "beams": BEAMS})
         for r in given
@@ -51,6 +59,7 @@ def branches(engine: Engine, given: list[Recipe], progress: Progress) -> dict[st
         "prompts": len(given),
         "prompts_with_whole_lanes": len(whole),
         "four_lanes_against_one": four / one if whole else None,
+        **{f"{name}_against_plain": sum(each.seconds) / plain for name, each in timed.items()},
         "beam_speed_against_generate": sum(beams["theirs"].seconds) / sum(beams["ours"].seconds),
         "beam_outputs_equal": sum(
             a.tokens == b.tokens

@@ -15,7 +15,7 @@ from engine.constraints.tasks import bans
 from engine.constraints.worded import Worded, blamed, compiled_rule
 from engine.errors import DecodingError, quoted
 from engine.limits import bounded_text
-from engine.samplers.maths import Array, without
+from engine.samplers.maths import Array
 from engine.vocabulary import Piece, Vocabulary
 
 
@@ -47,7 +47,8 @@ class _WithoutNearMisses(Worded):
             for token in map(vocabulary.find, _beginnings(vocabulary.texts[wanted]))
             if token is not None and token < size and logits[token] < logits[wanted]
         ]
-        narrowed = without(masked, tuple(near_misses))
+        narrowed = masked.copy()
+        narrowed[near_misses] = -np.inf
         return narrowed if narrowed.max() > -np.inf else masked
 
     def why_not(self, data: bytes, piece: Piece, ends: bool) -> str:

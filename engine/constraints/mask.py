@@ -9,6 +9,7 @@ from pydantic import ConfigDict
 from engine.constraints.base import Constraint
 from engine.constraints.jump import Jumper
 from engine.constraints.language import Language
+from engine.constraints.lead import first_tokens, text_tokens
 from engine.samplers.chain import Chain
 from engine.samplers.maths import Array, BoolArray
 from engine.samplers.stage import Context, Stage
@@ -41,16 +42,17 @@ class Mask(Stage):
 
     def jumped(self, at: Context) -> int | None:
         """The token that jump-forward writes here, if it writes one."""
-        if self.jumper is None or at.vocabulary is None:
+        if self.jumper is None or at.vocabulary is None or (at.lead and not at.output):
             return None
-        token = self.jumper.next_token(at.vocabulary, at.output)
+        token = self.jumper.next_token(at.vocabulary, text_tokens(at, at.vocabulary))
         return None if token in at.end_tokens else token
 
     def is_other_spelling(self, token: int, at: Context) -> bool:
         """Whether only jump-forward removes `token`."""
         if at.vocabulary is None or self.jumped(at) in (None, token) or token in at.end_tokens:
             return False
-        return fits(self.language, at.vocabulary.written(at.output), at.vocabulary.piece(token))
+        data = at.vocabulary.written(at.output, at.lead)
+        return fits(self.language, data, at.vocabulary.piece(token))
 
     def allowed(self, at: Context, width: int) -> BoolArray:
         if at.vocabulary is None:
@@ -59,9 +61,13 @@ class Mask(Stage):
         if (jumped := self.jumped(at)) is not None:
             allowed[jumped : jumped + 1] = True
             return allowed
-        tokens = self.language.next_tokens(at.vocabulary, at.output)[:width]
+        output = text_tokens(at, at.vocabulary)
+        if at.lead and not at.output:
+            tokens = first_tokens(self.language, at.vocabulary, at.lead)[:width]
+        else:
+            tokens = self.language.next_tokens(at.vocabulary, output)[:width]
         allowed[: len(tokens)] = tokens
-        allowed[list(at.end_tokens)] = self.language.may_stop(at.vocabulary.written(at.output))
+        allowed[list(at.end_tokens)] = self.language.may_stop(at.vocabulary.written(output))
         return allowed
 
     def apply(self, logits: Array, at: Context) -> Array:
@@ -73,8 +79,10 @@ class Mask(Stage):
     def reason(self, token: int, logits: Array, at: Context) -> str:
         if at.vocabulary is None:
             return "the constraint does not allow it here"
-        data, piece = at.vocabulary.written(at.output), at.vocabulary.piece(token)
-        return self.why_not(data, piece, token in at.end_tokens)
+        data, piece = at.vocabulary.written(at.output, at.lead), at.vocabulary.piece(token)
+        return self.why_not(
+            data, piece if at.output else piece.without(at.lead), token in at.end_tokens
+        )
 
     def why_not(self, data: bytes, piece: Piece, ends: bool) -> str:
         """What keeps a masked token from following `data`."""

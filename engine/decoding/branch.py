@@ -12,7 +12,7 @@ import numpy as np
 from engine.constraints.mask import jumped_tokens
 from engine.decoding.history import diverge
 from engine.decoding.path import Path
-from engine.decoding.sequence import TokenSequence, read_only
+from engine.decoding.sequence import TokenSequence, logit_lens, read_only
 from engine.errors import DecodingError, quoted
 from engine.records.choice import Choice, Finish, Terms
 from engine.samplers.chain import Outcome, token_ids
@@ -49,6 +49,7 @@ class Branch:
     def __init__(self, run: Recorder, path: Path, sequence: TokenSequence) -> None:
         self.path = path
         self.given_logits: Row | None = None  # for a forced position, in place of a pass
+        self.given_states: dict[int, Tensor] = {}  # likewise: [1, hidden], by layer
         self._run = run
         self._sequence = sequence
         self._altered: _Altered | None = None
@@ -110,10 +111,17 @@ class Branch:
         return self.sequence.logits if self.given_logits is None else read_only(self.given_logits)
 
     def hidden_states(self, layer: int) -> Tensor:
-        return self.sequence.hidden_states(layer)
+        given = self.given_states.get(layer)
+        return self.sequence.hidden_states(layer) if given is None else given
 
     def layer_logits(self, layer: int, normalise: bool = True) -> Row:
-        return self.sequence.layer_logits(layer, normalise)
+        row: Row = self.logit_lens([layer], normalise)[0]
+        return row
+
+    def logit_lens(self, layers: Sequence[int], normalise: bool = True) -> Row:
+        """[layers, vocabulary]: `layer_logits` for several layers, in one matrix product."""
+        states = [self.hidden_states(layer)[-1:] for layer in layers]
+        return logit_lens(self._sequence.model, layers, states, normalise)
 
     @property
     def outcome(self) -> Outcome:
@@ -209,10 +217,13 @@ class Branch:
             choice = choice.model_copy(update={"jumped": True})
         if altered := self._altered:
             choice = choice.instead_of(altered.label, logits, without=altered.excluded)
+        elif outcome.chain.context.is_healing:
+            choice = choice.instead_of("Model, healed", logits)
         if terms:
             choice = choice.model_copy(update={"terms": terms})
         self.path = self._run.record(self.path, outcome, choice, self._stored_logits)
         self.given_logits = self._altered = self._outcome = None
+        self.given_states = {}
 
     def _require_unfinished(self) -> None:
         if self.finish:

@@ -49,7 +49,8 @@ class Path:
         """This path plus one token, given as the chain after it. `choice` is its record."""
         rules, token = self.rules, chain.context.output[-1]
         piece = rules.vocabulary.bytes_of(token)
-        data, specials = self.data + piece, self.specials
+        added = piece if self.tokens else piece.removeprefix(chain.context.lead)
+        data, specials = self.data + added, self.specials
         if token in rules.end_tokens or token in rules.vocabulary.special:
             data, specials = self.data, (*specials, (len(self.data), piece))
         longer = functools.partial(

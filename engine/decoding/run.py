@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from pydantic import NonNegativeInt
@@ -15,6 +15,7 @@ from engine.decoding.path import Path
 from engine.decoding.sequence import SequenceGroup, TokenSequence
 from engine.drafters.base import Drafting
 from engine.errors import DecodingError, quoted, validated
+from engine.limits import LIMITS, at_most
 from engine.models import precision
 from engine.models.prefix_cache import PrefixCache
 from engine.models.spec import ModelSpec
@@ -23,8 +24,11 @@ from engine.records.choice import Choice
 from engine.records.detail import Detail
 from engine.records.steps import Step
 from engine.samplers.chain import Chain, Outcome, token_ids
-from engine.samplers.maths import Row
+from engine.samplers.maths import Row, keep
 from engine.samplers.rng import RngStream, generator
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _FORCED_AT_ONCE = 128  # rows of logits held at one time while forced tokens are read
 _UNDECLARED = (
@@ -75,6 +79,7 @@ class Run:
         self.prefix_cache = prefix_cache
         self.start = inputs.start
         self.prompt = inputs.start.chain.context.prompt
+        self.source = inputs.start.chain.context.source  # what an encoder reads, if there is one
         self.forced = inputs.forced
         self.logits = logits  # the caller's: it serves forced positions, and is filled
         self.warnings: list[str] = []  # for the trace
@@ -82,7 +87,7 @@ class Run:
         self.reused = 0  # tokens that the prefix cache supplied
         self.ended = False
         self._inputs = inputs
-        self._main = SequenceGroup(Tree(model))
+        self._main = SequenceGroup(Tree(model, source=self.source))
         self._shown: History | None = None
         self._recorder = None if logits is None else LogitsRecorder(logits, len(self.forced))
 
@@ -129,8 +134,11 @@ class Run:
         self.model.check_layers(layers)
         branch = Branch(self, self.start, TokenSequence(self._main))
 
-        def write_forced(logits: Row) -> Move:
-            branch.given_logits = logits
+        def write_forced(logits: Row, states: Sequence["Tensor"] = ()) -> Move:
+            branch.given_logits, branch.given_states = (
+                logits,
+                dict(zip(layers, states, strict=False)),
+            )
             detail = _append_jumped(branch) if branch.forced_token is None else append(branch)
             return self.step(branch, detail)
 
@@ -142,16 +150,22 @@ class Run:
         known = self.forced + (self._jumped(self.start.chain.moved(self.forced)) if jump else ())
         # The first node whose logits are missing is scored even if the prefix cache holds it.
         tokens, first = self.prompt + known, len(self.prompt) + len(branch.tokens) - 1
-        sequence = self._open(self.model, () if whole_prompt and layers else tokens[:first])
+        sequence = self._open(
+            self.model, () if whole_prompt and layers else tokens[:first], self.source
+        )
         self._main, self.reused = sequence.group, sequence.length
+        if self.source and not self.model.needs_encoding(self.tree):
+            self.reused = len(self.source) + max(0, sequence.length - len(self.prompt))
         branch.sequence, nodes, chunks = sequence, list[Node](), list[Scores]()
         for start in range(first, len(tokens), _FORCED_AT_ONCE):
             end = min(start + _FORCED_AT_ONCE, len(tokens))
             nodes += sequence.extend(tokens[sequence.length : end]).unread
             scores = yield from self._read(sequence, end - start, layers)
             chunks.append(replace(scores, logits=scores.logits[-1:].copy()))
-            for row in scores.logits[: len(known) - len(branch.tokens)]:
-                yield write_forced(row)
+            for back, row in enumerate(
+                scores.logits[: len(known) - len(branch.tokens)], start - end
+            ):
+                yield write_forced(row, [states[back, None] for states in scores.hidden])
                 if branch.finish:
                     return branch
         if len(chunks) > 1:  # the branch gets the hidden states of all of them
@@ -213,20 +227,31 @@ class Run:
         model: str | None = None,
         layers: Iterable[int] = (),
         logits_to_keep: int = 1,
+        then: Sequence[int] = (),
     ) -> Rounds[TokenSequence]:
         """Start a second context, on the run's model or on one of the strategy's `helpers`.
 
         Text takes the place of the recipe's prompt, or of its last message from the user, and gets
-        the same chat template. Token ids are read as they are.
+        the same chat template. Token ids are read as they are, after the run's own `source`.
+        The tokens in `then` follow, as the start of an output.
         """
         reader = self.model if model is None else self._helper(model)
         reader.check_layers(layers := tuple(layers))
+        spec, source = reader.spec, self.source
         if isinstance(prompt, str):
-            prompt = self._inputs.encode(reader.spec, prompt)
-        if not (tokens := token_ids(prompt, reader.spec.width, "tokens")):
+            prompt = self._inputs.encode(spec, prompt)
+            at_most(len(prompt), LIMITS.prompt_tokens, "prompt tokens", "strategy")
+            if spec.is_encoder_decoder:
+                spec.require_source_fits(prompt, "strategy")
+                source, prompt = token_ids(prompt, spec.width, "tokens"), spec.decoder_start
+        tokens = token_ids(prompt, spec.width, "tokens")
+        if not tokens or (spec.is_encoder_decoder and not source):
             raise DecodingError("A second context needs at least one token.")
+        tokens += token_ids(then, spec.width, "then")
         rows = max(1, min(logits_to_keep, len(tokens)))
-        sequence = self._open(reader, () if layers else tokens[:-rows])
+        sequence = self._open(
+            reader, () if layers else tokens[:-rows], source if spec.is_encoder_decoder else ()
+        )
         yield from self._read(sequence.extend(tokens[sequence.length :]), rows, layers)
         return sequence
 
@@ -312,9 +337,9 @@ class Run:
             rows.append(row)
         return rows
 
-    def _open(self, model: Model, tokens: Sequence[int]) -> TokenSequence:
+    def _open(self, model: Model, tokens: Sequence[int], source: tuple[int, ...]) -> TokenSequence:
         """A sequence in a new tree, with as many of `tokens` as the prefix cache holds."""
-        tree, nodes = self.prefix_cache.open(model, tokens)
+        tree, nodes = self.prefix_cache.open(model, tokens, source)
         return TokenSequence(SequenceGroup(tree), nodes[-1] if nodes else None)
 
     def _read(self, sequence: TokenSequence, rows: int, layers: tuple[int, ...]) -> Rounds[Scores]:
@@ -332,9 +357,21 @@ class Run:
         warning = precision.rounding_warning(info, scores.logits)
         if warning and warning not in self.warnings:
             self.warnings.append(warning)
+        self._rule_out(request, scores.logits)
         places = {node: index for index, node in enumerate(request.nodes)}
         for sequence in sequences:
             sequence.receive(request, scores, places)
+
+    def _rule_out(self, request: Request, logits: Row) -> None:
+        """Remove the tokens that the model never writes, and those that token healing forbids."""
+        spec, at = request.tree.model.spec, self.start.chain.context
+        if spec.banned:
+            logits[:, spec.banned] = -np.inf
+        if at.is_healing and request.tree is self.tree:
+            for node, row in zip(request.nodes[::-1], logits[::-1], strict=False):
+                if node.depth == len(self.prompt) - 1:
+                    fitting = [t for t in spec.vocabulary.beginning_with(at.lead) if t < len(row)]
+                    row[:] = keep(row, np.array(fitting))
 
 
 def _append_jumped(branch: Branch) -> Detail | None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
 
+import numpy as np
+
 from engine.errors import DecodingError
 from engine.models.tree import Model, Node, Request, Scores, Tree
 from engine.samplers.chain import token_ids
@@ -21,6 +23,20 @@ def read_only(row: Row) -> Row:
     view = row.view()
     view.flags.writeable = False
     return view
+
+
+def logit_lens(
+    model: Model, layers: Sequence[int], states: Sequence[Tensor], normalise: bool
+) -> Row:
+    """[layers, vocabulary], from one state [1, hidden] for each of `layers`."""
+    import torch
+
+    stacked, logits = torch.cat(list(states)), np.empty((len(layers), model.spec.width), np.float32)
+    has_had_the_norm = np.isin(layers, (-1, model.layer_count))
+    for rows, needs_norm in ((has_had_the_norm, False), (~has_had_the_norm, normalise)):
+        if rows.any():
+            logits[rows] = model.unembed(stacked[np.flatnonzero(rows).tolist()], needs_norm)
+    return logits
 
 
 class SequenceGroup:
@@ -88,6 +104,11 @@ class TokenSequence:
         twin.unread, twin._reading = self.unread[:], self._reading
         return twin
 
+    def without_results(self) -> TokenSequence:
+        """A fork that holds no logits, and is only for going on from. The model has read it."""
+        self._results()
+        return TokenSequence(self.group, self.node)
+
     def extend(self, tokens: Iterable[int]) -> Self:
         """Add tokens for the next `Run.forward` to read."""
         self._require_held()
@@ -151,9 +172,7 @@ class TokenSequence:
 
     def layer_logits(self, layer: int, normalise: bool = True) -> Row:
         """The logit lens: the last token's state at `layer`, through the final norm and head."""
-        state = self.hidden_states(layer)[-1:]
-        has_had_the_norm = layer in (-1, self.model.layer_count)
-        row: Row = self.model.unembed(state, normalise and not has_had_the_norm)[0]
+        row: Row = logit_lens(self.model, [layer], [self.hidden_states(layer)[-1:]], normalise)[0]
         return row
 
     def _results(self) -> _Reading:

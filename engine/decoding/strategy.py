@@ -1,15 +1,19 @@
 """What a strategy is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
 from engine.decoding.run import Rounds, Run
 from engine.drafters.base import Resources
 from engine.models.spec import ModelSpec
 from engine.options import Option
+from engine.records.choice import Choice, Terms
 from engine.records.detail import Detail
 from engine.samplers.chain import Outcome
+from engine.samplers.maths import Row, percent
 from engine.samplers.stage import Stage
+
+TokenLabel = Callable[[int], str]  # from an id to how that token is written in a sentence
 
 
 class Strategy(Option):
@@ -42,6 +46,33 @@ class Strategy(Option):
     def pick(self, outcome: Outcome) -> int | None:
         """The token to take from one distribution."""
         return outcome.token
+
+    def reason(self, choice: Choice, detail: Detail | None, label: TokenLabel) -> str:
+        """Why it took `choice.token`, in a sentence or two. `detail` is that of its step."""
+        chance = percent(choice.prob)
+        if not self.replayable:
+            return f"{self.title or self.type} chose it. It had {chance} after the samplers."
+        if choice.table.columns[-1].kept == 1:
+            return "It was the only token left."
+        if self.takes_best:
+            return f"It was the likeliest token, with {chance}."
+        return f"It was drawn at random, with a chance of {chance}."
+
+    @property
+    def ingredients(self) -> "tuple[Strategy, ...]":
+        """Strategies from whose stored logits `mixed` makes its own, with no pass of the model.
+
+        Among settings with the same ingredients, the page's sliders are live.
+        """
+        return ()
+
+    def mixed(self, rows: Sequence[Row]) -> Row:
+        """Its logits at one position, from a row for each of its `ingredients`."""
+        raise NotImplementedError
+
+    def terms(self, rows: Sequence[Row], written: int | None) -> Terms | None:
+        """What it weighed in `mixed`, for the leading tokens and the one that is `written`."""
+        return None
 
     @property
     def label(self) -> str:

@@ -70,8 +70,9 @@ def _timed(
     model: Model, drafting: "TrainedProposer | None", sizes: list[int]
 ) -> dict[object, float]:
     """The least of a few turns each, since other work can only add time."""
-    tree, layers = Tree(model), drafting.layers if drafting else ()
     tokens = tuple(range(min(_CONTEXT, model.spec.width, (model.spec.context or _CONTEXT) // 2)))
+    tree = Tree(model, source=tokens if model.spec.is_encoder_decoder else ())
+    layers = drafting.layers if drafting else ()
     text = tree.extend(tokens, None)
     hidden = model.forward([Request(tree, text, 0, layers)])[0].hidden
     least: dict[object, float] = {**dict.fromkeys(sizes, math.inf), type(drafting): math.inf}

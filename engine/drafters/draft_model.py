@@ -4,13 +4,12 @@ import numpy as np
 from pydantic import Field
 
 from engine.drafters.base import Draft, Drafter, Drafting, DraftRequest, Guess, Proposing, Resources
+from engine.drafters.links import next_link
 from engine.limits import Text
 from engine.models.prefix_cache import PrefixCache, common_length
 from engine.models.spec import DEFAULT_MODEL, ModelSpec
 from engine.models.tree import Model, Node, Prefill, Request, Tree
-from engine.records.speculation import Shortlist
-from engine.samplers.maths import ranked, resized
-from engine.samplers.rng import draw
+from engine.samplers.maths import resized
 
 
 class DraftModel(Drafter):
@@ -57,10 +56,10 @@ class DraftModelProposer(Drafting):
         self.tree: Tree | None = None
         self.path: list[Node] = []  # what it has scored, the last draft included
 
-    def _catch_up(self, tokens: tuple[int, ...]) -> Request:
+    def _catch_up(self, tokens: tuple[int, ...], source: tuple[int, ...]) -> Request:
         """Drop what was rejected, and read what the target wrote in its place."""
         if self.tree is None:
-            self.tree, self.path = self.prefix_cache.open(self.model, tokens[:-1])
+            self.tree, self.path = self.prefix_cache.open(self.model, tokens[:-1], source)
         del self.path[common_length([node.token for node in self.path], tokens[:-1]) :]
         self.tree.keep(*self.path[-1:])
         new = self.tree.extend(tokens[len(self.path) :], self.path[-1] if self.path else None)
@@ -69,35 +68,25 @@ class DraftModelProposer(Drafting):
     def propose(self, request: DraftRequest) -> Proposing:
         chain, spec = request.chain, self.model.spec
         tokens = chain.context.prompt + chain.context.output
-        if max(tokens) >= spec.width or len(tokens) >= (spec.context or np.inf):
+        if max(tokens + chain.context.source) >= spec.width or len(tokens) >= (
+            spec.context or np.inf
+        ):
             return Draft(remark="The text no longer fits the draft model.")
         guesses: list[Guess] = []
         shortlists, confidence = [], 1.0
         for step in range(
             min(request.nodes, request.depth, (spec.context or 1 << 30) - len(tokens))
         ):
-            catch_up = self._catch_up(tokens)
+            catch_up = self._catch_up(tokens, chain.context.source)
             scores = yield catch_up
             self.path += catch_up.nodes
-            outcome, source = (
-                chain.apply(resized(scores.logits[0], self.width)),
-                f"draft {step + 1}",
-            )
-            if (token := outcome.argmax) is None:
+            outcome = chain.apply(resized(scores.logits[0], self.width))
+            stream = request.stream if self.settings.sampled else None
+            if (link := next_link(outcome, step, f"draft {step + 1}", stream)) is None:
                 break
-            probs, drawn_from = outcome.probs, None
-            if self.settings.sampled and request.stream is not None:
-                at = chain.context
-                token, drawn_from = (
-                    draw(outcome.logits, at.seed, at.position, request.stream),
-                    probs,
-                )
-            guesses.append(Guess(token, step - 1, source, float(probs[token]), drawn_from))
-            top = ranked(outcome.logits, 5)
-            shortlists.append(
-                Shortlist(source=source, tokens=top.tolist(), probs=probs[top].tolist())
-            )
-            confidence *= probs[token]
+            guesses.append(link.guess)
+            shortlists.append(link.shortlist)
+            token, confidence = link.guess.token, confidence * outcome.prob(link.guess.token)
             if confidence < self.settings.confidence or token in chain.context.end_tokens:
                 break
             chain, tokens = outcome.after(token), (*tokens, token)

@@ -24,7 +24,8 @@ class LookupProposer(Drafting):
         self.index = NgramIndex()
 
     def propose(self, request: DraftRequest) -> Draft:
-        tokens = [*request.chain.context.prompt, *request.chain.context.output]
+        at = request.chain.context
+        tokens = [*at.source, *at.prompt, *at.output]
         self.index.extend(tokens[len(self.index.tokens) :])
         length, end = self.index.longest_match()
         guesses = []

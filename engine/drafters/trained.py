@@ -81,6 +81,11 @@ class Trained(SizedDrafter):
         raise NotImplementedError
 
     def stored(self, target: ModelSpec, resources: Resources) -> StoredHeads:
+        if target.is_encoder_decoder:
+            raise DecodingError(
+                f"{self.title} need a causal model, and {target.name} is an encoder-decoder model. "
+                "Use the automatic drafter, lookup or a draft model."
+            )
         if self.heads is not None:
             if resources.registry.offered is not None:
                 raise DecodingError("Only the operator chooses heads here, with --heads.", "heads")

@@ -31,20 +31,27 @@ class Exported(Frozen):
 
 
 @validated
-def export_settings(recipe: Recipe, engine: str, form: str | None = None) -> Exported:
+def export_settings(
+    recipe: Recipe, engine: str, form: str | None = None, *, encoder_decoder: bool = False
+) -> Exported:
     """`recipe` as text for one of `ENGINES`, in one of that engine's `forms`.
 
     With no `form` it is the engine's usual one, or a request if only that can hold the recipe.
-    Hidden defaults are switched off by name.
+    Hidden defaults are switched off by name. Say if the model is an `encoder_decoder`.
     """
     profile = ENGINES[key_of(engine)]
     if isinstance(recipe.strategy, Score):  # the request is the one that would write the text
         recipe = recipe.replace(strategy=recipe.strategy.under)
     name = _best_form(recipe, profile) if form is None else form
     chosen = look_up(profile.forms, name, "form")
+    if encoder_decoder:
+        chosen = chosen.for_an_encoder_decoder()
+        recipe = recipe.replace(chat=bool(recipe.messages))  # few of them have a chat template
     translation = Translation(recipe, profile, chosen)
     request = _Request(recipe, profile, chosen)
     contents = request.contents(translation.settings)
+    if encoder_decoder and not profile.takes_generation_config:
+        request.lost.append(f"This is an encoder-decoder model, which {profile.title} may not run.")
     return Exported(
         text=WRITERS[chosen.syntax](contents),
         lost=list(dict.fromkeys([*translation.lost, *request.lost])),
@@ -83,6 +90,8 @@ class _Request:
         self._run = self._stops() | self._seed()
         if recipe.prefix:
             self.lost.append("The forced tokens at the start of the answer are left out.")
+        if recipe.heal:
+            self.lost.append("Token healing is left out.")
         if recipe.date and self._chat:
             self.lost.append("The date is left out, so the chat template would print today's.")
 

@@ -1,7 +1,7 @@
 """The kinds of text that can be written for an engine, and what each of them can hold."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from engine.interop.settings import Values
@@ -53,6 +53,13 @@ class ExportForm:
     lacks: tuple[str, ...] = ()  # settings of the engine that it cannot hold
     api: Api | None = None
     template: str = ""  # of a Python program
+    for_encoder_decoders: Mapping[str, str] = field(default_factory=dict)  # changes to `template`
+
+    def for_an_encoder_decoder(self) -> "ExportForm":
+        template = self.template
+        for causal, other in self.for_encoder_decoders.items():
+            template = template.replace(causal, other)
+        return replace(self, template=template)
 
 
 def request_forms(

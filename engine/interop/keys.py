@@ -11,6 +11,7 @@ from engine.interop.settings import (
     OFF,
     ORDERS,
     REQUEST_KEYS,
+    SET_BY_HAND,
     SETTINGS,
     UNSUPPORTED,
     Values,
@@ -69,7 +70,10 @@ class Keys:
             self._take(str(setting), entry, is_own_name=own is not None)
         elif usual in UNSUPPORTED:
             is_neutral = _is_neutral(value, UNSUPPORTED[str(usual)])
-            self._leave_out(name, "" if is_neutral else "it cannot be run here")
+            reason = "it cannot be run here"
+            if method := SET_BY_HAND.get(str(usual)):
+                reason = f"it is not read from a request; set up {method} yourself"
+            self._leave_out(name, "" if is_neutral else reason)
         else:
             self.ignored.append(name)
             if not is_harmless(name) and value not in ("", [], {}):

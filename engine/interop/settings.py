@@ -164,7 +164,7 @@ CONVERSATION_KEYS = (
 )
 REQUEST_KEYS = (*CONSTRAINT_KEYS, *THINKING_KEYS, *CONVERSATION_KEYS)
 
-# Keys that change the output and cannot be run here, with the values at which they do nothing.
+# Keys that change the output and are not taken over, with the values at which they do nothing.
 UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("n", "best_of", "num_return_sequences", "n_cmpl"), (1,)),
     **dict.fromkeys(("guidance_scale", "cfg_scale"), (1,)),
@@ -191,6 +191,17 @@ UNSUPPORTED: dict[str, tuple[Any, ...]] = {
         ),
         (),
     ),
+}
+# Of those, the keys for methods that we have. Engines differ too much in what they mean by them.
+SET_BY_HAND = {
+    "best_of": "the strategy Best of n",
+    "dola_layers": "the strategy DoLa",
+    "token_healing": "token healing",
+    **dict.fromkeys(
+        ("guidance_scale", "cfg_scale", "negative_prompt", "cfg_negative_prompt"),
+        "the strategy Guidance",
+    ),
+    **dict.fromkeys(("watermark", "watermarking", "watermarking_config"), "the sampler Watermark"),
 }
 # Keys that say how to load a model, or how to deliver its output.
 _HARMLESS = (

@@ -15,12 +15,12 @@ from engine.errors import DecodingError, quoted
 
 Progress = Callable[[str, float | None], None]  # what is happening, and the share done if known
 
-TOKENIZER_FILES = ("*.json", "*.txt", "*.jinja", "*.model")
+TOKENIZER_FILES = ("*.json", "*.txt", "*.jinja", "*.model", "*.spm")
 WEIGHT_FILES = ("model*.safetensors", "model.safetensors.index.json")
 Stamp = frozenset[tuple[str, int, int]]  # each file's name, size and time
 
 _MODEL_FILE = re.compile(
-    r".*\.(safetensors|model|jinja)|pytorch_model.*\.bin|merges\.txt|vocab\.txt"
+    r".*\.(safetensors|model|spm|jinja)|pytorch_model.*\.bin|merges\.txt|vocab\.txt"
     r"|.*(config|index|token|vocab).*\.json"
 )
 _HUB_FILE = re.compile(r"(\w[\w.-]*/[\w.-]+)/(.+)")

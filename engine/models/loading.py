@@ -1,5 +1,6 @@
 """From a spec to a model with weights, on the quickest path that suits it."""
 
+import copy
 import threading
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,9 +13,11 @@ from engine.errors import DecodingError
 from engine.models import device_lock, devices, gguf_files, hub, in_memory
 from engine.models.backends import fast, kernel, linear
 from engine.models.backends.cuda import GraphedModel
+from engine.models.backends.decoders import DECODERS
 from engine.models.backends.native import NativeModel
-from engine.models.backends.pathwise import PathwiseModel
-from engine.models.backends.reference import ReferenceModel, attends_over_trees
+from engine.models.backends.pathwise import PathwiseModel, PathwiseSeq2Seq
+from engine.models.backends.reference import ReferenceModel, WrappedModel, attends_over_trees
+from engine.models.backends.seq2seq import Seq2SeqModel
 from engine.models.spec import ModelInfo, ModelSpec, auto_class
 from engine.models.tree import Model
 
@@ -26,7 +29,7 @@ _BUILDING = threading.Lock()
 _SMALL_PARAMETERS = 1_600_000_000
 _FLOAT32_SHARE = 1 / 3  # of a GPU's memory, at most, for a small model's weights in float32
 # Their activations pass 65,504, the largest float16.
-_OVERFLOW_FLOAT16 = ("gemma2", "gemma3_text", "gemma3n_text", "glm4")
+_OVERFLOW_FLOAT16 = ("gemma2", "gemma3_text", "gemma3n_text", "glm4", "t5", "mt5")
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Loader:
             return self
         if is_small and 4 * parameters <= _FLOAT32_SHARE * devices.total_bytes(self.device):
             return replace(self, dtype=torch.float32)
-        if spec.config.get_text_config().model_type in _OVERFLOW_FLOAT16:
+        if spec.config.get_text_config(decoder=True).model_type in _OVERFLOW_FLOAT16:
             return replace(self, dtype=torch.bfloat16)  # an older card emulates it
         return self
 
@@ -125,7 +128,7 @@ class Loader:
         if change is None:
             return self.convert(spec, source)
         note = f"The model's own forward pass scores each path alone, because {change}."
-        return PathwiseModel(spec, self._info(spec, "path by path", note), source.to(self.device))
+        return _pathwise(spec, self._info(spec, "path by path", note), source.to(self.device))
 
     def _info(self, spec: ModelSpec, path: str, *notes: str) -> ModelInfo:
         dtype = devices.dtype_name(self.dtype)
@@ -145,13 +148,28 @@ class Loader:
         if reason is None:
             return self._fast(spec, info, source, progress)
         source.to(self.device)
+        if spec.is_encoder_decoder:
+            if self.fast and spec.config.model_type in DECODERS:
+                return self._seq2seq(spec, info, source)
+            if self.fast:
+                reason = f"of encoder-decoder models it covers only {', '.join(DECODERS)}"
         notes = (f"The fast path is not used: {reason}.",)
         if attends_over_trees(spec.config):
             info = info.model_copy(update={"path": "reference", "notes": notes})
             return ReferenceModel(spec, info, source)
         slow = "This architecture is not known to attend over a tree, so each path is scored alone."
         info = info.model_copy(update={"path": "path by path", "notes": (*notes, slow)})
-        return PathwiseModel(spec, info, source)
+        return _pathwise(spec, info, source)
+
+    def _seq2seq(self, spec: ModelSpec, info: ModelInfo, source: Any) -> Model:
+        """The decoder's products run in our kernel, where that rounds no weight."""
+        modules = (*source.get_decoder().modules(), source.lm_head)
+        matrices = (each.weight for each in modules if isinstance(each, torch.nn.Linear))
+        if self.wants_packing and all(map(kernel.fits_bfloat16, matrices)) and kernel.library():
+            packed = info.model_copy(update={"weights": "packed bfloat16"})
+            return Seq2SeqModel(spec, packed, source, kernel.Packed)
+        plain = partial(linear.plain, dtype=self.dtype, device=self.device)
+        return Seq2SeqModel(spec, info, source, plain)
 
     def _read(self, spec: ModelSpec, progress: hub.Progress, dtype: torch.dtype | str) -> Any:
         logging.disable_progress_bar()
@@ -201,6 +219,37 @@ class Loader:
             packed = described("packed float16", slower)
             return fast.FastModel(spec, packed, source, linear.packed, progress)
         return fast.FastModel(spec, described("float32", why), source, plain, progress)
+
+
+def mtp_layers(model: Model) -> Any:
+    """transformers' multi-token prediction layers, from the checkpoint of `model`."""
+    from transformers.modeling_layers import MtpModel
+
+    name, config = model.spec.name, model.spec.config.get_text_config()
+    if not (isinstance(model, WrappedModel) and model.source.config.name_or_path):
+        message = f"The MTP layers of {name} are only in its checkpoint. Give that as the model."
+        raise DecodingError(message, "strategy.drafter")
+    # They are stored as the layers after the last. transformers finds them by a pattern that is
+    # written for one model's depth.
+    source, depth = copy.copy(model.source), config.num_hidden_layers
+    stored = [rf"model\.layers\.{depth + k}\." for k in range(config.num_mtp_layers)]
+    source._keys_to_ignore_on_load_unexpected = {
+        *stored,
+        *(source._keys_to_ignore_on_load_unexpected or ()),
+    }
+    try:
+        with _BUILDING:
+            layers = MtpModel.from_pretrained(source, device_map={"": source.device})
+    except (OSError, RuntimeError, ValueError) as error:
+        if hub.out_of_memory(error):
+            raise
+        message = f"The config of {name} names MTP layers, but its checkpoint does not hold them."
+        raise DecodingError(message, "strategy.drafter") from None
+    return layers.to(source.dtype).eval().requires_grad_(False)
+
+
+def _pathwise(spec: ModelSpec, info: ModelInfo, source: Any) -> Model:
+    return (PathwiseSeq2Seq if spec.is_encoder_decoder else PathwiseModel)(spec, info, source)
 
 
 def _skeleton(spec: ModelSpec) -> Any:

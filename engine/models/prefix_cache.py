@@ -22,6 +22,10 @@ class _Entry:
     owner: Account = field(default_factory=lambda: active_claim().account)
     used_at: float = field(default_factory=lambda: accounts.now())
 
+    def is_for(self, model: Model, source: tuple[int, ...]) -> bool:
+        """An encoder reads both ways, so nothing carries over to another source."""
+        return self.tree.model is model and self.tree.source == source
+
 
 @validated
 def common_length(first: Iterable[Hashable], second: Iterable[Hashable]) -> int:
@@ -46,7 +50,8 @@ class PrefixCache:
             self._entries = [
                 old
                 for old in self._entries
-                if old.tree.model is not tree.model or old.tokens != new.tokens[: len(old.tokens)]
+                if not old.is_for(tree.model, tree.source)
+                or old.tokens != new.tokens[: len(old.tokens)]
             ]
             self._entries.append(new)
         self.trim()
@@ -71,22 +76,26 @@ class PrefixCache:
         owner = next_to_lose(holdings.values(), LIMITS.prefix_bytes).account
         return next(entry for entry in earlier if entry.owner is owner)
 
-    def open(self, model: Model, tokens: Sequence[int]) -> tuple[Tree, list[Node]]:
-        """A new tree that already holds as many of `tokens` as an earlier one has scored."""
+    def open(
+        self, model: Model, tokens: Sequence[int], source: tuple[int, ...] = ()
+    ) -> tuple[Tree, list[Node]]:
+        """A new tree that already holds as many of `tokens` as an earlier one has scored.
+
+        If an earlier one had this `source`, it also holds what the encoder made of that.
+        """
         with self._lock:
-            matches = [
-                entry.slots[: common_length(entry.tokens, tokens)]
-                if entry.tree.model is model
-                else ()
+            lengths = {
+                entry: common_length(entry.tokens, tokens)
                 for entry in self._entries
-            ]
-            best = max(range(len(matches)), key=lambda index: len(matches[index]), default=None)
-            if best is None or not matches[best]:
-                return Tree(model), []
-            self._entries[best].used_at = accounts.now()
-            cache = self._entries[best].tree.cache.gather(matches[best])
-        tree = Tree(model, cache)
-        return tree, tree.extend(tokens[: len(matches[best])], None) if cache else []
+                if entry.is_for(model, source)
+            }
+            best = max(lengths, key=lengths.__getitem__, default=None)
+            if best is None or not (lengths[best] or source):
+                return Tree(model, source=source), []
+            best.used_at = accounts.now()
+            cache = best.tree.cache.gather(best.slots[: lengths[best]])
+        tree = Tree(model, cache, source)
+        return tree, tree.extend(tokens[: lengths[best]], None) if cache else []
 
     def retire(self, model: Model) -> None:
         """Drop a replaced model's paths, and take none from its last runs, so that it is freed."""

@@ -1,11 +1,12 @@
 """All that is known of a model before its weights load: enough to check a recipe."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sized
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 from engine.errors import DecodingError
+from engine.limits import LIMITS, at_most
 from engine.models import gguf_files, hub
 from engine.models.chat import Chat, ChatTemplate, one_turn
 from engine.options import Frozen
@@ -36,6 +37,9 @@ class ModelSpec:
     vocabulary: Vocabulary
     end_tokens: tuple[int, ...]
     top: int | None = None  # as in `ModelInfo`
+    # For an encoder-decoder model: what its decoder reads first, and what it never writes.
+    decoder_start: tuple[int, ...] = ()
+    banned: tuple[int, ...] = ()
 
     @classmethod
     def load(cls, name: str, served: bool = False) -> "ModelSpec":
@@ -43,7 +47,10 @@ class ModelSpec:
         from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
         config = _served_config(name) if served else hub.pretrained(AutoConfig, name)
-        _require_causal(name, config)
+        _require_generator(name, config)
+        if served and config.is_encoder_decoder:
+            message = f"{name} is an encoder-decoder model, and a server can run only causal ones."
+            raise DecodingError(message, "model")
         tokenizer = hub.pretrained(AutoTokenizer, name, files=hub.TOKENIZER_FILES)
         if len(tokenizer) <= len(tokenizer.added_tokens_decoder):
             raise DecodingError(f"{name} has no tokenizer files.", "model")
@@ -60,15 +67,45 @@ class ModelSpec:
         cls, name: str, config: Any, tokenizer: Any, generation: Any, more_ends: Iterable[int] = ()
     ) -> "ModelSpec":
         """From transformers' config, tokenizer and generation config."""
-        _require_causal(name, config)
-        text, ends = config.get_text_config(), set(more_ends)
+        _require_generator(name, config)
+        text, ends = _writing_config(config), set(more_ends)
         for source in (tokenizer, generation, text):
             given = getattr(source, "eos_token_id", None)
             ends.update([given] if isinstance(given, int) else given or [])
         inside = sorted(token for token in ends if 0 <= token < text.vocab_size)
-        return cls(name, config, Vocabulary(tokenizer), tuple(inside))
+        spec = cls(name, config, Vocabulary(tokenizer), tuple(inside))
+        return spec._with_decoder(generation) if config.is_encoder_decoder else spec
+
+    def _with_decoder(self, generation: Any) -> "ModelSpec":
+        """With the start that `generate` gives its decoder, and any token that is forced next."""
+
+        def setting(name: str) -> Any:
+            given = (getattr(each, name, None) for each in (generation, self.config))
+            return next((value for value in given if value is not None), None)
+
+        if getattr(self.vocabulary.tokenizer, "separate_vocabs", False):
+            message = f"{self.name} has one vocabulary for each language, which is not supported."
+            raise DecodingError(message, "model")
+        starts = map(setting, ("decoder_start_token_id", "bos_token_id"))
+        if (start := next((token for token in starts if token is not None), None)) is None:
+            raise DecodingError(
+                f"{self.name} names no token for its decoder to start from.", "model"
+            )
+        forced = setting("forced_bos_token_id")
+        return replace(
+            self,
+            decoder_start=(start,) if forced is None else (start, forced),
+            banned=tuple(word[0] for word in setting("bad_words_ids") or () if len(word) == 1),
+        )
+
+    @property
+    def is_encoder_decoder(self) -> bool:
+        return bool(self.decoder_start)
 
     def require_same_tokens(self, other: "ModelSpec") -> None:
+        if self.is_encoder_decoder != other.is_encoder_decoder:
+            message = f"Only one of {other.name} and {self.name} is an encoder-decoder model."
+            raise DecodingError(message, "model")
         if (token := self.vocabulary.first_difference(other.vocabulary)) is not None:
             ours, theirs = (spec.vocabulary.piece(token).label for spec in (self, other))
             raise DecodingError(
@@ -77,15 +114,31 @@ class ModelSpec:
                 "model",
             )
 
+    def require_source_fits(self, source: Sized, field: str) -> None:
+        encoder = getattr(self.config, "encoder", None) or self.config
+        names = ("max_encoder_position_embeddings", "max_position_embeddings")
+        most = next(filter(None, (getattr(encoder, name, None) for name in names)), None)
+        if most and len(source) > most:
+            message = f"The source has {len(source):,} tokens, and {self.name} reads only {most:,}."
+            raise DecodingError(message, field)
+        at_most(len(source), LIMITS.source_tokens, "source tokens", field)
+
     @cached_property  # reading a transformers config is slow
     def width(self) -> int:
         """The number of logits, which padding may make larger than the tokenizer."""
-        return int(self.config.get_text_config().vocab_size)
+        return int(_writing_config(self.config).vocab_size)
+
+    @cached_property
+    def layer_count(self) -> int:
+        """Of the decoder, where the model has an encoder too."""
+        text = _writing_config(self.config)
+        names = ("num_decoder_layers", "decoder_layers", "num_hidden_layers")
+        return int(next(filter(None, (getattr(text, name, None) for name in names))))
 
     @cached_property
     def context(self) -> int | None:
         """The most tokens that a path may hold; None for a model with no such bound."""
-        text = self.config.get_text_config()
+        text = _writing_config(self.config)
         length = getattr(text, "max_position_embeddings", getattr(text, "max_seq_len", None))
         return length if length and length > 0 else None
 
@@ -121,6 +174,9 @@ def auto_class(config: Any) -> Any:
     """
     from transformers.models.auto import modeling_auto as auto
 
+    if config.is_encoder_decoder:
+        reads_text = config.model_type in auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+        return auto.AutoModelForSeq2SeqLM if reads_text else None
     if config.model_type in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
         return auto.AutoModelForCausalLM
     if config.model_type in auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
@@ -144,13 +200,19 @@ def _served_config(name: str) -> Any:
     return PreTrainedConfig(**{key: fields[key] for key in needed if key in fields})
 
 
-def _require_causal(name: str, config: Any) -> None:
+def _writing_config(config: Any) -> Any:
+    """That of the part which writes the text."""
+    if config.is_encoder_decoder:
+        return getattr(config, "decoder", None) or config
+    return config.get_text_config()
+
+
+def _require_generator(name: str, config: Any) -> None:
     from transformers.models.auto import modeling_auto as auto
 
-    if getattr(config, "is_encoder_decoder", False):
-        kind = "an encoder-decoder model"
-    elif config.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not (
-        getattr(config, "is_decoder", False) or getattr(config, "causal", False)
+    writes = ("is_encoder_decoder", "is_decoder", "causal")
+    if config.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not any(
+        getattr(config, flag, False) for flag in writes
     ):
         kind = "an encoder"
     elif config.model_type and auto_class(config) is None:  # `_served_config` may give no type
@@ -158,6 +220,7 @@ def _require_causal(name: str, config: Any) -> None:
     else:
         return
     raise DecodingError(
-        f"{name} ({config.model_type}) is {kind}. Only causal language models can be decoded here.",
+        f"{name} ({config.model_type}) is {kind}. Only causal language models and text-to-text "
+        "encoder-decoder models can be decoded here.",
         "model",
     )

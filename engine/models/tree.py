@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Protocol, Self
 
@@ -56,10 +55,16 @@ class KVCache(Protocol):
 
 
 class Tree:
-    """Token paths that share their prefixes. A released node's slot goes to the next new one."""
+    """Token paths that share their prefixes. A released node's slot goes to the next new one.
 
-    def __init__(self, model: Model, cache: KVCache | None = None) -> None:
+    For an encoder-decoder model the paths are the decoder's, and all of them attend to `source`.
+    """
+
+    def __init__(
+        self, model: Model, cache: KVCache | None = None, source: tuple[int, ...] = ()
+    ) -> None:
         self.model = model
+        self.source = source
         self.cache = cache or model.new_cache()
         self._used = 0
 
@@ -152,9 +157,17 @@ class Model(ABC):
     def unembed(self, hidden: Tensor, normalise: bool) -> NDArray[np.float32]:
         """[rows, vocabulary]: the output head on `hidden`, after the final norm if `normalise`."""
 
-    @cached_property
+    def needs_encoding(self, tree: Tree) -> bool:
+        """Whether an encoder has yet to read the tree's source."""
+        return False
+
+    def encode(self, tree: Tree) -> None:
+        """The encoder's pass. `forward` makes it too, where the caller has not."""
+        raise NotImplementedError
+
+    @property
     def layer_count(self) -> int:
-        return int(self.spec.config.get_text_config().num_hidden_layers)
+        return self.spec.layer_count
 
     def check_layers(self, layers: Sequence[int]) -> None:
         """A wrong index must fail here, and not inside a pass that other runs share."""

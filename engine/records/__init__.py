@@ -7,6 +7,7 @@ strategies, and are imported from their modules or from `engine`.
 from engine.records.choice import Choice, Terms
 from engine.records.messages import Message, Role
 from engine.records.obstacle import Obstacle
+from engine.records.opening import Opening
 from engine.records.search import Finalist, Hypothesis, Rewind, Search
 from engine.records.speculation import DraftNode, Round
 from engine.records.steps import Pass, Split, Step
@@ -21,6 +22,7 @@ __all__ = [
     "Hypothesis",
     "Message",
     "Obstacle",
+    "Opening",
     "Pass",
     "Rewind",
     "Role",

@@ -29,6 +29,12 @@ class Terms(Frozen):
             raise DecodingError("Each term needs one value for each token.")
         return self
 
+    def of(self, token: int | None) -> dict[str, float | None]:
+        """One token's value in each term; nothing if it was no candidate."""
+        if token not in self.tokens:
+            return {}
+        return {name: values[self.tokens.index(token)] for name, values in self.values.items()}
+
 
 class Choice(Frozen):
     """One output position. `token` is None at a dead end."""
@@ -60,6 +66,13 @@ class Choice(Frozen):
         return dict[int | None, int](zip(self.table.tokens, self.table.ranks, strict=True)).get(
             self.token
         )
+
+    @property
+    def likelier(self) -> tuple[int, float] | None:
+        """The likeliest token after the chain, with its probability, if that is another one."""
+        probs = self.table.columns[-1].probs
+        token, prob = max(zip(self.table.tokens, probs, strict=True), key=lambda row: row[1])
+        return (token, prob) if prob > self.prob else None
 
     @property
     def is_possible(self) -> bool:

@@ -12,6 +12,8 @@ class Detail(Option):
     registry: ClassVar[dict[str, Any]] = {}
     # Whether its step drafts and then verifies in one pass. The step's time is then split up.
     verifies_draft: ClassVar[bool] = False
+    # Whether, on a run's last step, it explains all of the text and not only that step's tokens.
+    covers_run: ClassVar[bool] = False
 
     @property
     def named_tokens(self) -> set[int]:

@@ -1,6 +1,7 @@
 """A recipe: all that determines a run."""
 
 import datetime
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
@@ -50,6 +51,7 @@ class Recipe(Frozen):
     tools: Tools = ()
     thinking: bool | None = None  # None leaves the chat template's default
     date: datetime.date | None = None  # that a chat template prints; None takes today's
+    heal: bool = Field(False, exclude_if=operator.not_)  # token healing of the prompt's end
     prefix: tuple[Annotated[int, Field(ge=0)], ...] = ()
     max_tokens: int = Field(default_factory=lambda: min(64, LIMITS.output_tokens or 64), ge=1)
     stop: tuple[Text, ...] = ()

@@ -70,9 +70,10 @@ class Pass(Frozen):
     """One call of a model on behalf of a run. A long prompt takes several.
 
     `draft` is any pass over another context than the run's own, such as a draft model's.
+    `encode` is an encoder's pass over the source.
     """
 
-    kind: Literal["prefill", "decode", "draft"]
+    kind: Literal["prefill", "decode", "draft", "encode"]
     model: str
     nodes: int
     start: float  # seconds since the run began

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from engine.constraints.base import Enforcement
 from engine.errors import DecodingError
 from engine.models.spec import ModelInfo
 from engine.options import Frozen
 from engine.records.choice import Choice, Finish
+from engine.records.detail import Detail
 from engine.records.obstacle import Obstacle
+from engine.records.opening import Opening
 from engine.records.recipe import Recipe
 from engine.records.search import Finalist
 from engine.records.steps import Pass, Step
@@ -39,6 +41,7 @@ class Trace(Frozen):
     passes: int
     warnings: list[str]
     prompt_tokens: list[int]
+    opening: Opening = Field(Opening(), exclude_if=lambda opening: opening == Opening())
     reused_tokens: int  # of the prompt and the forced tokens, taken from an earlier run's cache
     end_tokens: list[int]
     constraint: Enforcement | None = None
@@ -61,6 +64,28 @@ class Trace(Frozen):
         for step in self.steps:
             choices[step.position :] = step.choices
         return choices
+
+    def detail_at(self, position: int) -> Detail | None:
+        """That of the step which wrote `position`, unless the last step's covers the whole run."""
+        if self.steps and (last := self.steps[-1].detail) and last.covers_run:
+            return last
+        writers = (step for step in self.steps[::-1] if step.choices and step.position <= position)
+        return next((step.detail for step in writers), None)
+
+    def reason(self, position: int) -> str:
+        """Why the token at `position` was written, in the strategy's own terms."""
+        if not 0 <= position < len(choices := self.choices):
+            raise DecodingError(f"This run has no token at position {position}.", "position")
+        choice, strategy = choices[position], self.recipe.strategy
+        if choice.token is None:
+            return self.finish_detail
+        if choice.forced and (choice.token != choice.picked or not strategy.replayable):
+            return "It was given, and not chosen in this run."
+        if choice.jumped:
+            return "The constraint forces this text, so jump-forward wrote it."
+        return strategy.reason(
+            choice, self.detail_at(position), lambda id: f"“{self.pieces[id].label}”"
+        )
 
     @property
     def jumped(self) -> list[int]:
@@ -89,7 +114,8 @@ class Trace(Frozen):
     def verdict_from(self, obstacles: Mapping[int, Obstacle], settings: Recipe) -> Verdict:
         """The verdict under `settings`, which meet these obstacles."""
         pieces = [self.pieces[token] for token in self.tokens]
-        return Verdict.of(obstacles, pieces, [t in self.end_tokens for t in self.tokens], settings)
+        ends = [token in self.end_tokens for token in self.tokens]
+        return Verdict.of(obstacles, pieces, ends, settings, self.opening.lead)
 
     @property
     def first_token_seconds(self) -> float | None:
@@ -133,7 +159,8 @@ class Trace(Frozen):
         import pandas
 
         self.check()
-        frame = pandas.DataFrame(token_rows(self.choices, self.pieces), columns=[*TOKEN_COLUMNS])
+        rows = token_rows(self.choices, self.pieces, self.opening.lead)
+        frame = pandas.DataFrame(rows, columns=[*TOKEN_COLUMNS])
         return frame.astype(TOKEN_COLUMNS)
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:

@@ -34,16 +34,18 @@ class Verdict(Frozen):
         pieces: Sequence[Piece],
         ends: Sequence[bool],
         settings: Recipe,
+        lead: bytes = b"",
     ) -> "Verdict":
         """`pieces` are the text's tokens, and `ends` says which of them are end tokens."""
-        found = {**obstacles, **_stop_obstacle(pieces, ends, settings)}
+        added = [*(piece.without(lead) for piece in pieces[:1]), *pieces[1:]]
+        found = {**obstacles, **_stop_obstacle(added, ends, settings)}
         impossible = []
         for position in sorted(found):
             impossible.append(position)
             if found[position].cause == "mask":
                 break
         if not impossible:
-            return cls._with_no_obstacle(pieces, settings)
+            return cls._with_no_obstacle(added, settings)
         first = impossible[0]
         return cls(
             possible=False,

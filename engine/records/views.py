@@ -39,14 +39,17 @@ _STRIP = Markup(
 _NOTE = Markup('<div style="font-size:0.85em;opacity:0.75">{}</div>')
 
 
-def token_rows(choices: Sequence[Choice], pieces: Mapping[int, Piece]) -> list[dict[str, Any]]:
+def token_rows(
+    choices: Sequence[Choice], pieces: Mapping[int, Piece], lead: bytes = b""
+) -> list[dict[str, Any]]:
     """`token` shows white space and parts of characters. The `text` column joins to the output."""
     decoder, rows = codecs.getincrementaldecoder("utf-8")("replace"), []
     for position, choice in enumerate(choices):
         if choice.token is None:
             continue
         piece, last = pieces[choice.token], choice.table.columns[-1]
-        text = "" if piece.special else decoder.decode(piece.data)
+        added = piece if position else piece.without(lead)
+        text = "" if piece.special else decoder.decode(added.data)
         model = (choice.forced, choice.logprob, choice.rank)
         chain = (choice.prob, last.kept, last.entropy, last.approximate, choice.removed_by)
         values = (position, choice.token, piece.label, text, *model, *chain)

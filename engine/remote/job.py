@@ -71,7 +71,7 @@ class RemoteJob:
             recipe = recipe.model_copy(update={"prefix": tokens})
         return Lane(
             recipe=recipe.model_dump_json(),
-            prompt=list(self.plan.start.chain.context.prompt),
+            prompt=list(self.plan.prompt),
             replies=list(recipe.constraint.compiled().replies) if recipe.constraint else [],
             logits=self._logits is not None,
         )

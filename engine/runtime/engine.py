@@ -1,5 +1,6 @@
 """The engine: recipes in, traces out."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -32,6 +33,8 @@ from engine.runtime.scheduler import Scheduler
 from engine.runtime.stream import Stream
 from engine.samplers.chain import token_ids
 from engine.samplers.maths import Row
+from engine.samplers.stage import Context, Stage
+from engine.watermarks import Detection, Watermark, detect
 
 RecipeLike = Recipe | Mapping[str, Any]
 
@@ -165,6 +168,24 @@ class Engine:
         """
         return self.run(scoring(text, recipe), logits)
 
+    def detect(
+        self,
+        text: str | Sequence[int],
+        watermark: Watermark | Mapping[str, Any],
+        model: str = DEFAULT_MODEL,
+        *,
+        count_repeats: bool = False,
+    ) -> Detection:
+        """Whether `text`, or these token ids, carry `watermark`. It needs only `model`'s tokenizer.
+
+        Repeated evidence counts once, which keeps the p-value true. transformers' detector counts
+        it each time, as `count_repeats` does.
+        """
+        stage = Stage.parse(watermark)
+        if not isinstance(stage, Watermark):
+            raise DecodingError(f"Expected a watermark; got {quoted(stage.type)}.", "watermark")
+        return detect(text, stage, self.spec(model), count_repeats)
+
     def check(self, constraint: Constraint | Mapping[str, Any], text: str) -> Check:
         """Whether the mask would let a model write `text` and stop. It needs no model."""
         try:
@@ -174,13 +195,29 @@ class Engine:
         return Constraint.parse(constraint).check(text)
 
     def logits_after(self, model: str, tokens: Sequence[int]) -> Row:
-        """The logits that follow `tokens`, to which no template is added."""
+        """The logits that follow `tokens`, to which no template is added.
+
+        For an encoder-decoder model they are the source, and the logits are its first token's.
+        """
         if not (tokens := _listed(tokens, "tokens")):
             raise DecodingError("Give at least one token.", "tokens")
         logits = dict[int, Row]()
         plan = self.plan(Recipe(model=model, prompt="-", max_tokens=1), tokens)
         self.start([(plan, logits)])[0].finish()
         return logits[0]
+
+    def logits_at(self, trace: Trace, position: int, model: str | None = None) -> Row:
+        """The logits at one output position of `trace`, from its model or from another."""
+        model, opening = model or trace.recipe.model, trace.opening
+        before = trace.tokens[:position]
+        if not (opening.decoder_start or (opening.healed and not before)):
+            context = opening.applied(Context(tuple(trace.prompt_tokens)))
+            return self.logits_after(model, [*context.prompt, *before])
+        heal, logits = bool(opening.healed), dict[int, Row]()
+        recipe = scoring([*before, *(opening.healed or [0])], {"model": model, "prompt": "-"})
+        plan = self.plan(recipe.replace(chat=False, heal=heal), trace.prompt_tokens)
+        with self.start([(plan, logits)])[0] as stream:
+            return deque((logits.pop(step.position) for step in stream), maxlen=1)[0]
 
     def _model(self, name: str, progress: Progress = silent) -> Model:
         if self.loaded(name) is None:

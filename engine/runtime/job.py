@@ -11,7 +11,7 @@ from engine.decoding.path import Path
 from engine.decoding.run import Move, Run
 from engine.errors import DecodingError, quoted
 from engine.limits import LIMITS
-from engine.models.tree import Prefill, Request, Scores
+from engine.models.tree import Prefill, Request, Scores, Tree
 from engine.records.steps import Pass, Split
 from engine.runtime.plan import Plan
 from engine.runtime.trace_builder import STOPPED, Status, TraceBuilder
@@ -168,6 +168,21 @@ class Job:
         if not any(each.unserved for each in self.pending):
             answers, self.pending = [Scores.joined(each.chunks) for each in self.pending], []
             self._answer = answers if self._wants_list else answers[0]
+
+    def encode(self, tree: Tree) -> None:
+        """Have an encoder read the source of `tree`, in a pass of its own."""
+        start = self._elapsed()
+        tree.model.encode(tree)
+        self.builder.timeline.append(
+            Pass(
+                kind="encode",
+                model=tree.model.info.name,
+                nodes=len(tree.source),
+                start=start,
+                seconds=self._elapsed() - start,
+                cache_bytes=tree.cache.bytes_for(0),
+            )
+        )
 
     def cancel(self, why: str = STOPPED) -> None:
         if self.run is not None:

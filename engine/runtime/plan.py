@@ -12,8 +12,9 @@ from engine.decoding.path import Path, StopRules
 from engine.errors import DecodingError
 from engine.limits import LIMITS, at_most
 from engine.models.spec import ModelSpec
+from engine.records.opening import Opening
 from engine.records.recipe import Recipe
-from engine.runtime.prompt import dated, prompt_tokens, unused_parts
+from engine.runtime.prompt import dated, opening_of, prompt_tokens, unused_parts
 from engine.samplers.chain import Chain, token_ids
 from engine.samplers.stage import Context
 from engine.samplers.top_logprobs import TopLogprobs
@@ -28,6 +29,13 @@ class Plan:
     warnings: tuple[str, ...]
     enforcement: Enforcement | None = None
     forced: tuple[int, ...] = ()  # the recipe's prefix, or the text that it scores
+    opening: Opening = Opening()  # noqa: RUF009 - it is frozen
+
+    @property
+    def prompt(self) -> tuple[int, ...]:
+        """The tokens of the recipe's prompt, also where it is a source or is healed."""
+        context = self.start.chain.context
+        return context.source or context.prompt + self.opening.healed
 
     @classmethod
     def of(cls, recipe: Recipe, spec: ModelSpec, prompt: tuple[int, ...] = ()) -> "Plan":
@@ -41,25 +49,29 @@ class Plan:
                 raise DecodingError(message, f"chain.{index}")
         warnings = [*recipe.strategy.warnings_for(spec, recipe.chain)]
         warnings += unused_parts(recipe, spec, prompt)
+        opening, remarks = opening_of(recipe, spec, prompt)
+        warnings += remarks
+        context = opening.applied(Context(prompt, (), seed, spec.end_tokens, spec.vocabulary))
         mask, enforcement = Mask.of(recipe.constraint), None
         if (given := recipe.strategy.given_text) is None:
             forced = token_ids(recipe.prefix, spec.width, "prefix")
+            _check_healed(forced, opening, spec, "prefix")
             stops = tuple(stop.encode() for stop in recipe.stop)
-            length = _length(recipe, spec, len(prompt), warnings)
+            length = _length(recipe, spec, len(context.prompt), warnings)
             rules = StopRules(spec.vocabulary, spec.end_tokens, stops, length)
             if mask is not None:
                 rules = replace(rules, cut=mask.language.cut)
         else:  # it is read to its end, whatever it holds
-            forced = _given_tokens(given, recipe, spec, len(prompt), warnings)
+            forced = _given_tokens(given, recipe, spec, opening, len(context.prompt), warnings)
+            _check_healed(forced, opening, spec, "text")
             rules = StopRules(spec.vocabulary, (), (), len(forced))
-        context = Context(prompt, (), seed, spec.end_tokens, spec.vocabulary)
         start = Path(
             rules, Chain.start(recipe.chain, context, spec.width, mask, TopLogprobs.of(spec.top))
         )
         if mask is not None and recipe.constraint is not None:
             if given is None:
                 with Budget(LIMITS.compile_seconds).active():
-                    _check_forced(forced, mask.language, spec)
+                    _check_forced(forced, mask.language, spec, opening.lead)
             compiled = recipe.constraint.compiled()
             enforcement = Enforcement(backend=compiled.backend, why=compiled.why)
             warnings += compiled.warnings
@@ -72,7 +84,7 @@ class Plan:
             with Budget(LIMITS.compile_seconds).active():
                 mask.allowed(context, spec.width)
         seeded = recipe.model_copy(update={"seed": seed})
-        return cls(seeded, start, tuple(warnings), enforcement, forced)
+        return cls(seeded, start, tuple(warnings), enforcement, forced, opening)
 
 
 def _name(recipe: Recipe) -> str:
@@ -98,6 +110,7 @@ def _given_tokens(
     given: str | tuple[int, ...],
     recipe: Recipe,
     spec: ModelSpec,
+    opening: Opening,
     prompt_length: int,
     warnings: list[str],
 ) -> tuple[int, ...]:
@@ -107,8 +120,10 @@ def _given_tokens(
     vocabulary = spec.vocabulary
     if isinstance(given, str):
         encode = vocabulary.continuation if recipe.has_prompt else vocabulary.encode
-        ids = tuple(encode(given))
-        if vocabulary.spelled(ids).lstrip(b" ") != given.encode().lstrip(b" "):
+        ids = tuple(encode(given) if opening == Opening() else opening.tokens_of(given, vocabulary))
+        if vocabulary.spelled(ids).removeprefix(opening.lead).lstrip(b" ") != given.encode().lstrip(
+            b" "
+        ):
             warnings.append("The tokenizer changes this text, so its tokens spell another one.")
     else:
         ids = given
@@ -143,6 +158,7 @@ def refuse_whole_vocabulary(recipe: Recipe, model: str, top: int | None) -> None
         for index, stage in enumerate(recipe.chain)
         if stage.enabled and stage.reads == "all"
     ]
+    wants += [("heal", "Token healing", whole)] if recipe.heal else []
     wants += [("strategy", recipe.strategy.title or recipe.strategy.type, recipe.strategy.needs)]
     for field, name, what in wants:
         if what:
@@ -152,14 +168,25 @@ def refuse_whole_vocabulary(recipe: Recipe, model: str, top: int | None) -> None
             )
 
 
-def _check_forced(forced: tuple[int, ...], language: Language, spec: ModelSpec) -> None:
+def _check_healed(forced: tuple[int, ...], opening: Opening, spec: ModelSpec, field: str) -> None:
+    vocabulary = spec.vocabulary
+    if opening.healed and forced and not vocabulary.written(forced[:1]).startswith(opening.lead):
+        first, last = (vocabulary.piece(token).label for token in (forced[0], *opening.healed))
+        message = (
+            f"With token healing the first token must begin with {last}, and {first} does not."
+        )
+        raise DecodingError(message, field)
+
+
+def _check_forced(
+    forced: tuple[int, ...], language: Language, spec: ModelSpec, lead: bytes
+) -> None:
     vocabulary = spec.vocabulary
     for position, token in enumerate(forced):
-        data, piece, ends = (
-            vocabulary.written(forced[:position]),
-            vocabulary.piece(token),
-            token in spec.end_tokens,
-        )
+        data, piece = vocabulary.written(forced[:position], lead), vocabulary.piece(token)
+        ends = token in spec.end_tokens
+        if position == 0 and lead and not (piece := piece.without(lead)).data:
+            continue
         if not (language.may_stop(data) if ends else fits(language, data, piece)):
             why = language.why_not(data, piece, ends)
             raise DecodingError(

@@ -23,7 +23,7 @@ from engine.samplers.rng import gumbel
 from engine.samplers.stage import Context
 from engine.samplers.top_logprobs import TopLogprobs
 from engine.strategies.score import Score
-from engine.vocabulary import Vocabulary
+from engine.vocabulary import Vocabulary, visible
 
 
 class MissingLogits(DecodingError, LookupError):
@@ -82,7 +82,7 @@ class Replay:
         trace = self.trace
         seed = trace.recipe.seed if self.settings.seed is None else self.settings.seed
         prompt, ends = tuple(trace.prompt_tokens), tuple(trace.end_tokens)
-        context = Context(prompt, (), seed or 0, ends, self.vocabulary)
+        context = trace.opening.applied(Context(prompt, (), seed or 0, ends, self.vocabulary))
         refuse_whole_vocabulary(self.settings, trace.model.name, trace.model.top)
         mask = Mask.of(self.settings.constraint, self.masks)
         return Chain.start(
@@ -140,6 +140,9 @@ def why_not(outcome: InstanceOf[Outcome], token: int, picked: int | None) -> str
     token_ids([token], len(outcome.logits), "token")
     token_ids([] if picked is None else [picked], len(outcome.logits), "picked")
     if columns[0][token] == -np.inf:
+        if chain.context.is_healing:
+            lead = visible(chain.context.lead)
+            return f"Token healing allows only tokens that begin with {lead}, the prompt's last."
         unlisted = (
             f"The server lists only its {outcome.kept[0]} likeliest tokens, and not this one."
         )

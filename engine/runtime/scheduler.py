@@ -150,7 +150,11 @@ def _one_pass_a_model(waiting: list[Job]) -> None:
 
 def _one_pass(model: Model, batch: list[_Scheduled]) -> None:
     """Its time is charged to the accounts in proportion to their nodes."""
-    if not batch:
+    for job, _, chunk in batch:
+        if model.needs_encoding(chunk.tree) and not job.done:
+            with _charged(job.claim), _failing(job):
+                job.encode(chunk.tree)
+    if not (batch := [each for each in batch if not each.job.done]):
         return
     start, charged_from = time.perf_counter(), accounts.now()
     answers = model.forward([each.chunk for each in batch])

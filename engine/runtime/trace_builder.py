@@ -65,14 +65,15 @@ class TraceBuilder:
         (status, count), start = self._latest, self._plan.start
         steps, timeline = self.steps[first_step:count], self.timeline[first_pass:]
         context, kinds = start.chain.context, [each.kind for each in timeline]
-        named = set() if first_step else {*context.prompt, *context.end_tokens}
+        named = set() if first_step else {*self._plan.prompt, *context.prompt, *context.end_tokens}
         named.update(token for step in steps for token in step.named)
         return Trace(
             **vars(status),
             recipe=self._plan.recipe,
             libraries=library_versions(),
             passes=kinds.count("decode") + min(1, kinds.count("prefill")),
-            prompt_tokens=list(context.prompt),
+            prompt_tokens=list(self._plan.prompt),
+            opening=self._plan.opening,
             end_tokens=list(context.end_tokens),
             constraint=self._plan.enforcement,
             steps=steps,

@@ -24,10 +24,17 @@ class Context:
     end_tokens: tuple[int, ...] = ()
     vocabulary: Vocabulary | None = None
     state: Any = None
+    source: tuple[int, ...] = ()  # what an encoder reads. Then `prompt` is the decoder's start.
+    lead: bytes = b""  # the start of the first token, where that is no part of the text
 
     @property
     def position(self) -> int:
         return len(self.output)
+
+    @property
+    def is_healing(self) -> bool:
+        """Whether the next token must write the end of the prompt again."""
+        return bool(self.lead) and not self.source and not self.output
 
     def coin(self) -> float:
         """A number in [0, 1) that belongs to this seed and position, apart from the draw."""
@@ -101,6 +108,10 @@ class Stage(Option):
     def readings(self, logits: Array, at: Context) -> dict[str, float]:
         """Named numbers worth recording at each step."""
         return {}
+
+    def favours(self, tokens: Ids, before: Array, after: Array) -> Sequence[bool]:
+        """For each of `tokens`, whether its column marks it as favoured; or nothing."""
+        return ()
 
     def reason(self, token: int, logits: Array, at: Context) -> str:
         """Why `token` was removed, with the numbers."""

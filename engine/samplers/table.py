@@ -1,6 +1,7 @@
 """A step's distributions as plain data: a few tokens, followed through every stage."""
 
 import math
+import operator
 from collections.abc import Iterable
 from typing import Self
 
@@ -30,6 +31,7 @@ class Column(Frozen):
     readings: dict[str, float]
     unknown: float = 0.0  # the part of `tail` that a server did not list
     approximate: bool = False  # it leaves out those tokens; in the model's column, only `entropy`
+    favoured: tuple[bool, ...] = Field((), exclude_if=operator.not_)  # by row, if the stage says
 
 
 class Table(Frozen):
@@ -90,7 +92,10 @@ def tabulate(
         before = outcome.columns[index]
         readings = stage.readings(before, chain.context_of(index)) if weights(before).kept else {}
         finite = {name: value for name, value in readings.items() if math.isfinite(value)}
-        columns.append(_column(stage.label, outcome, index + 1, tokens, finite))
+        column = _column(stage.label, outcome, index + 1, tokens, finite)
+        if any(favoured := stage.favours(tokens, before, outcome.columns[index + 1])):
+            column = column.model_copy(update={"favoured": tuple(map(bool, favoured))})
+        columns.append(column)
     if chain.top_logprobs:
         columns[:1] = _top_logprobs_columns(columns[0], chain.top_logprobs, model)
     return Table(tokens=tuple(order), ranks=tuple(ranks), columns=tuple(columns))

@@ -3,8 +3,13 @@
 from engine.strategies.acceptance import RuleName
 from engine.strategies.backtrack import Backtrack
 from engine.strategies.beam import Beam
+from engine.strategies.best_of import BestOf, Reranking
 from engine.strategies.contrastive import ContrastiveDecoding, ContrastiveSearch
+from engine.strategies.dola import DoLa, LayerChoice
 from engine.strategies.enumeration import Enumerate
+from engine.strategies.futures import Futures, FutureTree
+from engine.strategies.guidance import Guidance
+from engine.strategies.lens import Lens, LensReadings
 from engine.strategies.sample import Greedy, Sample
 from engine.strategies.score import Score
 from engine.strategies.smc import SMC, Particle, Population, particle_tokens
@@ -14,12 +19,21 @@ __all__ = [
     "SMC",
     "Backtrack",
     "Beam",
+    "BestOf",
     "ContrastiveDecoding",
     "ContrastiveSearch",
+    "DoLa",
     "Enumerate",
+    "FutureTree",
+    "Futures",
     "Greedy",
+    "Guidance",
+    "LayerChoice",
+    "Lens",
+    "LensReadings",
     "Particle",
     "Population",
+    "Reranking",
     "RuleName",
     "Sample",
     "Score",

@@ -5,7 +5,18 @@ from collections import defaultdict
 
 from pydantic import field_validator
 
-from engine.extend import Branch, DecodingError, Path, Rounds, Run, Strategy, parameter
+from engine.extend import (
+    Branch,
+    Choice,
+    DecodingError,
+    Detail,
+    Path,
+    Rounds,
+    Run,
+    Strategy,
+    TokenLabel,
+    parameter,
+)
 from engine.limits import bounded_text
 from engine.records import Rewind
 
@@ -39,6 +50,13 @@ class Backtrack(Strategy):
                 ):
                     return len(text[:start].encode(errors="surrogateescape")), found[0]
         return None
+
+    def reason(self, choice: Choice, detail: Detail | None, label: TokenLabel) -> str:
+        drawn = super().reason(choice, detail, label)
+        if not choice.without:
+            return drawn
+        tried = f"{len(choice.without):,} other token{'s' if len(choice.without) > 1 else ''}"
+        return f"{drawn} Before it, {tried} here led to a listed phrase."
 
     def rounds(self, run: Run) -> Rounds[None]:
         branch = yield from run.prefill(self.pick)

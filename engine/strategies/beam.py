@@ -17,14 +17,18 @@ from pydantic import field_validator, model_validator
 
 from engine.extend import (
     Branch,
+    Choice,
     DecodingError,
+    Detail,
     ModelSpec,
     Outcome,
     Rounds,
     Run,
     Stage,
     Strategy,
+    TokenLabel,
     parameter,
+    percent,
     ranked,
 )
 from engine.limits import LIMITS, at_most
@@ -127,7 +131,8 @@ class Beam(Strategy):
             return
         root, ids = _Kept(0, best), itertools.count(1)
         groups = [_Group(live=[root]) for _ in range(self.groups)]
-        for length in itertools.count(1):
+        # As in transformers, a token that the model forces after its start counts in the length.
+        for length in itertools.count(len(run.prompt) if run.source else 1):
             taken, hypotheses = Counter[int](), list[Hypothesis]()
             for number, group in enumerate(groups):
                 if group.ending:
@@ -224,6 +229,16 @@ class Beam(Strategy):
 
     def pick(self, outcome: Outcome) -> int | None:
         return outcome.argmax
+
+    def reason(self, choice: Choice, detail: Detail | None, label: TokenLabel) -> str:
+        whole = "It is a part of the best whole text that the search found."
+        if choice.likelier is None:
+            return f"{whole} It was also the likeliest token here, with {percent(choice.prob)}."
+        rival, prob = choice.likelier
+        return (
+            f"{whole} {label(rival)} was likelier here ({percent(prob)} against "
+            f"{percent(choice.prob)}), but the texts that went on from it scored lower."
+        )
 
     @property
     def label(self) -> str:

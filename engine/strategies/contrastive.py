@@ -1,13 +1,14 @@
 """Two ways to choose by contrast: with the text so far, and with a weaker model."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from engine.extend import (
     Branch,
+    Choice,
     DecodingError,
+    Detail,
     ModelName,
     ModelSpec,
     Outcome,
@@ -17,14 +18,22 @@ from engine.extend import (
     Run,
     Strategy,
     Terms,
+    TokenLabel,
     log_softmax,
     parameter,
+    percent,
     ranked,
     resized,
 )
 from engine.models import DEFAULT_MODEL
-
-_SHOWN = 8
+from engine.strategies.replacing import (
+    append_from,
+    drawn_from_contrast,
+    in_step_with,
+    listed,
+    plausible,
+    shown_tokens,
+)
 
 
 class ContrastiveSearch(Strategy):
@@ -43,6 +52,20 @@ class ContrastiveSearch(Strategy):
 
     def pick(self, outcome: Outcome) -> int | None:
         return outcome.argmax
+
+    def reason(self, choice: Choice, detail: Detail | None, label: TokenLabel) -> str:
+        if choice.terms is None:
+            return super().reason(choice, detail, label)
+        taken = choice.terms.of(choice.token)
+        best = f"It had the best score of the {len(choice.terms.tokens)} tokens tried."
+        if choice.likelier is None or not (rival := choice.terms.of(choice.likelier[0])):
+            return f"{best} It was also the likeliest, with {percent(choice.prob)}."
+        token, prob = choice.likelier
+        return (
+            f"{best} {label(token)} was likelier ({percent(prob)} against "
+            f"{percent(choice.prob)}), but more like the text so far (similarity "
+            f"{rival['similarity']:.2f} against {taken['similarity']:.2f})."
+        )
 
     def generation_config(self) -> tuple[dict[str, Any], list[str]]:
         caveat = "Contrastive search needs code from the hub in transformers 5."
@@ -116,7 +139,10 @@ class ContrastiveDecoding(Strategy):
 
     def equip(self, run: Run, resources: Resources) -> None:
         spec, needed = resources.registry.spec(self.amateur), len(run.prompt) + run.start.room
-        if needed > (spec.context or needed) or max(run.prompt + run.forced) >= spec.width:
+        if (
+            needed > (spec.context or needed)
+            or max(run.source + run.prompt + run.forced) >= spec.width
+        ):
             raise DecodingError(
                 f"The prompt and the output do not fit {spec.name}.", "strategy.amateur"
             )
@@ -125,42 +151,31 @@ class ContrastiveDecoding(Strategy):
         amateur = yield from run.read(
             run.prompt + run.forced, self.amateur, logits_to_keep=len(run.forced) + 1
         )
-        at_forced = iter(amateur.all_logits)
-        branch = yield from run.prefill(
-            self.pick, append=lambda branch: self._append(branch, next(at_forced))
-        )
-        while not branch.finish:
-            self._append(branch, amateur.logits)
-            yield run.step(branch)
-            if not branch.finish:
-                yield from run.forward(branch, amateur.extend(branch.tokens[-1:]))
+        yield from in_step_with(run, amateur, self.pick, self._append)
 
     def _append(self, branch: Branch, amateur_logits: Row) -> None:
         expert = log_softmax(branch.logits.astype(np.float64))
         amateur = log_softmax(resized(amateur_logits, len(expert)).astype(np.float64))
-        # Under a constraint the best legal token sets the bar, or nothing legal might reach it.
-        best_legal = branch.path.chain.apply_mask(expert).max()
-        floor = best_legal + math.log(self.alpha) if self.alpha else -np.inf
-        plausible = (expert >= floor) & np.isfinite(expert + amateur)
+        kept = plausible(branch, expert, self.alpha) & np.isfinite(amateur)
         contrast = np.full(len(expert), -np.inf)
-        contrast[plausible] = (1 + self.beta) * expert[plausible] - self.beta * amateur[plausible]
+        contrast[kept] = (1 + self.beta) * expert[kept] - self.beta * amateur[kept]
 
-        branch.replace_logits(contrast, "Contrast")
-        picked = self.pick(branch.outcome)
-        written = picked if branch.forced_token is None else branch.forced_token
-        shown = ranked(expert, _SHOWN).tolist()
-        if written is not None and written not in shown:
-            shown.append(written)
-        terms = Terms(
-            formula=(
-                f"{1 + self.beta:g} × ln expert − {self.beta:g} × ln amateur, where the "
-                f"expert gives at least {self.alpha:g} × its best"
-            ),
-            tokens=shown,
-            values={
-                "expert": np.exp(expert[shown]).tolist(),
-                "amateur": np.exp(amateur[shown]).tolist(),
-                "score": [float(contrast[token]) if plausible[token] else None for token in shown],
-            },
-        )
-        branch.append(picked, terms=terms)
+        def terms(written: int | None) -> Terms:
+            shown = shown_tokens(expert, written)
+            return Terms(
+                formula=(
+                    f"{1 + self.beta:g} × ln expert − {self.beta:g} × ln amateur, where the "
+                    f"expert gives at least {self.alpha:g} × its best"
+                ),
+                tokens=shown,
+                values={
+                    "expert": np.exp(expert[shown]).tolist(),
+                    "amateur": np.exp(amateur[shown]).tolist(),
+                    "score": listed(contrast, shown),
+                },
+            )
+
+        append_from(branch, contrast, "Contrast", self.pick, terms)
+
+    def reason(self, choice: Choice, detail: Detail | None, label: TokenLabel) -> str:
+        return drawn_from_contrast(choice, expert="from the model", amateur="from the amateur")

@@ -80,12 +80,14 @@ class Enumerate(Strategy):
                 if not len(allowed := np.flatnonzero(masked > -np.inf)):
                     continue
                 total, legal = log_total(logits), log_total(masked[allowed])
-                before = TokenSequence(sequence.group, sequence.node)  # a fork without the logits
-                written = rules.vocabulary.written(root.tokens + prefix.tokens)
+                before = sequence.without_results()
+                output = root.tokens + prefix.tokens
+                written = rules.vocabulary.written(output, chain.context.lead)
+                lead = b"" if output else chain.context.lead
                 for token in allowed.tolist():
                     log_model = prefix.log_model + logits[token] - total
                     log_masking = prefix.log_masking + logits[token] - legal
-                    cut = rules.cut(longer := written + rules.vocabulary.written([token]))
+                    cut = rules.cut(longer := written + rules.vocabulary.written([token], lead))
                     if token in rules.end_tokens or cut:
                         text = longer[: cut[0]] if cut else written
                         found[text] = np.logaddexp(

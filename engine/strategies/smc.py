@@ -21,6 +21,7 @@ from engine.constraints import Mask
 from engine.extend import (
     Array,
     Branch,
+    Choice,
     DecodingError,
     Detail,
     Frozen,
@@ -28,7 +29,9 @@ from engine.extend import (
     Rounds,
     Run,
     Strategy,
+    TokenLabel,
     parameter,
+    percent,
     softmax,
 )
 from engine.limits import LIMITS, at_most
@@ -111,6 +114,12 @@ class SMC(Strategy):
     def _few_enough(cls, particles: int) -> int:
         at_most(particles, LIMITS.particles, "particles")
         return particles
+
+    def reason(self, choice: Choice, detail: Detail | None, label: TokenLabel) -> str:
+        return (
+            f"One of {self.particles:,} particles drew it, with {percent(choice.prob)}. "
+            "That particle's text was then picked by its weight."
+        )
 
     def rounds(self, run: Run) -> Rounds[None]:
         root = yield from run.prefill(self.pick)

@@ -11,7 +11,9 @@ from pydantic import BeforeValidator, SerializeAsAny, field_validator
 from engine.drafters import Medusa
 from engine.extend import (
     Branch,
+    Choice,
     DecodingError,
+    Detail,
     Draft,
     Drafter,
     Drafting,
@@ -22,7 +24,9 @@ from engine.extend import (
     Rounds,
     Run,
     Strategy,
+    TokenLabel,
     parameter,
+    percent,
 )
 from engine.limits import LIMITS, at_most
 from engine.records import Round
@@ -104,6 +108,14 @@ class Speculative(Strategy):
 
     def pick(self, outcome: Outcome) -> int | None:
         return self.rule(outcome, ()).instead
+
+    def reason(self, choice: Choice, detail: Detail | None, label: TokenLabel) -> str:
+        if self.resumable:
+            return f"{self.plain.reason(choice, None, label)} Drafting changed only the speed."
+        return (
+            f"The {self.accept} rule wrote it, from the drafter's guesses or in their place. "
+            f"It had {percent(choice.prob)} after the samplers."
+        )
 
     @property
     def resumable(self) -> bool:  # type: ignore[override]

@@ -1,6 +1,6 @@
 """Questions that take many runs or draws. Each answers in plain data, and yields as it goes."""
 
-from engine.studies.answers import AUTOMATIC, EXTRACTORS, is_cut_off
+from engine.studies.answers import AUTOMATIC, is_cut_off
 from engine.studies.backends import BACKENDS_NEED, THIS_RUN, Disagreement
 from engine.studies.base import Study
 from engine.studies.bias import Bias, TextOdds
@@ -27,6 +27,7 @@ from engine.studies.summary import (
     table_layout,
 )
 from engine.studies.tally import Tally
+from engine.texts.extractors import EXTRACTORS
 
 __all__ = [
     "AGAINST",

@@ -1,56 +1,13 @@
-"""The answer in a text, whether it is the gold answer, and a vote (Wang et al., 2022)."""
+"""Whether a text gives the gold answer, and a vote (Wang et al., 2022)."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-
-import regex
+from collections.abc import Iterable, Sequence
 
 from engine.errors import DecodingError, look_up, quoted, validated
-from engine.studies.metrics import WORD, normalised
-from engine.studies.numerals import (
-    CJK,
-    NUMERAL,
-    SIGN,
-    as_value,
-    last_number,
-    spelling,
-    with_plain_numerals,
-)
+from engine.texts.extractors import EXTRACTORS, terms, words_and_numbers
+from engine.texts.numerals import as_value, last_number
 
 AUTOMATIC = "automatic"  # in place of an extractor: each prompt's gold answer says what to look for
-_OPERATORS = "+*/^=<>≤≥≠±×÷√∞"
-_TERM = regex.compile(
-    rf"""
-    (?: (?<![\w)][ ]?) \+ )? (?P<numeral>{NUMERAL}) (?P<suffix> (?![{CJK}]) {WORD} )?  # -2x, 3rd
-  | \b [abcdfo]b? - (?![\w(-]|[ ][\w(])  # a grade or a blood group, as in A-
-  | (?: {SIGN} (?=[a-z]\b) )? {WORD} (?: [+\#]++ (?![\w(]) )?  # -x, C++, C sharp
-  | {SIGN} (?=[(√∞π]|\\[a-z])
-  | (?<=[\w)]) \* (?=[\w(]) | (?<=\w[ ]) \* (?=[ ]\w)  # any other star is Markdown
-  | (?!\*) [{regex.escape(_OPERATORS)}]
-    """,
-    regex.VERBOSE,
-)
-
-
-def terms(text: str) -> list[str]:
-    """Its words, numbers and mathematical signs. Case and other punctuation make no difference."""
-    return [
-        spelling(term["numeral"]) + (term["suffix"] or "") if term["numeral"] else term[0]
-        for term in _TERM.finditer(with_plain_numerals(normalised(text)))
-    ]
-
-
-def _words_and_numbers(text: str) -> list[str]:
-    return [term for term in terms(text) if term not in f"-{_OPERATORS}"]
-
-
-EXTRACTORS: dict[str, Callable[[str], str]] = {
-    "last number": last_number,
-    "first word": lambda text: "".join(_words_and_numbers(text)[:1]),
-    "last word": lambda text: "".join(_words_and_numbers(text)[-1:]),
-    "last line": lambda text: " ".join(terms(text.strip().rpartition("\n")[2])),
-    "whole text": lambda text: " ".join(terms(text)),
-}
 
 
 def is_cut_off(finish: str) -> bool:
@@ -78,7 +35,7 @@ class AnswerKey:
         self.accepted = [*self._numbers]
         if extractor in ("first word", "last word"):
             single = [" ".join(each) for each in self._phrases if len(each) == 1]
-            self.accepted += filter(_words_and_numbers, single)
+            self.accepted += filter(words_and_numbers, single)
         elif extractor != "last number":
             self.accepted += [" ".join(each) for each in self._phrases if each]
         if not self.accepted:

@@ -64,6 +64,10 @@ def compare_backends(
         raise DecodingError(message, "backends")
     if not (count and trace.end_tokens):
         raise DecodingError("This needs a run with a token, by a model with an end token.", "trace")
+    if trace.opening.lead:
+        cause = "token healing" if trace.opening.healed else "this model's leading space"
+        message = f"The libraries cannot be compared, since they know nothing of {cause}."
+        raise DecodingError(message, "trace")
     spec, names = engine.spec(recipe.model), list(dict.fromkeys(backends))
     vocabulary, size = spec.vocabulary, max(spec.width, len(spec.vocabulary))
     trial = Trial(*form, vocabulary, size, trace.end_tokens, trace.tokens[: count - 1])

@@ -17,11 +17,11 @@ from engine.options import Frozen
 from engine.records.detail import Detail
 from engine.records.recipe import Recipe
 from engine.runtime.engine import Engine
+from engine.runtime.plan import Plan
 from engine.samplers.maths import log_total
 from engine.strategies.enumeration import Enumerate, Enumerated
 from engine.strategies.smc import SMC, Population, particle_tokens
 from engine.studies.base import Study
-from engine.vocabulary import Vocabulary
 
 _PARTICLES_AT_ONCE = 1024  # of all the runs that share their passes
 _ADVICE = "Use a choice among a few options, or a short pattern without + or *."
@@ -100,7 +100,7 @@ def masking_bias(
     true = Counter({each.text: math.exp(each.log_model - log_valid) for each in walk.texts})
     masking = {each.text: each.masking for each in walk.texts}
     steps = [[each for each in run if isinstance(each, Population)] for run in details[1:]]
-    finals = [_final_weights(run, bare.prefix, plan.start.rules.vocabulary) for run in steps]
+    finals = [_final_weights(run, bare.prefix, plan) for run in steps]
     rows = []
     for text in sorted(texts, key=lambda text: -true[text]):
         shares = np.array([final.get(text, 0.0) for final in finals])
@@ -175,13 +175,15 @@ def _details(
 
 
 def _final_weights(
-    steps: Sequence[Population], prefix: tuple[int, ...], vocabulary: Vocabulary
+    steps: Sequence[Population], prefix: tuple[int, ...], plan: Plan
 ) -> dict[str, float]:
     """The probability with which a run's last draw takes each valid text."""
     shares: dict[str, float] = {}
     for particle, tokens in zip(steps[-1].particles, particle_tokens(steps), strict=True):
         if particle.status == "finished":
-            text = vocabulary.written(prefix + tokens[:-1]).decode()
+            text = plan.start.rules.vocabulary.written(
+                prefix + tokens[:-1], plan.opening.lead
+            ).decode()
             shares[text] = shares.get(text, 0.0) + particle.weight
     return shares
 

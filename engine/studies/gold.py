@@ -6,7 +6,7 @@ from typing import Any
 from engine.errors import DecodingError, quoted
 from engine.limits import bounded_text
 from engine.options import Frozen
-from engine.studies.answers import terms
+from engine.texts.extractors import terms
 
 _ANSWER_FIELDS = ("value", "aliases", "text")  # TriviaQA has the first two, and SQuAD the last
 

@@ -11,9 +11,10 @@ from engine.samplers.maths import Array
 from engine.studies.answers import AnswerKey, is_cut_off
 from engine.studies.gold import Gold
 from engine.studies.intervals import Estimate, bootstrap, mean_of_totals, wilson
-from engine.studies.metrics import ngrams, words
+from engine.studies.metrics import ngrams
 from engine.studies.overlap import overlap_metrics
 from engine.studies.summary import COSTS, Summary
+from engine.texts.words import words
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,14 @@
 
 import math
 import statistics
-import unicodedata
 from collections.abc import Sequence
 from typing import TypeVar
 
-import regex
-
 from engine.errors import validated
 from engine.records.trace import Trace
-from engine.studies.numerals import CJK
+from engine.texts.words import words
 
 T = TypeVar("T")
-_LETTER = rf"[\p{{L}}\p{{N}}_](?<![{CJK}])\p{{M}}*"  # with its accents and vowel signs
-WORD = rf"(?:[{CJK}]\p{{M}}*|(?:{_LETTER})+(?:'(?:{_LETTER})+)?)"
-_WORD = regex.compile(WORD)
 DEFINITIONS = {
     "mean_logprob": "The mean ln p of the tokens, under the model alone. Nearer 0 is likelier.",
     "perplexity": "e to the minus mean log-probability: as unsure as among this many equal tokens.",
@@ -29,17 +23,6 @@ DEFINITIONS = {
         "From the start to the last token. Runs side by side share their passes, and so their time."
     ),
 }
-
-
-def normalised(text: str) -> str:
-    """In lower case, with composed accents and one kind of apostrophe."""
-    return unicodedata.normalize("NFC", text.lower()).replace("’", "'").replace("\u02bc", "'")
-
-
-def words(text: str) -> list[str]:
-    """Chinese and Japanese characters count one by one."""
-    found: list[str] = _WORD.findall(normalised(text))
-    return found
 
 
 def ngrams(items: Sequence[T], n: int) -> list[tuple[T, ...]]:

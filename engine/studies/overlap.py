@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from engine.studies.intervals import mean_of_totals
-from engine.studies.metrics import words
+from engine.texts.words import words
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from engine.errors import validated
 from engine.studies.gold import Gold
 from engine.studies.judging import JudgedText
 from engine.studies.metrics import DEFINITIONS
-from engine.studies.numerals import as_number
 from engine.studies.summary import COSTS, Summary, measured
+from engine.texts.numerals import as_number
 
 
 @validated

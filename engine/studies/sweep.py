@@ -19,13 +19,14 @@ from engine.records.trace import Trace
 from engine.runtime.engine import Engine
 from engine.samplers.rng import MAX_SEED
 from engine.studies import costs, sheets
-from engine.studies.answers import AUTOMATIC, EXTRACTORS, AnswerKey
+from engine.studies.answers import AUTOMATIC, AnswerKey
 from engine.studies.base import Study, together
 from engine.studies.gold import Gold
 from engine.studies.judging import JudgedText, Sampled, diversities, summarised
 from engine.studies.metrics import metrics
 from engine.studies.settings import is_deterministic
 from engine.studies.summary import COSTS, Summary
+from engine.texts.extractors import EXTRACTORS
 
 _AT_ONCE = 8  # prompts in a batch
 

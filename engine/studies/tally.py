@@ -55,8 +55,7 @@ def tally(engine: Engine, trace: Trace, step: Step, draws: PositiveInt = 2000) -
     ]
     draft = None
     if isinstance(drafter, DraftModel) and drafter.sampled and guesses:
-        at = target.chain.context
-        row = engine.logits_after(drafter.model, at.prompt + at.output)
+        row = engine.logits_at(trace, target.chain.context.position, drafter.model)
         draft = target.chain.apply(resized(row, len(target.logits)))
 
     counts: dict[RuleName, Counter[int | None]] = {name: Counter() for name in RULES}

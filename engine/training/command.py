@@ -116,6 +116,9 @@ def _train(
         work = work or out / "work"
         engine = Engine(data.device, data.dtype)
         spec = engine.spec(data.model)
+        if spec.is_encoder_decoder:
+            message = f"Heads need a causal model, and {spec.name} is an encoder-decoder model."
+            raise DecodingError(message, "model")
         _prepare(kind, out, work)
         model = engine.registry.model(data.model, progress)
         layers = eagle.layers_of(spec) if kind == "eagle" else (-1,)

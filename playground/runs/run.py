@@ -97,7 +97,12 @@ class StoredRun:
     def written(self, position: int) -> bytes:
         """The text before `position`."""
         tokens = (t for t in self.trace.tokens[:position] if t not in self.trace.end_tokens)
-        return b"".join(piece.data for piece in map(self.piece, tokens) if not piece.special)
+        pieces = (self.added(self.piece(token), at) for at, token in enumerate(tokens))
+        return b"".join(piece.data for piece in pieces if not piece.special)
+
+    def added(self, piece: Piece, position: int) -> Piece:
+        """What a token adds to the text at `position`."""
+        return piece if position else piece.without(self.trace.opening.lead)
 
     def piece(self, token: int, vocabulary: Vocabulary | None = None) -> Piece:
         """A token's bytes; its id stands in where no tokenizer is loaded to say."""

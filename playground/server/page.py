@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from engine import DEFAULT_MODEL, DecodingError, Engine
 from engine.errors import look_up
-from playground.features.base import registry
+from playground.features.base import gallery, registry
 from playground.features.base.drawing import Drawing, explain
 from playground.features.base.header_panels import HEADER_PANELS, cards
 from playground.features.base.panel import Panel
@@ -46,6 +46,8 @@ class Page:
         for feature in registry.features():
             for recording in feature.recordings():
                 self.store.add_recorded(recording)
+        for example in gallery.examples():
+            example.pin(self.store)
 
     def boot(self) -> Json:
         """What the browser starts from."""
@@ -56,6 +58,7 @@ class Page:
             features,
             [feature.invitation() for feature in features],
             cards(),
+            {example.title: example.actions(host) for example in gallery.examples()},
         )
         bodies = [
             tag(

@@ -79,7 +79,7 @@ def steps_csv(traces: Sequence[Trace]) -> str:
     writer = csv.DictWriter(file, columns, extrasaction="ignore")
     writer.writeheader()
     for number, trace in enumerate(traces, 1):
-        for row in token_rows(trace.choices, trace.pieces):
+        for row in token_rows(trace.choices, trace.pieces, trace.opening.lead):
             token = {"token": as_text(row["token"]), "bytes": f"0x{trace.pieces[row['id']].hex}"}
             writer.writerow({**row, **token, "run": number})
     return file.getvalue()

@@ -34,6 +34,7 @@ class Live(Frozen):
     path: str  # of the chain in the state
     chain: Any  # the chain that the columns are right for; None if they are right for none
     basis: str | None  # names the basis that previews other chains, if there is one
+    remixed: str | None = None  # the path of a strategy whose sliders the engine follows
 
 
 class Distribution(Frozen):

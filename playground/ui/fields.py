@@ -26,9 +26,16 @@ def parameters(kind: type[Option]) -> dict[str, dict[str, Any]]:
 
 
 def control(path: Path, name: str, label: str, schema: dict[str, Any], value: Any) -> Markup:
+    drawn, owner = _control(path, name, label, schema, value), path.text.rpartition(".")[0]
+    for other, values in schema.get("only", {}).items():
+        drawn = tag("div", drawn, cls="field", data_show=[f"{owner}.{other}", *values])
+    return drawn
+
+
+def _control(path: Path, name: str, label: str, schema: dict[str, Any], value: Any) -> Markup:
     name, help, kind = name.replace("_", " "), schema.get("description"), schema.get("type")
     if "enum" in schema:
-        options = {option: str(option).lower() for option in schema["enum"]}
+        options = {option: str(option).lower().replace("_", " ") for option in schema["enum"]}
         return controls.field(path, name, controls.select(path, label, options), help, "spread")
     if kind == "boolean":
         return controls.checkbox(path, name, title=help)
@@ -40,13 +47,16 @@ def control(path: Path, name: str, label: str, schema: dict[str, Any], value: An
         box = controls.number(path, optional, placeholder="all" if optional else None)
         return controls.field(path, name, box, help, "spread")
     if kind == "string":
-        return controls.field(path, name, controls.text(path), help)
+        return controls.field(path, name, controls.area(path, rows=2), help)
     if schema.get("items", {}).get("type") == "string":
         lines = controls.area(path, "lines", rows=4)
         return controls.field(path, f"{name}, one a line", lines, help)
     if schema.get("items", {}).get("$ref", "").endswith("/Bias"):
         return _biases(path, value if isinstance(value, list) else [])
-    return controls.field(path, f"{name}, as JSON", controls.text(path, "json"), help)
+    typed = controls.field(path, f"{name}, as JSON", controls.text(path, "json"), help)
+    named = [word for option in schema.get("anyOf", ()) for word in option.get("enum", ())]
+    ready = controls.segments(path, label, {word: str(word).capitalize() for word in named})
+    return join(ready if named else None, typed)
 
 
 def _span(schema: dict[str, Any]) -> tuple[float, float, float] | None:

@@ -13,12 +13,14 @@ from playground.runs.run import StoredRun
 from playground.ui import controls, conversation, presets
 from playground.ui.actions import Action, Command, Export, Focus, Job, Set, Shuffle, Toggle
 from playground.ui.cards import card, count, note
-from playground.ui.labels import describe, model_names
+from playground.ui.labels import describe, model_names, short_name
 from playground.ui.markup import Child, join, problem, slot, tag
 from playground.ui.settings import PROMPT_FIELDS
-from playground.ui.state import EXPORTING, JOB, PAGE, PASTING, RECIPE, TAB, set_prompt
+from playground.ui.state import EXPORTING, JOB, PAGE, PASTING, RECIPE, TAB, set_prompt, set_recipe
 
 _PROMPT_TOKENS_SHOWN = 2000
+Entries = Mapping[str, Sequence[Action]]  # of a menu
+_HEALING = "Take back the last token of a raw prompt or a prefill, and let the model finish it."
 
 
 class Tab(Protocol):
@@ -31,7 +33,9 @@ class Tab(Protocol):
     can_step: ClassVar[bool]
 
 
-def layout(models: Sequence[str], tabs: Sequence[Tab], welcome: Child, cards: Child) -> Markup:
+def layout(
+    models: Sequence[str], tabs: Sequence[Tab], welcome: Child, cards: Child, methods: Entries
+) -> Markup:
     promptless = [tab.name for tab in tabs if not tab.has_prompt]
     hidden = {"absent": [TAB, *promptless]} if promptless else None
     top = tag(
@@ -58,7 +62,7 @@ def layout(models: Sequence[str], tabs: Sequence[Tab], welcome: Child, cards: Ch
         top,
         cards,
         tag("div", conversation.turns_slot(), data_class=hidden),
-        tag("div", _prompt_bar(tabs), cls="bar", data_class=hidden),
+        tag("div", _prompt_bar(tabs, _examples(models, methods)), cls="bar", data_class=hidden),
         tag("div", conversation.prefill_row(), data_class=hidden),
         problem("", "prompt", "model", "seed"),
         tag("div", _options(), data_class=hidden),
@@ -129,11 +133,24 @@ def missing_run() -> Markup:
     )
 
 
-def _prompt_bar(tabs: Sequence[Tab]) -> Markup:
-    examples: dict[str, Sequence[Action]] = {
-        row["title"]: [set_prompt(row["prompt"], row.get("chat", True)), Job("generate")]
-        for row in presets.PROMPTS
-    }
+def _examples(models: Sequence[str], methods: Entries) -> dict[str, Entries]:
+    def running(rows: Sequence[Mapping[str, Any]], **settings: Any) -> Entries:
+        return {
+            row["title"]: [
+                set_prompt(row["prompt"], row.get("chat", True)) | set_recipe(**settings),
+                Job("generate"),
+            ]
+            for row in rows
+        }
+
+    groups = {"Prompts": running(presets.PROMPTS)}
+    if presets.TRANSLATOR in models:
+        title = f"Prompts for {short_name(presets.TRANSLATOR)}"
+        groups[title] = running(presets.TRANSLATIONS, model=presets.TRANSLATOR)
+    return groups | {"Methods, as recorded": methods}
+
+
+def _prompt_bar(tabs: Sequence[Tab], examples: Mapping[str, Entries]) -> Markup:
     another = "Another seed"
     seed = tag(
         "div",
@@ -164,7 +181,7 @@ def _prompt_bar(tabs: Sequence[Tab]) -> Markup:
             data_enter=[Job("generate")],
             data_key="prompt",
         ),
-        controls.menu("Examples ▾", {"Prompts": examples}, cls="examples"),
+        controls.menu("Examples ▾", examples, cls="examples"),
         controls.toggle(PAGE / "options", "Options"),
         seed,
         step,
@@ -186,7 +203,8 @@ def _options() -> Markup:
             tag("span", "Prompt form"),
             form,
             slot("template", "help"),
-            problem("chat"),
+            controls.checkbox(RECIPE / "heal", "Token healing", title=_HEALING),
+            problem("chat", "heal"),
             cls="stack field",
         ),
         controls.field(system, "System prompt", own_prompt),
@@ -247,9 +265,11 @@ def prompt_tokens(engine: Engine, recipe: Mapping[str, Any]) -> Markup:
         plan = engine.plan({**fields, "max_tokens": 1, "seed": 0})
     except (DecodingError, ValidationError) as error:
         return note(problems(error)[0].message)
-    tokens = plan.start.chain.context.prompt
+    tokens = plan.prompt
     chips = [_chip(token, spec.vocabulary.piece(token)) for token in tokens[:_PROMPT_TOKENS_SHOWN]]
     form = "In the model's chat template" if plan.recipe.chat and spec.has_template else "Raw text"
+    if spec.is_encoder_decoder:
+        form = "The source, which the encoder reads"
     more = f"; the first {len(chips):,} are shown" if len(chips) < len(tokens) else ""
     summary = note(" ".join([f"{form}: {count(len(tokens), 'token')}{more}.", *plan.warnings]))
     return join(

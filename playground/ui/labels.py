@@ -73,7 +73,9 @@ def settings(recipe: Recipe) -> str:
     rule = [recipe.constraint.title] if recipe.constraint else []
     if recipe.constraint and recipe.constraint.jump_forward:
         rule.append("jump-forward")
-    way = " → ".join([*rule, *stages, recipe.strategy.label])
+    way = " → ".join(
+        [*(["token healing"] if recipe.heal else []), *rule, *stages, recipe.strategy.label]
+    )
     return way if recipe.seed is None else f"{way}; seed {recipe.seed}"
 
 

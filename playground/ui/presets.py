@@ -9,6 +9,8 @@ from engine.assets import ASSETS
 
 FOLDER = ASSETS / "examples"
 PROMPTS = read_prompts(FOLDER / "prompts.jsonl")
+TRANSLATOR = "google-t5/t5-small"
+TRANSLATIONS = read_prompts(FOLDER / "translations.jsonl")
 CONSTRAINTS = read_prompts(FOLDER / "constraints.json")
 STORY = Recipe.model_validate(
     {

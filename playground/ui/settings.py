@@ -13,7 +13,7 @@ from engine.models import one_turn
 from engine.records import Message
 
 # The fields of a recipe that say what the model reads, and all those that the tabs share.
-PROMPT_FIELDS = ("messages", "prompt", "system", "chat", "tools", "thinking", "date")
+PROMPT_FIELDS = ("messages", "prompt", "system", "chat", "tools", "thinking", "date", "heal")
 SHARED = ("model", *PROMPT_FIELDS, "max_tokens", "stop", "seed", "chain")
 
 
@@ -39,6 +39,7 @@ class Settings(Frozen):
     tools: str  # as JSON
     thinking: bool | None
     date: str | None
+    heal: bool
     max_tokens: int
     stop: tuple[str, ...]
     seed: int | None
@@ -65,7 +66,7 @@ def typed_fields(recipe: Recipe) -> dict[str, Any]:
     """`recipe`'s shared fields, as the page holds them."""
     fields = recipe.model_dump(mode="json", include={*SHARED})
     tools = json.dumps(fields["tools"], indent=1, ensure_ascii=False) if recipe.tools else ""
-    fields |= {"tools": tools, "prefill": None}
+    fields |= {"tools": tools, "prefill": None, "heal": recipe.heal}
     turns = fields["messages"]
 
     def take_last(role: str) -> str | None:

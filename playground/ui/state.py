@@ -77,6 +77,7 @@ class Facts(Frozen):
     before_job: tuple[Any, ...] = ()  # actions that lead to the tab that can run a job
     reach: int = 0  # how many steps on each side of the cursor are worth drawing ahead
     needs_logits: bool = False  # one pass would bring them back
+    needs: str = ""  # names any side runs that are wanted too, so that each is asked for once
 
 
 class JobStatus(Frozen):
@@ -119,7 +120,7 @@ def set_recipe(**values: Any) -> Set:
 
 def set_prompt(prompt: str, chat: bool = True) -> Set:
     """A prompt by itself, in the place of any conversation."""
-    return set_recipe(prompt=prompt, chat=chat, messages=[], prefill=None)
+    return set_recipe(prompt=prompt, chat=chat, messages=[], prefill=None, heal=False)
 
 
 def applied(ui: S, actions: Iterable[Action]) -> S:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from engine.extend import Drafter, ModelName, Strategy
 from playground.ui import controls, fields, presets
-from playground.ui.actions import Set
+from playground.ui.actions import Action, Focus, Set
 from playground.ui.labels import model_names
 from playground.ui.markup import join, problem, tag
 from playground.ui.paths import Path
@@ -39,22 +39,32 @@ def editor(path: Path, strategy: Any, kinds: Sequence[str], models: Sequence[str
     """Like a stage's card, it depends on the type alone."""
     kind = Strategy.registry.get(str(strategy.get("type"))) if isinstance(strategy, dict) else None
     chosen = strategy["type"] if kind else None
+    titles = {name: Strategy.registry[name].title or name for name in kinds}
+    in_sight = [name for name in kinds if name in plain() or name == chosen]
     buttons = [
         controls.button(
-            Strategy.registry[name].title or name,
+            titles[name],
             Set({} if name == chosen else {path: usual(name)}),
             data_pressed=[path / "type", name],
             data_key=f"strategy-{name}",
         )
-        for name in kinds
+        for name in in_sight
     ]
-    chooser = tag("div", buttons, cls="chooser", role="group", aria_label="Strategy")
+    others: dict[str, Sequence[Action]] = {
+        titles[name]: [Set({path: usual(name)}), Focus(f"strategy-{name}")]
+        for name in kinds
+        if name not in in_sight
+    }
+    chooser = join(
+        tag("div", buttons, cls="chooser", role="group", aria_label="Strategy"),
+        controls.menu("More strategies ▾", {"Strategies": others}, "ready") if others else None,
+    )
     parameters = [
         _control(path, kind, name, strategy.get(name), models)
         for name in (fields.parameters(kind) if kind else ())
     ]
     help = tag("p", (kind.__doc__ or "").partition("\n")[0], cls="help") if parameters else None
-    return join(chooser if len(buttons) > 1 else None, parameters, help, problem(path.field))
+    return join(chooser if len(kinds) > 1 else None, parameters, help, problem(path.field))
 
 
 def _control(strategy: Path, kind: Any, name: str, value: Any, models: Sequence[str]) -> Markup:

@@ -13,6 +13,7 @@ from playground.runs.run import StoredRun
 from playground.ui import controls
 from playground.ui.actions import Command, Job, Walk
 from playground.ui.cards import card, note
+from playground.ui.cards import token as named_token
 from playground.ui.labels import describe
 from playground.ui.markup import Child, join, slot, tag
 from playground.ui.state import CURSOR, FACTS, PAGE, go_to
@@ -90,6 +91,11 @@ def as_read(run: StoredRun) -> Markup | None:
         written = run.written(len(trace.tokens)).decode(errors="replace")
         if written != trace.text:
             return note("Without what was cut, it reads: ", text)
+    if trace.opening.healed and trace.tokens:
+        taken = named_token(run.piece(trace.opening.healed[0]))
+        return note(
+            "Token healing took ", taken, " off the prompt, so the first token begins with it."
+        )
     pieces = (run.piece(token).data for token in trace.tokens)
     if all(data.decode(errors="ignore").encode() == data for data in pieces):
         return None

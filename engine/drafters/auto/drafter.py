@@ -82,7 +82,8 @@ class AutoProposer(SizedDrafting):
             self.trained.learn(hidden)
 
     def propose(self, request: DraftRequest) -> Draft:
-        self.lookup.read(request.chain.context.prompt, request.chain.context.output)
+        at = request.chain.context
+        self.lookup.read(at.source + at.prompt, at.output)
         self.asks_trained = True
         self.draft = tree = grow_tree(request, partial(self._expand, request), self.best_size)
         remark = self.forecast(tree) if tree.had_candidates else "No source has a guess."

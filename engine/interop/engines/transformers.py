@@ -71,7 +71,16 @@ TRANSFORMERS = EngineProfile(
     greedy=GreedyRule(refuses_zero=True),
     beams_keep_penalties=True,
     forms={
-        "python": ExportForm("Python", "python", "Run it as a Python program.", template=_PROGRAM),
+        "python": ExportForm(
+            "Python",
+            "python",
+            "Run it as a Python program.",
+            template=_PROGRAM,
+            for_encoder_decoders={
+                "ForCausalLM": "ForSeq2SeqLM",
+                ", inputs.input_ids.shape[1] :": "",
+            },
+        ),
         "config": ExportForm(
             "generation_config.json",
             "config",

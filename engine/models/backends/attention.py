@@ -56,7 +56,7 @@ class SlotCache:
         return torch.nn.functional.pad(self.buffer, (0, 0, 0, extra))
 
     def gather(self, slots: Sequence[int]) -> "SlotCache":
-        index = torch.tensor(slots, device=self.buffer.device)
+        index = torch.tensor(slots, dtype=torch.int64, device=self.buffer.device)
         return SlotCache(self.buffer.index_select(2, index), self.depths[list(slots)])
 
 

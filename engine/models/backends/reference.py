@@ -60,9 +60,13 @@ class WrappedModel(Model):
         norm, hidden = self._final_norm, hidden.to(self.source.device, self.source.dtype)
         return self._head(norm(hidden) if normalise else hidden).float().cpu().numpy()
 
+    def _pass(self, ids: Tensor, encoded: Any = None, **options: Any) -> Any:
+        """The model's own forward pass. Its result has `logits`, `cache` and `hidden_states`."""
+        return self.source(input_ids=ids, **options)
+
     def _head(self, hidden: Tensor) -> Tensor:
         """With the scaling that Granite and Cohere add, and the cap that Gemma does."""
-        config = self.source.config.get_text_config()
+        config = self.source.config.get_text_config(decoder=True)
         logits: Tensor = self.source.get_output_embeddings()(hidden)
         logits = logits * (getattr(config, "logit_scale", None) or 1)
         logits = logits / (getattr(config, "logits_scaling", None) or 1)
@@ -80,7 +84,7 @@ class WrappedModel(Model):
                         module.register_forward_hook(lambda m, _, out: ran.append((m, out)))
                     )
             ids = torch.tensor([[3, 4]], device=self.source.device)
-            logits = self.source(input_ids=ids, use_cache=False).logits
+            logits = self._pass(ids, use_cache=False).logits
         with suppress(
             RuntimeError, IndexError
         ):  # the head takes another width, or there is no norm

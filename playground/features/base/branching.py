@@ -177,6 +177,7 @@ def ending(scene: BranchingScene, *more_links: Child) -> Markup:
     more = controls.button("Write more", Job("more"), cls="link", data_key="more")
     unfinished = run.trace.finish in ("length", "cancelled")
     links = [more if unfinished else None, *more_links, _reply(scene)]
+    links += [feature.offer_text(run.trace) for feature in registry.features()]
     return join(strip.badge(run), strip.ending(run), links if run.trace.finish else None)
 
 

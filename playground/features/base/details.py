@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 from markupsafe import Markup
 
-from engine import Choice, DecodingError, Trace
+from engine import DecodingError, Trace
 from engine.extend import Detail, Terms
+from engine.vocabulary import Piece
 from playground.features.base.step import StepScene
 from playground.runs.private import without_paths
 from playground.runs.run import StoredRun
@@ -37,13 +38,16 @@ def detail_panel(
 
 
 def panel(scene: StepScene) -> Markup:
-    return join(_terms(scene.run, scene.choice), _detail(scene.run, scene.cursor))
+    run, choice, terms = scene.run, scene.choice, scene.terms
+    title = terms and heading(" against ".join(list(terms.values)[:2]).capitalize())
+    mark = "◀ taken" if terms is choice.terms else "◁ in the text"
+    weighed = terms and terms_table(terms, choice.token, scene.piece, mark)
+    return join(title, weighed, _detail(run, scene.cursor))
 
 
 def _detail(run: StoredRun, position: int) -> Markup | None:
     """That of the step which wrote `position`. One with no panel of its own is listed by field."""
-    writers = (step for step in run.trace.steps[::-1] if step.choices and step.position <= position)
-    detail = next((step.detail for step in writers), None)
+    detail = run.trace.detail_at(position)
     if detail is None or (detail.is_built_in() and detail.type not in _DRAWERS):
         return None
     title, draw = _DRAWERS.get(detail.type, (detail.type.replace("_", " ").capitalize(), _fields))
@@ -61,18 +65,17 @@ def _fields(detail: Detail, _: Trace) -> Markup:
     return table(["field", "value"], rows)
 
 
-def _terms(run: StoredRun, choice: Choice) -> Markup | None:
-    if (terms := choice.terms) is None:
-        return None
+def terms_table(
+    terms: Terms, written: int | None, piece: Callable[[int], Piece], mark: str = "◀ taken"
+) -> Markup:
     rows = [
         [
-            join(token(run.piece(id)), tag("b", " ◀ taken") if id == choice.token else None),
+            join(token(piece(id)), tag("b", f" {mark}") if id == written else None),
             *(_cell(n, name, values[row]) for n, (name, values) in enumerate(terms.values.items())),
         ]
         for row, id in enumerate(terms.tokens)
     ]
     return join(
-        heading(" against ".join(list(terms.values)[:2]).capitalize()),
         table(["token", *terms.values], rows),
         note(f"score = {terms.formula}"),
     )
@@ -83,5 +86,5 @@ def _cell(column: int, name: str, value: float | None) -> Markup:
         return tag("span", "✕ ruled out", cls="bad")
     if name == Terms.TOTAL or not -1 <= value <= 1:
         return join(f"{value:.3f}")
-    filled = bar(value, "rest" if column else "verify")
+    filled = bar(value, "rest" if column == 1 else "verify")
     return tag("div", filled, tag("span", f"{value:#.3g}"), cls="meter")

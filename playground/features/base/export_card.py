@@ -28,9 +28,14 @@ def layout() -> Markup:
     )
 
 
+def _has_encoder(scene: Scene) -> bool:
+    spec = scene.host.engine.registry.loaded_spec(str(scene.recipe.get("model")))
+    return spec is not None and spec.is_encoder_decoder
+
+
 def key(scene: Scene) -> object:
     try:
-        return scene.request().model_dump_json(), scene.exchange
+        return scene.request().model_dump_json(), scene.exchange, _has_encoder(scene)
     except (DecodingError, ValidationError) as error:
         return str(error)
 
@@ -40,7 +45,7 @@ def request(scene: Scene) -> Markup:
     try:
         engine, recipe = look_up(ENGINES, typed.write_for, "engine"), scene.request()
         form = typed.form if typed.form in engine.forms else next(iter(engine.forms))
-        found = export_settings(recipe, typed.write_for, form)
+        found = export_settings(recipe, typed.write_for, form, encoder_decoder=_has_encoder(scene))
     except (DecodingError, ValidationError) as error:
         return note(f"No request can be written yet. {problems(error)[0].message}")
     forms = [

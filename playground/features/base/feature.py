@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from markupsafe import Markup
 
-from engine import Engine, Recipe
+from engine import Engine, Recipe, Trace
 from playground.features.base.panel import Exhibits, Panel
 from playground.features.base.pasted import PastedRequest
 from playground.features.base.scene import Host, Scene
@@ -81,6 +81,10 @@ class Feature(ABC):
 
     def offer(self, recipe: Mapping[str, Any]) -> Markup | None:
         """What it shows in other tabs, to take over their settings."""
+        return None
+
+    def offer_text(self, trace: Trace) -> Markup | None:
+        """What it shows under a text in another tab, to take that text over."""
         return None
 
     def offer_pasted(self, pasted: PastedRequest) -> Markup | None:

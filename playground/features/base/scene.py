@@ -115,7 +115,7 @@ class Scene:
     def same_context(self, page: Recipe, ran: Recipe) -> bool:
         """Whether the model reads the same for both. With no date, `page` takes the other's."""
         ours, theirs = (
-            (each.model, each.conversation, each.chat, each.tools, self._thinks(each))
+            (each.model, each.conversation, each.chat, each.tools, each.heal, self._thinks(each))
             for each in (page, ran)
         )
         return ours == theirs and page.date in (None, ran.date)

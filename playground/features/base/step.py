@@ -1,6 +1,8 @@
 """One step of a run under the settings on the page: its columns, and what the sliders need."""
 
 import threading
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, ClassVar, Literal
 
@@ -10,12 +12,16 @@ from pydantic import Field
 
 from engine import Choice, DecodingError, MissingLogits, Recipe, Replay, why_not
 from engine.constraints import Mask
-from engine.extend import Criterion, Outcome, Strategy
+from engine.extend import Criterion, Outcome, Strategy, Terms
+from engine.extend import Row as Logits
 from engine.samplers import Table, tabulate
 from engine.vocabulary import Piece, Vocabulary
 from playground.features.base import why
 from playground.features.base.branching import BranchingScene, BranchingState
+from playground.features.base.probe import Place, Probe
+from playground.features.base.remix import Remix, ingredient_runs
 from playground.runs.run import same_settings
+from playground.runs.side_runs import SideRun
 from playground.runs.store import all_logits_fit
 from playground.ui import labels
 from playground.ui.distribution import (
@@ -36,8 +42,17 @@ _REPLAYED_AHEAD = 2  # steps on each side, where each one takes a replay of the 
 
 
 class StepwiseState(BranchingState):
-    looking: ClassVar[tuple[str, ...]] = ("cursor", "stage", "rows", "scale", "cut", "why")
-    aside: ClassVar[tuple[str, ...]] = ("branches", "stage", "editing", "edit")
+    looking: ClassVar[tuple[str, ...]] = (
+        "cursor",
+        "stage",
+        "rows",
+        "scale",
+        "cut",
+        "why",
+        "probe",
+        "probe_options",
+    )
+    aside: ClassVar[tuple[str, ...]] = ("branches", "stage", "editing", "edit", "taken")
 
     strategy: dict[str, Any] = Field(default_factory=Recipe(prompt="-").strategy.model_dump)
     rows: Literal[11, 25, 50, 100] = 11
@@ -46,6 +61,9 @@ class StepwiseState(BranchingState):
     why: str = ""
     editing: bool = False
     edit: str = ""  # the text that is to take the place of the selected token
+    probe: str = ""  # the name of the closer look that is open
+    probe_options: dict[str, Any] = Field(default_factory=dict)
+    taken: tuple[int, ...] = ()  # the tokens that the job "take" writes
 
     def recipe_fields(self) -> dict[str, Any]:
         return {"strategy": self.strategy}
@@ -70,7 +88,60 @@ class StepScene(BranchingScene):
     def needs_new_run(self) -> bool:
         """Stored logits cannot say what a strategy with other means, or other logits, takes."""
         ran, chosen = self.run.trace.recipe.strategy, self.tried.strategy
-        return ran != chosen and not (ran.is_plain and chosen.is_plain)
+        return ran != chosen and not (ran.is_plain and chosen.is_plain) and self.remix is None
+
+    @cached_property
+    def ingredient_runs(self) -> list[SideRun]:
+        return ingredient_runs(self.run, self.cursor)
+
+    @cached_property
+    def remix(self) -> Remix | None:
+        """The logits under the page's strategy, where that only mixes the run's in another way."""
+        ran, chosen = self.run.trace.recipe.strategy, self.tried.strategy
+        if ran == chosen or not self.ingredient_runs or ran.ingredients != chosen.ingredients:
+            return None
+        return Remix(self.host.store, self.ingredient_runs, chosen)
+
+    @property
+    def logits(self) -> Mapping[int, Logits]:
+        return self.run.logits if self.remix is None else self.remix
+
+    @property
+    def terms(self) -> Terms | None:
+        """What the strategy weighs at this step."""
+        if self.remix is None or self.cursor not in self.remix:
+            return self.choice.terms
+        return self.tried.strategy.terms(self.remix.rows(self.cursor), self.choice.token)
+
+    @property
+    def probe(self) -> Probe | None:
+        return Probe.registry.get(self.ui.probe)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.run.trace, self.settings, self.cursor, self.ui.probe_options)
+
+    def probe_runs(self) -> list[SideRun]:
+        """It raises `DecodingError` if the probe that is open cannot look at this run."""
+        if self.probe is None or self.run.trace.finish is None:
+            return []
+        if (model := self.run.trace.model).top:
+            raise DecodingError(
+                f"{self.probe.title} needs the whole model, and {model.name} gives only its "
+                f"{model.top} likeliest tokens."
+            )
+        return [SideRun(self.run.id, recipe) for recipe in self.probe.recipes(self.place)]
+
+    def missing_side_runs(self) -> list[SideRun]:
+        """Ingredients are made before a slider's first move, where that costs nothing."""
+        store, wanted = self.host.store, list[SideRun]()
+        with suppress(DecodingError):
+            wanted += [side for side in self.probe_runs() if store.get(side.id) is None]
+        is_ready = self.host.engine.loaded(self.run.trace.recipe.model)
+        if self.remix is not None or (is_ready and not self.fetching_costs_quota):
+            sides = self.ingredient_runs
+            wanted += [side for side in sides if self.cursor not in store.logits_of(side.id)]
+        return wanted
 
     @cached_property
     def settings(self) -> Recipe:
@@ -94,13 +165,13 @@ class StepScene(BranchingScene):
 
     def replay(self, settings: Recipe) -> Replay:
         run = self.run
-        return Replay(run.trace, run.logits, settings, self.vocabulary, run.masks)
+        return Replay(run.trace, self.logits, settings, self.vocabulary, run.masks)
 
     @property
     def has_logits(self) -> bool:
         run, position = self.run, self.cursor
         has_mask = not self.settings.constraint or self.vocabulary or position in (run.masks or ())
-        return bool(has_mask) and position in run.logits
+        return bool(has_mask) and position in self.logits
 
     @cached_property
     def outcome(self) -> Outcome | None:
@@ -136,8 +207,8 @@ class StepScene(BranchingScene):
     @cached_property
     def asked(self) -> tuple[list[int], str]:
         """The tokens that "Why not…" may mean, and a remark on how it was read."""
-        row = self.run.logits.get(self.cursor)
-        if not self.ui.why or row is None:
+        row = self.logits.get(self.cursor) if self.ui.why else None
+        if row is None:
             return [], ""
         return why.meanings(self.ui.why, self.run, self.vocabulary, len(row))
 
@@ -179,7 +250,9 @@ class StepScene(BranchingScene):
             return None
         step = self.run.id, self.cursor, self.choice.token, self.choice.without
         asked = self.settings.seed, self.pick, self.ui.rows, self.ui.why, self.vocabulary is None
-        return labels.digest((step, asked, self.settings.constraint))
+        return labels.digest(
+            (step, asked, self.settings.constraint, self.remix is None or self.tried.strategy)
+        )
 
     @property
     def is_previewed(self) -> bool:
@@ -202,7 +275,11 @@ class StepScene(BranchingScene):
             return rows_of(table, self.piece)
         written = self.run.written(self.cursor)
         reasons = {
-            id: mask.why_not(written, self.piece(id), id in self.run.trace.end_tokens)
+            id: mask.why_not(
+                written,
+                self.run.added(self.piece(id), self.cursor),
+                id in self.run.trace.end_tokens,
+            )
             for id, logit in zip(table.tokens, table.columns[1].logits, strict=True)
             if logit is None
         }
@@ -238,7 +315,12 @@ class StepScene(BranchingScene):
         if self.offline:
             return drawn
         changes: dict[str, Any] = {
-            "live": Live(path=str(self.chain_path), chain=typed, basis=self.basis_name)
+            "live": Live(
+                path=str(self.chain_path),
+                chain=typed,
+                basis=self.basis_name,
+                remixed=str(self.ui.at("strategy")) if self.ingredient_runs else None,
+            )
         }
         if self.forces_tokens:
             hint = f"Click {target} to force it and go on from there."
@@ -281,7 +363,9 @@ class StepScene(BranchingScene):
         wanted = not self.is_as_recorded or self.host.engine.loaded(self.run.trace.recipe.model)
         free = self.can_fetch_logits and not self.fetching_costs_quota
         changes: dict[str, Any] = {"needs_logits": bool(free and wanted and self.lacks_logits)}
-        if not (self.is_as_recorded or self.is_previewed):
+        if free and not self.ahead and (missing := self.missing_side_runs()):
+            changes = {"needs_logits": True, "needs": " ".join(side.id for side in missing)}
+        if not (self.is_as_recorded or self.is_previewed) or self.remix is not None:
             changes["reach"] = _REPLAYED_AHEAD
         return super().facts().model_copy(update=changes)
 

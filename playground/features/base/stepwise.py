@@ -8,11 +8,12 @@ from markupsafe import Markup
 from engine import LIMITS, DecodingError, Recipe
 from engine.extend import Strategy
 from engine.limits import bounded_text
-from playground.features.base import branching, details, registry, step_panels
+from playground.features.base import branching, closer_look, details, registry, step_panels
 from playground.features.base.branching import BranchingFeature, add_branch
 from playground.features.base.feature import Feature, Work
 from playground.features.base.panel import Panel
 from playground.features.base.step import ROWS, StepScene, StepwiseState
+from playground.runs import side_runs
 from playground.runs.run import SavedRun, StoredRun
 from playground.runs.task import Task
 from playground.ui import controls, strategy, strip
@@ -105,6 +106,7 @@ def _strategy_editor(scene: StepScene) -> Markup:
 
 PANELS = {
     **branching.PANELS,
+    **closer_look.PANELS,
     "ending": Panel(_ending),
     "strategy": Panel(_strategy_editor, key=lambda scene: scene.ui.strategy),
     "place": Panel(step_panels.place, "step"),
@@ -144,6 +146,10 @@ def force(task: Task, scene: StepScene) -> StoredRun | None:
     return _fork(task, scene, task.position, [task.token])
 
 
+def take(task: Task, scene: StepScene) -> StoredRun | None:
+    return _fork(task, scene, task.position, list(scene.ui.taken))
+
+
 def redraw(task: Task, scene: StepScene) -> StoredRun | None:
     return _fork(task, scene, task.position, [])
 
@@ -151,8 +157,12 @@ def redraw(task: Task, scene: StepScene) -> StoredRun | None:
 def edit(task: Task, scene: StepScene) -> StoredRun | None:
     if not scene.ui.edit:
         raise DecodingError("Type the text that is to stand in place of the selected token.")
-    vocabulary = task.engine.spec(scene.run.trace.recipe.model).vocabulary
-    return _fork(task, scene, scene.cursor, vocabulary.continuation(bounded_text(scene.ui.edit)))
+    trace, text = scene.run.trace, bounded_text(scene.ui.edit)
+    vocabulary = task.engine.spec(trace.recipe.model).vocabulary
+    given = vocabulary.continuation(text)
+    if scene.cursor == 0 and trace.opening.lead:
+        given = list(trace.opening.tokens_of(text, vocabulary))
+    return _fork(task, scene, scene.cursor, given)
 
 
 def _fork(task: Task, scene: StepScene, position: int, given: list[int]) -> StoredRun | None:
@@ -169,7 +179,10 @@ def _fork(task: Task, scene: StepScene, position: int, given: list[int]) -> Stor
 
 
 def rebuild_logits(task: Task, scene: StepScene) -> None:
-    task.rebuild_logits(scene.run, scene.cursor)
+    if missing := scene.missing_side_runs():
+        side_runs.make(task, missing, "Taking a closer look")
+    if not missing or (scene.remix is None and scene.lacks_logits):
+        task.rebuild_logits(scene.run, scene.cursor)
 
 
 WRITERS = {
@@ -177,6 +190,7 @@ WRITERS = {
     "step": step,
     "more": more,
     "force": force,
+    "take": take,
     "redraw": redraw,
     "edit": edit,
 }

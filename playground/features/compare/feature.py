@@ -58,6 +58,7 @@ class Compare(Feature):
         "place": Panel(lanes.place, "step"),
         "distributions": Panel(lanes.distributions, "step"),
         "distributions-caption": Panel(lanes.distributions_caption, "step"),
+        "lane-reasons": Panel(lanes.reasons, "step"),
         **studies.PANELS,
     }
 
@@ -110,6 +111,7 @@ class Compare(Feature):
                 slot("remarks"),
                 _DISTRIBUTIONS,
                 slot("distributions-caption", "caption"),
+                slot("lane-reasons"),
             ),
             card(heading("The lanes in figures"), slot("figures", "scrolls")),
             studies.layout(),
@@ -119,7 +121,7 @@ class Compare(Feature):
     def picture(self, live: bool) -> Markup:
         steps = tag("div", strip.walker(), cls="steps")
         caption = slot("distributions-caption", "caption")
-        return card(_TEXTS, steps, _DISTRIBUTIONS, caption, cls="main")
+        return card(_TEXTS, steps, _DISTRIBUTIONS, caption, slot("lane-reasons"), cls="main")
 
     def exhibits(self) -> Exhibits:
         return Exhibits(texts={"lanes": _TEXTS}, figures={"distributions": _DISTRIBUTIONS})

@@ -7,13 +7,14 @@ from engine.models import common_length
 from engine.studies import DEFINITIONS
 from playground.features.base import registry
 from playground.features.base.branching import outdated_note
-from playground.features.compare.figures import lanes_drawing
+from playground.features.base.details import terms_table
 from playground.features.compare.state import CompareScene, title
 from playground.runs.run import same_settings
-from playground.ui import controls, strip
-from playground.ui.cards import card, note, table
+from playground.ui import controls, labels, strip
+from playground.ui.cards import card, note, table, token
 from playground.ui.markup import join, tag
 from playground.ui.state import CURSOR, go_to, set_recipe
+from playground.ui.svg.lanes import lanes_drawing
 
 _FIGURES = {
     "mean_logprob": ("mean log-probability", ".2f"),
@@ -125,6 +126,24 @@ def distributions(scene: CompareScene) -> Markup:
         for number, (name, run) in enumerate(zip(scene.names, scene.runs, strict=True), 1)
     ]
     return lanes_drawing(scene.width("distributions"), lanes)
+
+
+def reasons(scene: CompareScene) -> Markup:
+    """Each lane's own reason for its token, with what its strategy weighed."""
+    items, at = [], scene.cursor
+    for number, run in enumerate(scene.runs, 1):
+        if at >= len(run.choices):
+            continue
+        choice, weighed = run.choices[at], None
+        if choice.terms:
+            terms = terms_table(choice.terms, choice.token, run.piece)
+            weighed = tag(
+                "details", tag("summary", "What it weighed"), terms, data_key=f"terms-{number}"
+            )
+        taken = None if choice.token is None else token(run.piece(choice.token))
+        reason = labels.left_to_right(f" {run.trace.reason(at)}")
+        items.append(tag("li", tag("b", f"Lane {number} "), taken, reason, weighed))
+    return tag("ul", items, cls="lane-reasons", aria_label="Why each lane took its token")
 
 
 def distributions_caption(scene: CompareScene) -> Markup:

@@ -8,7 +8,7 @@ from pydantic_core import to_json
 from engine import Engine, Recipe, complete
 from engine.strategies import SMC
 from engine.studies import unconstrained
-from playground.features.base import step_panels, stepwise
+from playground.features.base import closer_look, step_panels, stepwise
 from playground.features.base.panel import Exhibits, Panel
 from playground.features.base.scene import Host
 from playground.features.constrain import (
@@ -133,6 +133,7 @@ class Constrain(stepwise.StepwiseFeature):
                 slot("automaton-caption", "caption"),
             ),
             stepwise.columns_card("The mask at this step", _COLUMNS),
+            closer_look.layout(),
             studies.layout(),
             backends.layout(),
             bias.layout(),

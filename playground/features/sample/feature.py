@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from playground.features.base import step_panels, stepwise
+from playground.features.base import closer_look, step_panels, stepwise
 from playground.features.base.panel import Exhibits, Panel
 from playground.features.base.scene import Host
 from playground.features.base.step import StepScene, StepwiseState
@@ -56,6 +56,7 @@ class Sample(stepwise.StepwiseFeature):
             strip.layout(stepwise.token_editor()),
             stepwise.details_card(),
             stepwise.columns_card("What each sampler did", _COLUMNS, cut),
+            closer_look.layout(),
             tag(
                 "div",
                 card(slot("criterion-head"), criterion, cls="follows"),
@@ -74,6 +75,7 @@ class Sample(stepwise.StepwiseFeature):
             slot("stages-note") if live else None,
             figure("stages", _COLUMNS),
             slot("details", "scrolls"),
+            closer_look.picture() if live else None,
         ]
         return join(slot("chain", "chain side") if live else None, card(main, cls="main"))
 

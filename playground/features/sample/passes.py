@@ -11,7 +11,10 @@ def passes_chart(canvas: Canvas, passes: Sequence[Pass]) -> Chart:
     """A bar for each pass, as wide and as tall as it was long, under the cache's size."""
     colours = canvas.colours
     data: list[dict[str, Any]] = []
-    for kind, colour, pattern in (("prefill", colours.forced, "/"), ("decode", colours.kept, "")):
+    kinds = [("prefill", colours.forced, "/"), ("decode", colours.kept, "")]
+    if any(each.kind == "encode" for each in passes):
+        kinds.insert(0, ("encode", colours.forced, "x"))
+    for kind, colour, pattern in kinds:
         own = [each for each in passes if each.kind == kind]
         data.append(
             {

@@ -4,6 +4,7 @@ import statistics
 
 from markupsafe import Markup
 
+from engine import Trace
 from playground.features.base.panel import Panel
 from playground.features.base.scene import Scene
 from playground.features.sample.passes import passes_chart
@@ -37,6 +38,15 @@ def source(scene: Scene) -> Markup:
     return join("as recorded" if scene.run.origin else "measured here")
 
 
+def _encoder_tile(trace: Trace) -> Markup | None:
+    if not trace.opening.decoder_start:
+        return None
+    about = "The encoder reads the whole source once. The decoder then attends to it at every step."
+    if not (passes := [each.seconds for each in trace.timeline if each.kind == "encode"]):
+        return tile("reused", "the encoder's pass, from an earlier run", about)
+    return tile(labels.milliseconds(sum(passes)), "in the encoder, once for all tokens", about)
+
+
 def tiles(scene: Scene) -> Markup | None:
     if (trace := scene.run.trace).finish is None:
         return None
@@ -51,6 +61,7 @@ def tiles(scene: Scene) -> Markup | None:
     ]
     return join(
         tile(labels.milliseconds(trace.first_token_seconds), "to the first token"),
+        _encoder_tile(trace),
         tile(labels.milliseconds(median), "a decode pass, median"),
         None if trace.model.top else caches,  # a server does not tell of its own
     )

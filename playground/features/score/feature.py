@@ -6,14 +6,15 @@ from typing import Any
 
 from markupsafe import Markup
 
-from engine import Recipe, scoring
+from engine import Recipe, Trace, scoring
 from engine.extend import Strategy
+from engine.watermarks import Watermark
 from playground.features.base import registry, step_panels, stepwise
 from playground.features.base.feature import Feature
 from playground.features.base.panel import Exhibits, Panel
 from playground.features.base.pasted import PastedRequest
 from playground.features.base.scene import Host
-from playground.features.score import jobs, panels
+from playground.features.score import jobs, panels, watermark
 from playground.features.score.scene import ScoreScene, ScoreState
 from playground.runs.recordings import Recording
 from playground.runs.run import SavedRun
@@ -91,6 +92,7 @@ class ScoreTab(Feature):
         "place": Panel(panels.place, "step"),
         "selected-token": Panel(panels.selected_token, "step"),
         "least-likely": Panel(panels.least_likely, key=_editions),
+        **watermark.PANELS,
     }
 
     def opening(self, host: Host) -> ScoreState:
@@ -137,6 +139,13 @@ class ScoreTab(Feature):
             "Score a text with these settings", *self.switch_to(taken), cls="link"
         )
 
+    def offer_text(self, trace: Trace) -> Markup | None:
+        is_marked = any(isinstance(each, Watermark) and each.enabled for each in trace.recipe.chain)
+        if not (is_marked and trace.finish and trace.text):
+            return None
+        actions = self.switch_to(watermark.taking(trace.recipe, trace.text))
+        return controls.button("Detect the watermark", *actions, cls="link")
+
     def offer_pasted(self, pasted: PastedRequest) -> Markup | None:
         if not pasted.answer:
             return None
@@ -156,6 +165,7 @@ class ScoreTab(Feature):
         selected = slot("selected-token", "selected-token follows")
         main = [
             self._editor(host),
+            watermark.layout(),
             card(
                 slot("stale"),
                 _VERDICTS,
@@ -184,6 +194,7 @@ class ScoreTab(Feature):
             controls.segments(at("as_ids"), "It is given as", {False: "Text", True: "Token ids"}),
             controls.select(at("other_model"), "A second model", others),
             controls.button("Score this text", Job("rerun")),
+            slot("watermark-offer"),
         ]
         return card(
             text,

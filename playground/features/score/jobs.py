@@ -37,5 +37,4 @@ def fetch_logits(task: Task, scene: ScoreScene) -> None:
     trace, position = scene.run.trace, scene.cursor
     if position not in scene.run.logits and not task.stopped:
         task.take_turn(trace.recipe.model)
-        before = [*trace.prompt_tokens, *trace.tokens[:position]]
-        scene.run.logits[position] = task.engine.logits_after(trace.recipe.model, before)
+        scene.run.logits[position] = task.engine.logits_at(trace, position)

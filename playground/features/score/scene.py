@@ -19,7 +19,14 @@ from playground.ui import labels
 from playground.ui.distribution import Distribution, Pick
 from playground.ui.state import Facts
 
-NO_PROMPT = {"messages": (), "prompt": "", "system": None, "tools": (), "thinking": None}
+NO_PROMPT = {
+    "messages": (),
+    "prompt": "",
+    "system": None,
+    "tools": (),
+    "thinking": None,
+    "heal": False,
+}
 
 
 class ScoreState(StepwiseState):

@@ -67,8 +67,7 @@ def test_a_processor_that_cannot_pack_is_noted(tiny_model, monkeypatch):
 @pytest.mark.parametrize(
     ("family", "head", "kind"),
     [
-        ("t5", "T5ForConditionalGeneration", "an encoder-decoder model"),
-        ("bart", "BartForConditionalGeneration", "an encoder-decoder model"),
+        ("whisper", "WhisperForConditionalGeneration", "not a text generator"),
         ("bert", "BertForMaskedLM", "an encoder"),
         ("roberta", "RobertaModel", "an encoder"),
         ("bert", None, "an encoder"),

@@ -17,6 +17,11 @@ KINDS = {
     "constraint": {"constraint": {"type": "regex", "pattern": "[a-z ]{40}"}},
     "beam": {"strategy": {"type": "beam", "beams": 3}},
     "backtrack": {"strategy": {"type": "backtrack", "phrases": ["e"]}},
+    "guidance": {"strategy": {"type": "guidance", "negative": "The cat", "scale": 2}},
+    "dola": {"strategy": {"type": "dola"}},
+    "best_of": {"strategy": {"type": "best_of", "by": "mbr"}},
+    "watermark": {"chain": [{"type": "watermark", "scheme": "synthid"}]},
+    "healing": {"prompt": "Why is the s", "chat": False, "heal": True},
     "speculative": {
         "strategy": {"type": "speculative", "drafter": {"type": "lookup"}, "accept": "ratio"}
     },

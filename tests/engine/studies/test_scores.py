@@ -15,7 +15,7 @@ from engine.studies import Axes, Samples, remarks
 from engine.studies.answers import AnswerKey
 from engine.studies.intervals import bootstrap, mean_of_totals, wilson
 from engine.studies.judging import Sampled
-from engine.studies.numerals import as_number
+from engine.texts.numerals import as_number
 
 DRAW = Recipe(prompt="-")
 GREEDY = DRAW.replace(strategy={"type": "greedy"})

@@ -1,0 +1,1 @@
+"""Reading finished texts: their words, their numbers, their answers and their agreement."""
