@@ -21,7 +21,7 @@ _KINDS = {
     "engine": (".py", ".c", ".h"),
     "playground": (".py", ".css"),
     "assets": (".css", ".js", ".ts", ".json", ".jsonl", ".gz", ".npy", ".safetensors", ".toml"),
-    "docs": (".md", ".png", ".svg"),
+    "docs": (".md", ".png", ".svg", ".json"),
 }
 _ZERO_GPU = "zero-a10g"  # the hub's name for it, whichever card it runs on
 _ADVICE = {

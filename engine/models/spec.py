@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, Literal
 
 from engine.errors import DecodingError
@@ -60,6 +61,8 @@ class ModelSpec:
         if hub.has_file(name, "generation_config.json"):
             with hub.explaining(name):
                 generation = GenerationConfig.from_pretrained(name, local_files_only=True)
+        elif config.is_encoder_decoder:  # an older checkpoint has these settings in its config
+            generation = SimpleNamespace(**hub.config_fields(name))
         return cls.of(name, config, tokenizer, generation)
 
     @classmethod

@@ -25,7 +25,7 @@ def _section(name: str, stage: type[Stage]) -> str:
         if field not in Stage.model_fields:
             rules = schema.get("anyOf", [schema])[0]
             allowed = [
-                f"{sign} {rules[key]:,.10g}" for key, sign in _BOUNDS.items() if key in rules
+                f"{sign} {rules[key]:,.16g}" for key, sign in _BOUNDS.items() if key in rules
             ]
             allowed += map(str, rules.get("enum", ()))
             default = f"`{json.dumps(schema['default'])}`" if "default" in schema else "required"

@@ -15,7 +15,7 @@ from engine.watermarks.gumbel import Gumbel, digest
 from engine.watermarks.scheme import Scheme
 from engine.watermarks.synthid import SynthID
 
-_NAMES = {"green_list": "Green list", "synthid": "SynthID", "gumbel": "Gumbel mark"}
+_NAMES = {"green_list": "green list", "synthid": "SynthID", "gumbel": "Gumbel"}
 _GREEN, _SYNTHID = {"scheme": ("green_list",)}, {"scheme": ("synthid",)}
 _KEYS = 30  # as in the authors' SynthID
 _ROUNDING = 1e-9
@@ -97,4 +97,4 @@ class Watermark(Stage):
 
     @property
     def label(self) -> str:
-        return _NAMES[self.scheme]
+        return f"Watermark, {_NAMES[self.scheme]}"

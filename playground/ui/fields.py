@@ -12,6 +12,8 @@ from playground.ui.actions import Push, Remove
 from playground.ui.markup import join, problem, tag
 from playground.ui.paths import Path
 
+_WIDEST_TRACK = 1e6  # a wider range is that of a key or a seed, which gets only a box
+
 
 def defaults(kind: type[Option]) -> dict[str, Any]:
     """Every field, so that each control has one to bind to. A required one starts empty."""
@@ -66,7 +68,7 @@ def _span(schema: dict[str, Any]) -> tuple[float, float, float] | None:
         return low, high, step
     low = schema.get("minimum", schema.get("exclusiveMinimum"))
     high = schema.get("maximum", schema.get("exclusiveMaximum"))
-    if low is None or high is None:
+    if low is None or high is None or high - low > _WIDEST_TRACK:
         return None
     step = 1 if schema["type"] == "integer" else (high - low) / 100
     return low + step * ("minimum" not in schema), high - step * ("maximum" not in schema), step

@@ -128,6 +128,14 @@ class Screen:
         self.button(sampler).click()
         self.settle()
 
+    def strategy(self, title):
+        self.find("summary").filter(has_text="More strategies").click()
+        self.press(title)
+
+    def example(self, title):
+        self.find(".bar .examples summary").click()
+        self.press(title)
+
     def type(self, label, value):
         self.labelled(f"{label}, typed").fill(str(value))
         self.settle()

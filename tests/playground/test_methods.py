@@ -70,12 +70,12 @@ def test_the_scale_of_guidance_is_live_and_equals_a_new_run(visit, page):
 
 
 def test_the_candidates_show_at_every_token_and_stay_text(visit):
-    guest = visit("constrain")
+    guest = visit("constrain", max_tokens=12)
     guest.ui["form"].update(type="choice", options=["<b>a</b>", "<i>"])
     generated(guest, strategy=strategy.usual("best_of", by="mbr"))
     for guest.ui["cursor"] in (0, 2):
         found = Elements(guest.panel("details")).found
-        assert sum(each.get("class") == "agrees" for each in found) == 16
+        assert sum(each.get("class") == "heat-cell" for each in found) == 16
         assert {each["text"] for each in found if each["tag"] == "bdi"} <= {"<b>a</b>", "<i>"}
 
 

@@ -32,7 +32,7 @@ each_feature = pytest.mark.parametrize("feature", FEATURES, ids=lambda feature: 
 
 def test_no_shared_code_names_a_tab_or_a_strategy():
     names = {name for each in FEATURES for name in (each.name, each.title)} | {*Strategy.registry}
-    folders = [PACKAGE / "features" / each.name for each in FEATURES]
+    folders = [PACKAGE / "features" / name for name in (*(f.name for f in FEATURES), "methods")]
     found = []
     for file in PACKAGE.rglob("*.py"):
         if not any(file.is_relative_to(folder) for folder in folders):

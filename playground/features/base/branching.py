@@ -184,7 +184,7 @@ def ending(scene: BranchingScene, *more_links: Child) -> Markup:
 def _reply(scene: BranchingScene) -> Markup | None:
     recipe = scene.run.trace.recipe
     spec = scene.host.engine.registry.loaded_spec(recipe.model)
-    if not recipe.chat or (spec and not spec.has_template):
+    if not recipe.chat or scene.run.trace.opening.decoder_start or (spec and not spec.has_template):
         return None
     return conversation.reply_button(scene.run, scene.typed)
 

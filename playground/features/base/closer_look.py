@@ -9,7 +9,7 @@ from playground.features.base.step import StepScene, StepwiseState
 from playground.ui import controls, strip
 from playground.ui.actions import Job
 from playground.ui.cards import card, heading, note
-from playground.ui.markup import figure, join, slot, tag
+from playground.ui.markup import figure, slot, tag
 
 _OPEN = StepwiseState.at("probe")
 
@@ -78,12 +78,8 @@ def words(scene: StepScene) -> Markup | None:
     if not scene.can_fetch_logits:
         return note("It needs the model, which this server does not offer.")
     how = "Run it, with one GPU call" if scene.fetching_costs_quota else "Run it now"
-    return join(
-        note(
-            f"{scene.probe.about} It needs the model. ",
-            controls.button(how, Job("logits"), cls="link"),
-        )
-    )
+    run = controls.button(how, Job("logits"), cls="link")
+    return tag("div", note(f"{scene.probe.about} It needs the model. ", run), cls="awaited")
 
 
 PANELS = {"probe": Panel(drawing, "step"), "probe-words": Panel(words, "step")}

@@ -8,6 +8,7 @@ from engine import Engine
 from playground.features.base import registry
 from playground.features.base.probe import Place, Probe
 from playground.features.base.scene import Host
+from playground.features.base.step import StepwiseState
 from playground.runs import side_runs
 from playground.runs.recordings import Recording
 from playground.runs.store import RunStore
@@ -40,7 +41,8 @@ class Example:
     def actions(self, host: Host) -> list[Action]:
         saved = self.recording.saved()
         home = registry.home_of([saved.recipe])
-        looking = home.from_elsewhere(home.state.put(**self.looking))
+        closed: dict[str, Any] = {"probe": ""} if issubclass(home.state, StepwiseState) else {}
+        looking = home.from_elsewhere(home.state.put(**closed | dict(self.looking)))
         reveal = [Reveal("probe-words")] if self.side_runs else []
         return [*home.open(host, [saved]), *looking, *reveal]
 

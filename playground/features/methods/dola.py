@@ -8,8 +8,9 @@ from playground.features.base.details import detail_panel
 from playground.features.base.step import StepwiseState
 from playground.ui import controls
 from playground.ui.actions import Reveal
-from playground.ui.cards import bar, note, table
+from playground.ui.cards import note, table
 from playground.ui.markup import join, tag
+from playground.ui.strip import shade
 
 
 @detail_panel(LayerChoice, "The early layer")
@@ -17,8 +18,8 @@ def layer_choice(choice: LayerChoice, trace: Trace) -> Markup:
     largest = max(*choice.divergences, 1e-9)
     titles = ["layer", *(f"{n} ◀" if n == choice.chosen else str(n) for n in choice.layers)]
     cells = [
-        tag("div", f"{value:.3g}", bar(value / largest, "verify" if n == choice.chosen else "rest"))
-        for n, value in zip(choice.layers, choice.divergences, strict=True)
+        tag("span", f"{value:.3g}", cls="heat-cell", style=shade(value / largest))
+        for value in choice.divergences
     ]
     lens = StepwiseState.put(probe="layers"), Reveal("probe-words")
     return join(

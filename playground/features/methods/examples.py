@@ -73,7 +73,7 @@ gallery.add(
             max_tokens=120,
             chain=[*presets.STORY.chain, {"type": "watermark"}],
         ),
-        {"cursor": 9, "stage": 2},
+        {"cursor": 5, "stage": 2},
     ),
     Example(
         "A tree of futures",

@@ -34,7 +34,7 @@ def candidates(reranking: Reranking, trace: Trace) -> Markup:
         for other, value in enumerate(reranking.agreement[number], 1):
             said = ("=" if value else "·") if is_vote else f"{value:.0f}"
             about = f"Text {number + 1} against text {other}"
-            cells.append(tag("span", said, cls="agrees", style=shade(value / 100), title=about))
+            cells.append(tag("span", said, cls="heat-cell", style=shade(value / 100), title=about))
         rows.append(cells)
     numbers = [str(number) for number in range(1, len(rows) + 1)]
     titles = ["text", "reads", *(["answer"] if is_vote else []), _SCORES[reranking.by], *numbers]

@@ -121,6 +121,14 @@ def test_greedy_and_beam_search_equal_generate(engine, tmp_path, family, generat
             )
 
 
+def test_an_older_checkpoint_names_its_forced_token_in_its_config(engine, tmp_path):
+    tiny_seq2seq.save(tmp_path, "bart")
+    (tmp_path / "generation_config.json").unlink()
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"forced_bos_token_id": 5}))
+    assert engine.spec(tmp_path).decoder_start == (0, 5)
+
+
 def test_penalties_count_the_output_and_not_the_source(translate, t5):
     chain = [{"type": "penalties", "repetition": 3}, {"type": "no_repeat_ngram", "n": 2}]
     trace = translate(chain=chain, strategy=GREEDY)

@@ -21,7 +21,9 @@ BUILT_IN = [kind for kind in Stage.registry.values() if kind.__module__.startswi
 
 def values(name, schema):
     """Everything that the field's own schema allows."""
-    if name == "bias":
+    if name == "keys":
+        return st.lists(st.integers(0, schema["items"]["maximum"]), max_size=3)
+    if name == "bias" and schema["type"] == "array":
         return st.lists(st.fixed_dictionaries({"id": TOKENS, "shift": SHIFTS}), max_size=4)
     if name == "breakers":
         return st.just([])
@@ -32,7 +34,8 @@ def values(name, schema):
     if schema["type"] == "boolean":
         return st.booleans()
     if schema["type"] == "integer":
-        return st.integers(schema["minimum"], 12) | st.just(schema.get("maximum", 10**30))
+        least = schema["minimum"]
+        return st.integers(least, max(least, 12)) | st.just(schema.get("maximum", 10**30))
     return st.just(schema["default"]) | st.floats(
         schema.get("minimum", schema.get("exclusiveMinimum")),
         schema.get("maximum", schema.get("exclusiveMaximum")),
