@@ -172,6 +172,11 @@ class Vocabulary:
         return [b"" if id in self.special else data for id, data in enumerate(self.data)]
 
     @cached_property
+    def spells_ascii(self) -> bool:
+        """Whether it can write any ASCII text. T5's tokenizer has no braces and no line break."""
+        return self.any_spelling(bytes(range(0x20, 0x7F)) + b"\n") is not None
+
+    @cached_property
     def writable(self) -> NDArray[np.bool_]:
         return np.array([bool(text) for text in self.texts])
 

@@ -11,14 +11,25 @@ _WORDS = "the cat sat on mat yes no sky is blue why sun rain".split()  # noqa: S
 PIECES = ["<pad>", "</s>", "<unk>", "▁", *string.ascii_lowercase, *".:?"]
 PIECES += [*(f"▁{word}" for word in _WORDS), "at", "es", "▁s", "▁y"]
 _T5 = {
-    **{"d_model": 32, "d_kv": 6, "d_ff": 48, "num_heads": 4, "num_layers": 3},
-    **{"num_decoder_layers": 2, "relative_attention_num_buckets": 8},
+    "d_model": 32,
+    "d_kv": 6,
+    "d_ff": 48,
+    "num_heads": 4,
+    "num_layers": 3,
+    "num_decoder_layers": 2,
+    "relative_attention_num_buckets": 8,
     "relative_attention_max_distance": 9,
 }
 _BART = {
-    **{"d_model": 32, "encoder_layers": 2, "decoder_layers": 3, "max_position_embeddings": 64},
-    **{"encoder_attention_heads": 2, "decoder_attention_heads": 4, "scale_embedding": True},
-    **{"encoder_ffn_dim": 48, "decoder_ffn_dim": 48},
+    "d_model": 32,
+    "encoder_layers": 2,
+    "decoder_layers": 3,
+    "max_position_embeddings": 64,
+    "encoder_attention_heads": 2,
+    "decoder_attention_heads": 4,
+    "scale_embedding": True,
+    "encoder_ffn_dim": 48,
+    "decoder_ffn_dim": 48,
 }
 FAMILIES = {
     "t5": ("t5", _T5),

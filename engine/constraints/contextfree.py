@@ -47,7 +47,8 @@ def tokenizer_of(vocabulary: Vocabulary) -> LLTokenizer:
 class _Reader:
     """One matcher, moved to whichever path is asked about. Its errors never raise, and last."""
 
-    def __init__(self, tokenizer: LLTokenizer, grammar: str) -> None:
+    def __init__(self, tokenizer: LLTokenizer, grammar: str, lacks_tokens: bool = False) -> None:
+        self._lacks_tokens = lacks_tokens  # then finding no token is a dead end, and not an error
         self._fresh = matcher_of(tokenizer, grammar)
         self._matcher, self._lock = self._fresh.deep_copy(), threading.Lock()
         self._path: list[int] = []
@@ -68,6 +69,8 @@ class _Reader:
                 self._path += part[: matcher.try_consume_tokens(part)]
             answer = ask(matcher, len(self._path))
             if matcher.is_error():
+                if self._lacks_tokens and matcher.get_error().startswith("NoExtension"):
+                    return answer
                 why = _plain(matcher.get_error().partition("\n")[0][:200])
                 raise DecodingError(f"llguidance cannot go on with this text. {why}", "constraint")
             return answer
@@ -123,7 +126,9 @@ class Parser(MeteredLanguage):
 
     def next_tokens(self, vocabulary: Vocabulary, output: Sequence[int]) -> BoolArray:
         if vocabulary not in self._readers:
-            self._readers[vocabulary] = _Reader(tokenizer_of(vocabulary), self._whole)
+            self._readers[vocabulary] = _Reader(
+                tokenizer_of(vocabulary), self._whole, not vocabulary.spells_ascii
+            )
         return self._readers[vocabulary].allowed(output, len(vocabulary)) & vocabulary.writable
 
 

@@ -70,6 +70,19 @@ class Mask(Stage):
         allowed[list(at.end_tokens)] = self.language.may_stop(at.vocabulary.written(output))
         return allowed
 
+    def lacking(self, at: Context) -> str | None:
+        """A sentence, if the text must go on with a character for which there is no token."""
+        if at.vocabulary is None or at.vocabulary.spells_ascii:
+            return None
+        output = text_tokens(at, at.vocabulary)
+        data = at.vocabulary.written(output)
+        if self.language.read(data) < len(data) or self.language.may_stop(data):
+            return None
+        if self.language.next_tokens(at.vocabulary, output).any():
+            return None
+        needed = self.language.expected(data)
+        return f"The constraint needs {needed} here, and the tokenizer has no token for that."
+
     def apply(self, logits: Array, at: Context) -> Array:
         masked = np.where(self.allowed(at, len(logits)), logits, -np.inf)
         if at.vocabulary is None:

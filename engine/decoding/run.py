@@ -162,10 +162,9 @@ class Run:
             nodes += sequence.extend(tokens[sequence.length : end]).unread
             scores = yield from self._read(sequence, end - start, layers)
             chunks.append(replace(scores, logits=scores.logits[-1:].copy()))
-            for back, row in enumerate(
-                scores.logits[: len(known) - len(branch.tokens)], start - end
-            ):
-                yield write_forced(row, [states[back, None] for states in scores.hidden])
+            with_logits = [states[start - end :] for states in scores.hidden]
+            for index, row in enumerate(scores.logits[: len(known) - len(branch.tokens)]):
+                yield write_forced(row, [states[index : index + 1] for states in with_logits])
                 if branch.finish:
                     return branch
         if len(chunks) > 1:  # the branch gets the hidden states of all of them
@@ -241,6 +240,9 @@ class Run:
         if isinstance(prompt, str):
             prompt = self._inputs.encode(spec, prompt)
             at_most(len(prompt), LIMITS.prompt_tokens, "prompt tokens", "strategy")
+            at = self.start.chain.context
+            if at.is_healing and spec.vocabulary.written(prompt[1:][-1:]) == at.lead:
+                prompt = prompt[:-1]  # it ends as the prompt does, so it is healed too
             if spec.is_encoder_decoder:
                 spec.require_source_fits(prompt, "strategy")
                 source, prompt = token_ids(prompt, spec.width, "tokens"), spec.decoder_start
@@ -368,7 +370,8 @@ class Run:
         if spec.banned:
             logits[:, spec.banned] = -np.inf
         if at.is_healing and request.tree is self.tree:
-            for node, row in zip(request.nodes[::-1], logits[::-1], strict=False):
+            with_logits = request.nodes[len(request.nodes) - len(logits) :]
+            for node, row in zip(with_logits, logits, strict=True):
                 if node.depth == len(self.prompt) - 1:
                     fitting = [t for t in spec.vocabulary.beginning_with(at.lead) if t < len(row)]
                     row[:] = keep(row, np.array(fitting))

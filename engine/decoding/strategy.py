@@ -36,6 +36,8 @@ class Strategy(Option):
     needs: ClassVar[str] = ""
     # Whether the page offers it. One that only serves a study is left out.
     offered: ClassVar[bool] = True
+    # Whether it writes a text. If it only measures, its output is not checked against a constraint.
+    writes: ClassVar[bool] = True
     # The detail that every step after its first token has, if there is one.
     step_detail: ClassVar[type[Detail] | None] = None
 
@@ -53,7 +55,8 @@ class Strategy(Option):
         if not self.replayable:
             return f"{self.title or self.type} chose it. It had {chance} after the samplers."
         if choice.table.columns[-1].kept == 1:
-            return "It was the only token left."
+            first = next(column for column in choice.table.columns if column.kept == 1)
+            return f"It was the only token left after “{first.label}”."
         if self.takes_best:
             return f"It was the likeliest token, with {chance}."
         return f"It was drawn at random, with a chance of {chance}."

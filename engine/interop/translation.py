@@ -36,7 +36,7 @@ class Translation:
             self._list(profile.ordering, wanted)
         elif profile.temperature_last:
             self._place_temperature(wanted)
-        if is_greedy or searches:
+        if is_greedy or (searches and not recipe.strategy.replaces_logits):
             self._stop_drawing()
         elif self._has("do_sample"):
             self._values["do_sample"] = True
@@ -54,7 +54,7 @@ class Translation:
         return self._profile.knows(setting) and setting not in self._form.lacks
 
     def _search(self) -> Values:
-        """The settings of a strategy that searches. For any other they are empty."""
+        """The settings of a strategy that searches or replaces the logits. Others have none."""
         strategy = self._recipe.strategy
         if strategy.type == "backtrack" and self._has("banned_strings"):
             self._values["banned_strings"] = list(dict(strategy)["phrases"])

@@ -57,7 +57,7 @@ class ModelSpec:
             raise DecodingError(f"{name} has no tokenizer files.", "model")
         if file := hub.gguf_file(name):
             return cls.of(name, config, tokenizer, None, gguf_files.end_tokens(file, tokenizer))
-        generation = None
+        generation: Any = None
         if hub.has_file(name, "generation_config.json"):
             with hub.explaining(name):
                 generation = GenerationConfig.from_pretrained(name, local_files_only=True)

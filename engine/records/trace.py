@@ -1,5 +1,6 @@
 """A trace: what happened in a run, as plain data."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from engine.records.steps import Pass, Step
 from engine.records.verdict import Verdict
 from engine.records.version import VERSION, known_version
 from engine.records.views import TOKEN_COLUMNS, token_rows, token_strip
+from engine.samplers.maths import percent
 from engine.vocabulary import Piece
 
 if TYPE_CHECKING:
@@ -83,9 +85,19 @@ class Trace(Frozen):
             return "It was given, and not chosen in this run."
         if choice.jumped:
             return "The constraint forces this text, so jump-forward wrote it."
-        return strategy.reason(
+        reason = strategy.reason(
             choice, self.detail_at(position), lambda id: f"“{self.pieces[id].label}”"
         )
+        if (
+            strategy.replaces_logits
+            or choice.likelier
+            or choice.logprob is None
+            or choice.rank == 1
+        ):
+            return reason
+        alone = f"{percent(math.exp(choice.logprob))}, at rank {choice.rank:,}"
+        cause = "constraint and the samplers" if self.constraint else "samplers"
+        return f"{reason} The {cause} put it first: the model alone gave it {alone}."
 
     @property
     def jumped(self) -> list[int]:

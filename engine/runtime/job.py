@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from engine.accounts import active_claim
 from engine.constraints.budget import QUICK_SECONDS, Budget
+from engine.constraints.mask import Mask
 from engine.decoding.path import Path
 from engine.decoding.run import Move, Run
 from engine.errors import DecodingError, quoted
@@ -258,6 +259,9 @@ def _ending_warnings(path: Path, forced: int) -> list[str]:
     warnings = []
     if path.finish == "dead_end":
         warnings.append(path.why)
+        mask = path.chain.stages[0] if path.chain.masked else None
+        if isinstance(mask, Mask) and (lacking := mask.lacking(path.chain.context)):
+            warnings.append(lacking)
     if path.finish == "stop" and len(path.tokens) < forced:
         warnings.append(
             f"The run stopped at token {len(path.tokens):,} of the text that it was to go on from; "

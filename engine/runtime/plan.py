@@ -83,12 +83,17 @@ class Plan:
             # The first mask indexes the vocabulary, which must not hold up the scheduler.
             with Budget(LIMITS.compile_seconds).active():
                 mask.allowed(context, spec.width)
+                if given is None and (lacking := mask.lacking(context)):
+                    raise DecodingError(
+                        f"{spec.name} cannot write such a text. {lacking}", "constraint"
+                    )
         seeded = recipe.model_copy(update={"seed": seed})
         return cls(seeded, start, tuple(warnings), enforcement, forced, opening)
 
 
 def _name(recipe: Recipe) -> str:
-    return (recipe.strategy.title or recipe.strategy.type).lower()
+    title = recipe.strategy.title or recipe.strategy.type
+    return title.lower() if title[1:].islower() else title  # DoLa and SMC keep their capitals
 
 
 def _length(recipe: Recipe, spec: ModelSpec, prompt_length: int, warnings: list[str]) -> int:

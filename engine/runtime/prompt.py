@@ -1,6 +1,7 @@
 """From a recipe's prompt or conversation to the tokens that the model reads first."""
 
 import datetime
+import re
 from collections.abc import Sequence
 
 from engine.errors import DecodingError
@@ -94,7 +95,9 @@ def _source_warnings(recipe: Recipe, spec: ModelSpec, source: tuple[int, ...]) -
         )
     tasks = getattr(spec.config, "task_specific_params", None) or {}
     prefixes = [task["prefix"] for task in tasks.values() if task.get("prefix")]
-    if prefixes and ":" not in recipe.question:
+    # Later models, such as Flan, copied the first T5's list of tasks, but take plain instructions.
+    is_first_t5 = not getattr(spec.config, "is_gated_act", True)
+    if prefixes and is_first_t5 and not re.match(r"\s*[a-z][\w ]*:", recipe.question):
         listed = ", ".join(f"“{prefix.strip()}”" for prefix in prefixes)
         warnings.append(f"This model expects its task at the start of the prompt, such as {listed}")
     return warnings

@@ -91,7 +91,7 @@ class OutputValidator:
     _validity: Validity | None = None
 
     def validated(self, trace: Trace) -> Trace:
-        if trace.constraint is None or not trace.finish:
+        if trace.constraint is None or not (trace.finish and trace.recipe.strategy.writes):
             return trace
         validity = self._validity = self._validity or _validity(trace)
         warnings = list(trace.warnings)

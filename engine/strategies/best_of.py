@@ -44,6 +44,7 @@ class Candidate(Frozen):
     logprob: float  # under the model: the sum ÷ length^penalty
     score: float  # that log-probability, its mean agreement, or its answer's votes
     answer: str = ""  # what it voted for
+    usable: bool = True  # if not, it ranks after every text that is
 
 
 class Reranking(Detail):
@@ -55,6 +56,15 @@ class Reranking(Detail):
     candidates: tuple[Candidate, ...]
     agreement: tuple[tuple[float, ...], ...]
     winner: int
+
+    @property
+    def verdict(self) -> str:
+        """Why the winner won, as a sentence."""
+        winner = self.candidates[self.winner]
+        merit = _WON_BY["logprob" if self.by == "vote" and not winner.answer else self.by]
+        if any(other.score > winner.score for other in self.candidates):
+            merit += ", among the texts that reached a valid end"
+        return f"Text {self.winner + 1} of {len(self.candidates)} is kept: it has {merit}."
 
     @classmethod
     def check_steps(cls, details: Sequence[Self]) -> None:
@@ -112,6 +122,10 @@ class BestOf(Strategy):
             run.warnings.append(
                 f"No text has a {self.answer} to vote with, so the likeliest is kept."
             )
+        if self.n > 1 and len({branch.tokens for branch in branches}) == 1:
+            run.warnings.append(
+                f"All {self.n} draws gave the same text, so there was nothing to rank."
+            )
         yield run.step(branches[reranking.winner], reranking)
 
     def _reranked(self, branches: Sequence[Branch]) -> Reranking:
@@ -128,7 +142,14 @@ class BestOf(Strategy):
         return Reranking(
             by=self.by,
             candidates=[
-                Candidate(text=b.text, finish=b.finish, logprob=logprob, score=score, answer=answer)
+                Candidate(
+                    text=b.text,
+                    finish=b.finish,
+                    logprob=logprob,
+                    score=score,
+                    answer=answer,
+                    usable=_is_usable(b),
+                )
                 for b, logprob, score, answer in rows
             ],
             agreement=agreement,
@@ -152,9 +173,7 @@ class BestOf(Strategy):
         drawn = f"It was drawn at random, with a chance of {percent(choice.prob)}"
         if not isinstance(detail, Reranking):
             return f"{drawn}. The texts had not been ranked yet."
-        return (
-            f"{drawn}, in text {detail.winner + 1} of {self.n}. That text has {_WON_BY[self.by]}."
-        )
+        return f"{drawn}. {detail.verdict}"
 
     @property
     def label(self) -> str:

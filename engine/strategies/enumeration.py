@@ -53,7 +53,7 @@ class Enumerate(Strategy):
 
     title = "Enumeration"
     needs = "the whole vocabulary"
-    offered = replayable = resumable = False
+    offered = writes = replayable = resumable = False
     step_detail = Enumerated
     type: str = "enumerate"
 

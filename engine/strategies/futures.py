@@ -8,7 +8,7 @@ the ranking, until every one of the best has been read.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -73,6 +73,14 @@ class _Node:
     children: Sequence[_Node] = ()
 
 
+def _breadth_first(root: _Node) -> Iterator[_Node]:
+    """So that among equally likely nodes a parent comes before its child."""
+    level = [root]
+    while level:
+        yield from level
+        level = [child for node in level for child in node.children]
+
+
 class Futures(Strategy):
     """Finds the `nodes` likeliest continuations of the prompt and the prefix. It writes no text.
 
@@ -81,7 +89,7 @@ class Futures(Strategy):
 
     title = "The tree of futures"
     needs = "the whole vocabulary"
-    offered = replayable = resumable = False
+    offered = writes = replayable = resumable = False
     type: str = "futures"
     nodes: int = parameter(12, "How many are added each time.", ge=1)
     grow: tuple[tuple[NonNegativeInt, ...], ...] = ()
@@ -122,10 +130,7 @@ class Futures(Strategy):
     def _likeliest(self, run: Run, under: _Node, shown: dict[_Node, int]) -> Rounds[list[_Node]]:
         """The best descendants of `under` that are not `shown` yet, parents first."""
         while True:
-            known = [under]
-            for node in known:
-                known += node.children
-            new = (node for node in known if node not in shown)
+            new = (node for node in _breadth_first(under) if node not in shown)
             best = heapq.nlargest(self.nodes, new, key=lambda node: node.path_prob)
             unread = [node for node in best if not (node.sequence or node.path.finish)]
             if not unread:

@@ -4,6 +4,7 @@ The model reads the output twice: after the prompt, and after a negative prompt.
 makes likelier than the negative prompt does is then made likelier still.
 """
 
+import textwrap
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -31,6 +32,8 @@ from engine.strategies.replacing import (
     listed,
     shown_tokens,
 )
+
+_LABEL_LENGTH = 60
 
 
 class Guidance(Strategy):
@@ -61,6 +64,8 @@ class Guidance(Strategy):
         yield from in_step_with(run, other, self.pick, self._append)
 
     def _append(self, branch: Branch, negative_logits: Row) -> None:
+        # Both are over the same tokens, also where token healing has ruled some out.
+        negative_logits = np.where(branch.logits > -np.inf, negative_logits, branch.logits)
         conditional, negative = (row - log_total(row) for row in (branch.logits, negative_logits))
         guided = self.mixed([conditional, negative])
         terms = partial(self._terms, conditional, negative, guided)
@@ -101,7 +106,8 @@ class Guidance(Strategy):
 
     @property
     def label(self) -> str:
-        return f"guidance {self.scale:g}"
+        negative = textwrap.shorten(self.negative, _LABEL_LENGTH, placeholder="…")
+        return f"guidance {self.scale:g}" + (f" against “{negative}”" if negative else "")
 
     @property
     def parallel_texts(self) -> int:

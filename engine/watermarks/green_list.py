@@ -80,8 +80,11 @@ class GreenList(Scheme):
 
     def evidence(self, tokens: Sequence[int], width: int) -> Iterator[Evidence]:
         """1 for a green token, and 0 for any other."""
-        for position in range(self.context_width - self.hashes_itself, len(tokens)):
-            end, token = position + self.hashes_itself, tokens[position]
+        for end in range(self.context_width, len(tokens) + 1):  # of the tokens that seed a list
+            position = end - 1 if self.hashes_itself else end
+            if position == len(tokens):
+                return
+            token = tokens[position]
             seed = self._seed(tokens[end - self.context_width : end])
             yield Evidence(position, float(self._list(seed, width)[token]), (seed, token))
 

@@ -1,11 +1,12 @@
 """The watermark as a stage of the chain."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from engine.errors import DecodingError
 from engine.options import parameter
 from engine.samplers.maths import Array, Ids, support
 from engine.samplers.rng import MAX_SEED
@@ -15,7 +16,7 @@ from engine.watermarks.gumbel import Gumbel, digest
 from engine.watermarks.scheme import Scheme
 from engine.watermarks.synthid import SynthID
 
-_NAMES = {"green_list": "green list", "synthid": "SynthID", "gumbel": "Gumbel"}
+_NAMES = {"green_list": "green", "synthid": "SynthID", "gumbel": "Gumbel"}
 _GREEN, _SYNTHID = {"scheme": ("green_list",)}, {"scheme": ("synthid",)}
 _KEYS = 30  # as in the authors' SynthID
 _ROUNDING = 1e-9
@@ -67,12 +68,20 @@ class Watermark(Stage):
         0, "It fills that table.", only=_SYNTHID, ge=0, le=MAX_SEED
     )
 
+    @model_validator(mode="after")
+    def _independent_keys(self) -> Self:
+        """The p-value counts each key as evidence of its own."""
+        if len({key % self.sampling_table_size for key in self.keys}) < len(self.keys):
+            raise DecodingError("Two of the keys give the same bits. Use different keys.", "keys")
+        return self
+
     @property
     def method(self) -> Scheme:
         if self.scheme == "gumbel":
             return Gumbel(self.key, self.ngram_len - 1)
         if self.scheme == "synthid":
-            keys = self.keys or tuple(digest(self.key, number) for number in range(_KEYS))
+            made = (digest(self.key, number) % self.sampling_table_size for number in range(_KEYS))
+            keys = self.keys or tuple(dict.fromkeys(made))
             table = (self.sampling_table_size, self.sampling_table_seed)
             return SynthID(keys, self.ngram_len - 1, self.context_history_size, *table)
         hashes_itself = self.seeding_scheme == "selfhash"
@@ -97,4 +106,4 @@ class Watermark(Stage):
 
     @property
     def label(self) -> str:
-        return f"Watermark, {_NAMES[self.scheme]}"
+        return f"Watermark ({_NAMES[self.scheme]})"

@@ -55,10 +55,12 @@ def _control(path: Path, name: str, label: str, schema: dict[str, Any], value: A
         return controls.field(path, f"{name}, one a line", lines, help)
     if schema.get("items", {}).get("$ref", "").endswith("/Bias"):
         return _biases(path, value if isinstance(value, list) else [])
-    typed = controls.field(path, f"{name}, as JSON", controls.text(path, "json"), help)
     named = [word for option in schema.get("anyOf", ()) for word in option.get("enum", ())]
     ready = controls.segments(path, label, {word: str(word).capitalize() for word in named})
-    return join(ready if named else None, typed)
+    title = "or a list, such as [2, 4]" if named else f"{name}, as JSON"
+    return join(
+        ready if named else None, controls.field(path, title, controls.text(path, "json"), help)
+    )
 
 
 def _span(schema: dict[str, Any]) -> tuple[float, float, float] | None:

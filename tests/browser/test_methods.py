@@ -9,7 +9,10 @@ def test_dragging_the_scale_redraws_the_columns_before_the_slider_is_let_go(scre
     screen.generate("The cat", 6)
     expect(screen.panel("details")).to_contain_text("1.5 × (ln prompt")
     screen.settle()
-    before, track = screen.panel("stages").inner_text(), screen.labelled("Scale").bounding_box()
+    before, track = (
+        screen.panel("stages").inner_text(),
+        screen.page.get_by_role("slider", name="Scale").bounding_box(),
+    )
     middle = track["y"] + track["height"] / 2
     screen.page.mouse.move(track["x"] + 0.3 * track["width"], middle)
     screen.page.mouse.down()

@@ -8,7 +8,7 @@ def test_the_particles_follow_step_a_click_and_a_reload(screen):
     particles = screen.panel("particles")
     expect(particles).to_be_hidden()
     constrain(screen, "Regex", "Pattern", "[a-z]{2} [0-9]")
-    screen.press("SMC")
+    screen.strategy("SMC")
     for count in (1, 2):
         screen.press("Step")
         expect(particles).to_contain_text(f"ESS at each of the {count} step")

@@ -156,3 +156,15 @@ def test_bad_input_is_refused_and_a_short_text_proves_nothing(engine, tiny_model
             engine.detect(text, stage, tiny_model)
     short = engine.detect("a", mark(), tiny_model)
     assert (short.scored, short.z, short.p_value) == (0, 0, 1)
+
+
+def test_keys_that_give_the_same_bits_are_refused():
+    with pytest.raises(ValueError, match="Two of the keys give the same bits"):
+        apply_chain([mark("synthid", keys=[5, 5 + 2**16])], [0, 0])
+
+
+def test_a_tokens_reason_says_that_the_samplers_put_it_first(engine, recipe):
+    trace = engine.run(recipe(chain=[mark(bias=9)], strategy={"type": "greedy"}))
+    position, rank = next((n, c.rank) for n, c in enumerate(trace.choices) if c.rank > 1)
+    assert "The samplers put it first: the model alone gave it" in trace.reason(position)
+    assert trace.reason(position).endswith(f"at rank {rank}.")

@@ -76,7 +76,7 @@ def terms_table(
         for row, id in enumerate(terms.tokens)
     ]
     return join(
-        table(["token", *terms.values], rows),
+        tag("div", table(["token", *terms.values], rows), cls="terms"),
         note(f"score = {terms.formula}"),
     )
 

@@ -44,7 +44,8 @@ def lane_of(given: Mapping[str, Any], name: str = "", seed: int | None = None) -
 def title(recipe: Recipe) -> str:
     stages = [stage.label for stage in recipe.chain if stage.enabled]
     just_draws = recipe.strategy.is_plain and not recipe.strategy.takes_best
-    way = [] if stages and just_draws else [recipe.strategy.label.capitalize()]
+    label = recipe.strategy.label
+    way = [] if stages and just_draws else [label[:1].upper() + label[1:]]
     return ", ".join([*way, *stages, *([recipe.constraint.title] if recipe.constraint else [])])
 
 

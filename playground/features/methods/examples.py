@@ -83,9 +83,7 @@ gallery.add(
     ),
     Example(
         "Token healing",
-        _recorded(
-            "healing", prompt='The link is <a href="http:', chat=False, heal=True, max_tokens=12
-        ),
+        _recorded("healing", prompt="See http:", chat=False, heal=True, max_tokens=12),
         {"probe": "healing"},
         side_runs=2,
     ),

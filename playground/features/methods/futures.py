@@ -21,7 +21,7 @@ from playground.ui.labels import fitted
 from playground.ui.markup import join, tag
 from playground.ui.svg.tree import Box, Look, tree
 
-_THICKEST = 16  # pixels, of an edge that holds all of the probability
+_THICKEST = 11  # pixels, of an edge that holds all of the probability
 
 
 class Options(Frozen):
@@ -159,7 +159,7 @@ def futures_drawing(
                 node.parent + 1,
                 label,
                 chance,
-                chance,
+                f"{node.path_prob:.0%}" if 0.01 <= node.path_prob < 0.995 else chance,
                 Look(
                     "kept" if is_written else "kept hollow",
                     "■" if node.ends else "",

@@ -53,11 +53,12 @@ class HealingProbe(Probe):
         return join(
             tag(
                 "p",
-                "The prompt's last token is ",
+                tag("b", "This is always about the output's first token."),
+                " The prompt's last token is ",
                 token(healed.pieces[healed.opening.healed[0]]),
-                ". The model seldom saw it where a longer token would have fitted, so it avoids "
-                "those endings. Healing takes it back, and allows only tokens that begin with it. "
-                "Dashed is the model, filled is after the samplers, and ◀ marks the likeliest. ",
+                ". If it is only the start of a longer token, the model may not expect the rest. "
+                "Healing takes it back, and allows only tokens that begin with it. Dashed is the "
+                "model, filled is after the samplers, and ◀ marks the likeliest. ",
                 switch,
                 cls="caption",
             )

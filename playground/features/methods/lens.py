@@ -48,7 +48,12 @@ class LensProbe(Probe):
             return note("This run has no token to look at.")
         chosen = _chosen_layer(place)
         framed = f" DoLa chose the framed layer, {chosen}, and read it without the final norm."
-        return join(_key(readings, trace), None if chosen is None else note(framed))
+        healed = "With token healing, these ranks are among the tokens that fit the prompt's end."
+        return join(
+            _key(readings, trace),
+            None if chosen is None else note(framed),
+            note(healed) if trace.opening.healed and place.position == 0 else None,
+        )
 
 
 @detail_panel(LensReadings, "The logit lens")
@@ -104,7 +109,14 @@ def ranks_by_layer(
             svg.box(left + framed * span - 0.5, height / 2 + 3, span, height - 10, "chosen-layer")
         )
     right = left + count * span + 4
-    return svg.drawing(right, height, parts)
+    if right > width:  # it scrolls, and opens on the last layers, so the tokens are named there too
+        labels = (fitted(trace.pieces[id].label, _LETTERS) for id in readings.tokens)
+        parts += [
+            svg.text(right, _HEAD + (n + 0.5) * _PITCH, label, "mono")
+            for n, label in enumerate(labels)
+        ]
+        right += _LETTERS * CHARACTER
+    return svg.drawing(right, height, parts, data_focus=[right, 0])
 
 
 def _key(readings: LensReadings, trace: Trace) -> Markup:

@@ -12,11 +12,6 @@ from playground.ui.strip import shade
 _SCORES = {"logprob": "log-probability", "mbr": "mean chrF", "vote": "votes"}
 _DECIMALS = {"logprob": 3, "mbr": 1, "vote": 0}
 _CHRF = "The numbered columns give each text's chrF against that text: 100 is the same characters."
-_KEYS = {
-    "logprob": f"The likeliest text is kept. {_CHRF}",
-    "mbr": f"The text that agrees most with all of them is kept. {_CHRF}",
-    "vote": "The likeliest text with the commonest answer is kept. = marks the same answer.",
-}
 _ENDINGS = {"length": " ‹cut off›", "dead_end": " ‹dead end›"}
 
 
@@ -38,4 +33,7 @@ def candidates(reranking: Reranking, trace: Trace) -> Markup:
         rows.append(cells)
     numbers = [str(number) for number in range(1, len(rows) + 1)]
     titles = ["text", "reads", *(["answer"] if is_vote else []), _SCORES[reranking.by], *numbers]
-    return join(tag("div", table(titles, rows), cls="reranking"), note(_KEYS[reranking.by]))
+    return join(
+        tag("div", table(titles, rows), cls="reranking"),
+        note(reranking.verdict, " ", "= marks the same answer." if is_vote else _CHRF),
+    )

@@ -12,14 +12,16 @@ def passes_chart(canvas: Canvas, passes: Sequence[Pass]) -> Chart:
     colours = canvas.colours
     data: list[dict[str, Any]] = []
     kinds = [("prefill", colours.forced, "/"), ("decode", colours.kept, "")]
-    if any(each.kind == "encode" for each in passes):
-        kinds.insert(0, ("encode", colours.forced, "x"))
+    for rare in (("draft", colours.rest, "."), ("encode", colours.forced, "x")):
+        if any(each.kind == rare[0] for each in passes):
+            kinds.insert(0, rare)
     for kind, colour, pattern in kinds:
+        name = "second context" if kind == "draft" else kind
         own = [each for each in passes if each.kind == kind]
         data.append(
             {
                 "type": "bar",
-                "name": kind,
+                "name": name,
                 "x": [each.start + each.seconds / 2 for each in own],
                 "width": [each.seconds for each in own],
                 "y": [each.seconds * 1000 for each in own],
@@ -29,7 +31,7 @@ def passes_chart(canvas: Canvas, passes: Sequence[Pass]) -> Chart:
                     "pattern": {"shape": pattern, "solidity": 0.6},
                 },
                 "hovertext": [
-                    f"{kind}: {each.seconds * 1000:.1f} ms<br>Tokens read: {each.nodes:,}"
+                    f"{name}: {each.seconds * 1000:.1f} ms<br>Tokens read: {each.nodes:,}"
                     f"<br>Runs in this pass: {each.runs}"
                     for each in own
                 ],

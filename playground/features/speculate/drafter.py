@@ -104,8 +104,11 @@ def _without_heads(
 ) -> Markup | None:
     if scene.host.engine.resources.heads.find(model, kind):
         return None
+    title, spec = Drafter.registry[kind].title, scene.host.engine.registry.loaded_spec(model)
+    if spec and spec.is_encoder_decoder:
+        return join(note(f"An encoder-decoder model cannot have {title}."), _automatic())
     return join(
-        note(f"{short_name(model)} has no {Drafter.registry[kind].title}."),
+        note(f"{short_name(model)} has no {title}."),
         _automatic(),
         note("Or train some on this machine:"),
         tag("code", train_command(model, kind)),

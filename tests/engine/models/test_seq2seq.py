@@ -264,6 +264,17 @@ def test_what_cannot_work_is_refused_or_warned_of_by_name(
     assert "reads <unk> in 1 of its places" in translate(prompt="the {").warnings[0]
 
 
+@pytest.mark.parametrize("backend", ["outlines", "llguidance"])
+def test_a_character_that_the_tokenizer_lacks_is_named(translate, backend):
+    schema = {"type": "object", "properties": {"a": {"enum": [1]}}, "additionalProperties": False}
+    with pytest.raises(DecodingError, match=r"needs \{ here, and the tokenizer has no token"):
+        translate(constraint={"type": "json_schema", "schema": schema, "backend": backend})
+    midway = translate(constraint={"type": "regex", "pattern": "cat<"})
+    assert (
+        "The constraint needs < here, and the tokenizer has no token for that." in midway.warnings
+    )
+
+
 def test_the_exported_program_writes_the_same_text(translate, capsys):
     trace = translate(strategy={"type": "beam"})
     exec(export_settings(trace.recipe, "transformers", "python", encoder_decoder=True).text, {})

@@ -22,7 +22,9 @@ BUILT_IN = [kind for kind in Stage.registry.values() if kind.__module__.startswi
 def values(name, schema):
     """Everything that the field's own schema allows."""
     if name == "keys":
-        return st.lists(st.integers(0, schema["items"]["maximum"]), max_size=3)
+        return st.lists(
+            st.integers(0, schema["items"]["maximum"]), max_size=3, unique_by=lambda key: key % 256
+        )
     if name == "bias" and schema["type"] == "array":
         return st.lists(st.fixed_dictionaries({"id": TOKENS, "shift": SHIFTS}), max_size=4)
     if name == "breakers":

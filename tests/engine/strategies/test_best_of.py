@@ -65,6 +65,23 @@ def test_a_vote_with_no_answer_says_so(engine, recipe):
     rule = {"type": "regex", "pattern": "[x-z]{3}"}
     trace = engine.run(recipe(constraint=rule, strategy=best_of("vote", answer="last number")))
     assert trace.warnings == ["No text has a last number to vote with, so the likeliest is kept."]
+    assert trace.reason(0).count("it has the highest log-probability") == 1
+
+
+def test_the_reason_says_when_a_likelier_text_was_cut_off(engine, recipe):
+    rule = {"type": "regex", "pattern": "[a-z ]{1,12}"}
+    trace = engine.run(recipe(max_tokens=5, constraint=rule, strategy=best_of("logprob", 24)))
+    found = trace.steps[-1].detail
+    assert trace.finish == "stop"
+    assert max(found.candidates, key=lambda each: each.score).finish == "length"
+    assert "among the texts that reached a valid end" in trace.reason(0)
+
+
+def test_equal_draws_are_warned_of(engine, recipe):
+    trace = engine.run(
+        recipe(chain=[{"type": "watermark", "scheme": "gumbel"}], strategy=best_of("mbr"))
+    )
+    assert trace.warnings == ["All 5 draws gave the same text, so there was nothing to rank."]
 
 
 def test_the_stored_logits_and_the_streamed_text_are_the_winners(engine, recipe):

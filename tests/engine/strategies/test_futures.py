@@ -58,6 +58,7 @@ def test_under_a_constraint_its_whole_texts_hold_all_the_probability(engine, rec
     rule = {"type": "choice", "options": ["a", "b"]}
     trace = engine.run(recipe(constraint=rule, strategy={"type": "futures"}))
     ends = [node.path_prob for node in trace.steps[-1].detail.nodes if node.ends]
+    assert trace.warnings == []
     assert (len(ends), sum(ends)) == (2, pytest.approx(1))
 
 

@@ -1,10 +1,12 @@
 """Guidance, against transformers' `guidance_scale`."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
 
-from engine import DecodingError
+from engine import DecodingError, Recipe, export_settings
 from engine.limits import LIMITS
 from tests import tiny
 from tests.engine.models import oracle
@@ -64,3 +66,21 @@ def test_the_negative_prompt_is_within_the_limit(engine, recipe, monkeypatch):
     monkeypatch.setattr(LIMITS, "prompt_tokens", 40)
     with pytest.raises(DecodingError, match="prompt tokens is over the limit of 40"):
         engine.run(recipe(strategy=guided("cat " * 50, 2)))
+
+
+@pytest.mark.parametrize("heal", [False, True])
+def test_against_its_own_prompt_the_scale_changes_nothing(engine, recipe, heal):
+    own = recipe(prompt="Why is the s", chat=False, heal=heal)
+    trace = engine.run(own | {"strategy": guided("Why is the s", 3)})
+    assert trace.tokens == engine.run(own).tokens
+    terms = trace.choices[0].terms.values
+    assert terms["prompt"] == pytest.approx(terms["negative"])
+
+
+@pytest.mark.parametrize("kind", ["guidance", "dola"])
+def test_an_export_goes_on_sampling(kind):
+    recipe = Recipe(prompt="a", chain=[{"type": "top_p", "p": 0.9}], strategy={"type": kind})
+    exported = export_settings(recipe, "transformers", "config")
+    settings = json.loads(exported.text)
+    assert (settings["do_sample"], settings["top_p"]) == (True, 0.9)
+    assert not any("would not run" in each for each in exported.lost)
