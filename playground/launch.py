@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,7 @@ from engine import DEFAULT_MODEL, DecodingError, Engine, Server, cli, load_plugi
 from engine.files import parse_json
 from engine.memory import share_one_heap
 from engine.terminal import Device, Dtype, Heads, Plugins, Version, plain_errors, write_utf8
+from playground import lessons
 from playground.deploy import deploy
 from playground.ui.presets import TRANSLATOR
 
@@ -24,6 +26,7 @@ MODELS = (
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(cli.app, callback=None)
 app.command()(deploy)
+app.add_typer(lessons.app, name="lessons")
 
 
 @app.callback(invoke_without_command=True)
@@ -64,6 +67,14 @@ def serve(
         typer.Option(envvar="PLAYGROUND_REPLICAS", min=1, help="Engines on the cluster of --ray."),
     ] = 2,
     version: Version = False,
+    lesson_folders: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--lessons",
+            envvar="PLAYGROUND_LESSONS",
+            help="Offer the recorded lessons in this folder too.",
+        ),
+    ] = None,
 ) -> None:
     """With no command, serve the page, on the port in GRADIO_SERVER_PORT or else 7860."""
     if context.invoked_subcommand:
@@ -76,6 +87,7 @@ def serve(
     # Or Gradio would summarise its past events after every job, even with analytics off.
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000000")
     share_one_heap()
+    from playground.features.learn.course import add_lessons
     from playground.server import app as gradio_app
     from playground.server import zerogpu
     from playground.server.page import Page
@@ -83,6 +95,7 @@ def serve(
     with plain_errors():
         for plugin in plugins or []:
             load_plugin(plugin)
+        add_lessons(lesson_folders or [])
         offered = list(dict.fromkeys([*(models or []), *MODELS, *filter(None, [draft])]))
         listed = [Server.parse(each) for each in servers or _servers_in_the_environment()]
         names = [server.label for server in listed]

@@ -43,8 +43,9 @@ export class Actions {
     const edits = given.filter((action) => action.do === "Move" || action.do === "Remove");
     if (edits.some((action) => this.refuses(action.path))) return;
     // A tab that runs nothing itself says where a job is to be done.
+    const here = ["load", ...(facts().own_jobs ?? [])];
     const leaves =
-      this.jobs && given.some((action) => action.do === "Job" && action.name !== "load");
+      this.jobs && given.some((action) => action.do === "Job" && !here.includes(action.name));
     const actions = leaves ? [...(facts().before_job ?? []), ...given] : given;
     const [tab, cause] = [state.tab, {}];
     /** @type {string[]} */

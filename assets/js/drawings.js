@@ -71,15 +71,17 @@ export class Drawings {
       }
     }
     this.tip.textContent = subject.getAttribute("data-tip") ?? subject.ariaLabel;
-    this.place(subject.getBoundingClientRect());
+    placeTip(this.tip, this.root, subject.getBoundingClientRect());
   }
+}
 
-  /** Under `box`, or over it where the window has no room. @param {DOMRect} box */
-  place(box) {
-    const [page, { offsetWidth, offsetHeight }] = [this.root.getBoundingClientRect(), this.tip];
-    const fitsBelow = box.bottom + offsetHeight + 8 < window.innerHeight;
-    const left = Math.min(box.left + 12, page.right - offsetWidth - 8) - page.left;
-    const top = (fitsBelow ? box.bottom + 4 : box.top - offsetHeight - 4) - page.top;
-    this.tip.style.translate = `${Math.max(4, left)}px ${top}px`;
-  }
+/** Puts `tip` under `box`, or over it where the window has no room.
+ * @param {HTMLElement} tip @param {HTMLElement} root @param {DOMRect} box */
+export function placeTip(tip, root, box) {
+  const [page, { width, height }] = [root.getBoundingClientRect(), tip.getBoundingClientRect()];
+  const fitsBelow = box.bottom + height + 8 < window.innerHeight;
+  const left = Math.min(box.left + 12, page.right - width - 8) - page.left;
+  const top = (fitsBelow ? box.bottom + 4 : box.top - height - 4) - page.top;
+  const zoom = root.currentCSSZoom ?? 1; // presentation mode enlarges the page
+  tip.style.translate = `${Math.max(4, left) / zoom}px ${top / zoom}px`;
 }

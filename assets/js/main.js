@@ -1,5 +1,6 @@
 // Starts the page on its server: with jobs, links, files, and the work that the browser has kept.
 
+import { Glossary } from "./glossary.js";
 import { Jobs } from "./jobs.js";
 import { Page } from "./page.js";
 import { problems } from "./problems.js";
@@ -81,6 +82,8 @@ export async function start({ element, props, watch, submit }) {
     root.classList.add("embedded");
     root.querySelector(".whole")?.setAttribute("href", addressOf(fragment().get("link") ?? ""));
   } else {
+    const glossary = new Glossary(root);
+    views.onSync.push(() => glossary.schedule());
     fitTheFrame();
     recall();
     keepTheWork(views);

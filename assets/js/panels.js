@@ -80,12 +80,9 @@ export class Panels {
     }
   }
 
-  /** Scrolls the page to a panel, and a row of buttons to the one that is pressed.
-   * @param {string} name */
+  /** Scrolls the page to a panel. @param {string} name */
   reveal(name) {
     const slot = this.slots()[name];
-    const [pressed] = findAll(this.root, '[data-centres] [aria-pressed="true"]');
-    pressed?.scrollIntoView({ block: "nearest", inline: "center" });
     closest(slot, ".card")?.scrollIntoView({ block: "nearest" });
     slot?.scrollIntoView({ block: "nearest" }); // the card may be taller than the window
     slot?.querySelector(".tok.current")?.scrollIntoView({ block: "nearest" });

@@ -17,6 +17,7 @@ export const state = {
   options: false,
   unfolded: false,
   playing: false,
+  presenting: false,
   pasting: false,
   exporting: false,
   copied: "",

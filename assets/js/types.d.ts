@@ -52,6 +52,7 @@ interface Facts {
   marked?: Record<string, boolean>;
   caption?: string[];
   before_job?: Action[];
+  own_jobs?: string[];
   reach?: number;
   needs_logits?: boolean;
   needs?: string;

@@ -78,14 +78,39 @@ class Blackboard:
 
 
 def _entries(text: str) -> list[str]:
-    found = []
+    parts = []
     for line in filter(None, map(str.strip, text.splitlines())):
         line = line[1:-1].strip() if line[0] + line[-1] == "[]" else line
         # A comma parts entries after a number, unless it can be that number's decimal mark.
         comma = "," if re.search(r"\.\d", line) else r",(?!\d)"
         for part in re.split(rf"(?<=[\d%]) ?(?:;|{comma})", line):
-            found += _spaced(part.replace(" %", "%").split())
-    return found
+            parts.append(part.replace(" %", "%").split())
+    parts = list(filter(None, parts))
+    if len(parts) == 1 and _are_whole_numbers(parts[0]):
+        first, second = parts[0]
+        raise _two_readings(parts[0], f"{first}: {second}", f"{first}, {second}")
+    # Among lines that each hold a name and a number, "1 50" is the token 1 with the weight 50.
+    is_table = all(
+        len(words) == 2 or not re.fullmatch(_NUMBER, words[0][:_LONGEST]) for words in parts
+    )
+    return [
+        entry
+        for words in parts
+        for entry in (
+            [" ".join(words)] if is_table and _are_whole_numbers(words) else _spaced(words)
+        )
+    ]
+
+
+def _are_whole_numbers(words: list[str]) -> bool:
+    return len(words) == 2 and all(map(str.isdecimal, words))
+
+
+def _two_readings(words: list[str], as_one: str, as_two: str) -> DecodingError:
+    return DecodingError(
+        f"{quoted(' '.join(words))} can be read in two ways. Write {quoted(as_one)} for one "
+        f"token, or {quoted(as_two)} for two."
+    )
 
 
 def _spaced(words: list[str]) -> list[str]:
@@ -93,8 +118,17 @@ def _spaced(words: list[str]) -> list[str]:
     if len(words) == 2 and words[0].isdecimal() and not words[1].isdecimal():
         return [" ".join(words)]  # a token that is a number, as in "7 0.5"
     entries: list[list[str]] = [[]]
-    for word in words:
-        entries[-1].append(word)
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        entry = entries[-1]
+        entry.append(word)
+        is_named = len(entry) > 1 and entry[-2][-1] not in ":="
+        if is_named and word.isdecimal() and re.fullmatch(_NUMBER, following[: _LONGEST + 1]):
+            if following.isdecimal():
+                name = " ".join(entry)
+                raise _two_readings(
+                    [name, following], f"{name}: {following}", f"{name}, {following}"
+                )
+            continue  # the number belongs to the name, as in "route 66 0.3"
         if len(word) <= _LONGEST and re.fullmatch(rf"(?:.+[:=])?{_NUMBER}", word):
             entries.append([])
     return [" ".join(entry) for entry in entries if entry]

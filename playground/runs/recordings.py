@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from engine import Engine, Recipe, Replay, Trace
+from engine import DecodingError, Engine, Recipe, Replay, Trace
 from engine.extend import Row
 from playground.runs.run import SavedRun
 
@@ -38,6 +38,11 @@ class Recording:
         engine.registry.prefix_cache.forget()
         trace = engine.run(recipe, logits)
         if position is not None:
+            if position not in logits:
+                raise DecodingError(
+                    f"The run has {len(trace.choices)} tokens, so it has no step {position} whose "
+                    "logits could be kept. Steps count from 0."
+                )
             vocabulary = engine.spec(recipe.model).vocabulary
             best = np.argsort(-logits[position])[:_NAMED].tolist()
             if recipe.constraint:

@@ -36,6 +36,7 @@ class RecipeFields(TypedDict, total=False):
     tools: list[dict[str, Any]]
     thinking: bool | None
     date: str | None
+    heal: bool
     prefix: list[int]
     max_tokens: int
     stop: list[str]

@@ -29,7 +29,7 @@ from playground.server.protocol import (
     ViewRequest,
 )
 from playground.sharing import incoming, outgoing
-from playground.ui import header, presets
+from playground.ui import glossary, header, presets
 from playground.ui.markup import join, tag
 from playground.ui.settings import Exchange, recipe_fields, typed_fields
 
@@ -72,7 +72,7 @@ class Page:
             for f in features
         ]
         return {
-            "layout": str(join(top, bodies)),
+            "layout": str(join(top, bodies, glossary.layout())),
             "embedded": str(outgoing.embedded_layout(features)),
             "features": {feature.name: feature.state.roles() for feature in features},
             "work": {

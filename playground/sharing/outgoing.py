@@ -11,13 +11,14 @@ from playground.features.base import registry
 from playground.features.base.feature import Feature
 from playground.features.base.scene import Scene
 from playground.sharing import exports
+from playground.sharing.lesson_file import lesson_file
 from playground.sharing.links import Link
 from playground.sharing.standalone import web_page
 from playground.ui import header
 from playground.ui.markup import join, problem, tag
 from playground.ui.state import FACTS, TAB
 
-Kind = Literal["link", "embed", "trace", "csv", "python", "page"]
+Kind = Literal["link", "embed", "trace", "csv", "python", "page", "lesson"]
 _FILES = {
     "trace": ("trace.json", exports.traces_json),
     "csv": ("steps.csv", exports.steps_csv),
@@ -35,9 +36,17 @@ def export(scene: Scene, kind: Kind) -> dict[str, Any]:
         raise DecodingError("The run is still going. Wait for it, or press Stop.")
     if as_link:
         return {"link": _link(scene).encoded()}
-    if kind == "page":
+    if kind in ("page", "lesson"):
         recipes = [run.trace.recipe for run in runs]
         home = feature if feature.can_show(recipes) else registry.home_of(recipes)
+        if kind == "lesson":
+            if any(run.saved().forced or run.saved().steps for run in runs):
+                raise DecodingError(
+                    "A lesson records a recipe from start to end, and this run was stepped, "
+                    "stopped or steered by hand. Press Generate, and save that run."
+                )
+            text = lesson_file(home, recipes, scene.run_names, scene.ui.cursor)
+            return {"name": "01-my-lesson.toml", "text": text}
         page = web_page(scene.host, home, runs, scene.run_names, scene.ui.cursor)
         return {"name": "run.html", "text": page}
     name, write = _FILES[kind]

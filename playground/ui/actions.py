@@ -93,7 +93,7 @@ class Reveal(_Action):
 
 @dataclass(frozen=True)
 class Export(_Action):
-    kind: Literal["link", "embed", "trace", "csv", "python", "page"]
+    kind: Literal["link", "embed", "trace", "csv", "python", "page", "lesson"]
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,13 @@ def layout(
             title="Paste another engine's request or settings",
         ),
         _sharing(),
+        controls.toggle(
+            PAGE / "presenting",
+            "Aa",
+            cls="presents",
+            aria_label="Presentation mode",
+            title="Presentation mode: large type, for a projector",
+        ),
         controls.button("◐", Command("theme"), aria_label="Light or dark", title="Light or dark"),
     )
     buttons = [
@@ -85,6 +92,7 @@ def _sharing() -> Markup:
     entries: dict[str, Sequence[Action]] = {
         "Save the trace": [Export("trace")],
         "Save as a web page": [Export("page")],
+        "Save as a lesson": [Export("lesson")],
         "The steps, as CSV": [Export("csv")],
         "The recipe, as Python": [Export("python")],
         "The settings, as a request…": [Set({EXPORTING: True}), Focus("write-for")],

@@ -75,6 +75,7 @@ class Facts(Frozen):
     marked: dict[str, bool] | None = None  # the cursors whose tokens get a mark; None leaves them
     caption: tuple[str, ...] = ()  # for an exported figure
     before_job: tuple[Any, ...] = ()  # actions that lead to the tab that can run a job
+    own_jobs: tuple[str, ...] = ()  # those that need none of `before_job`
     reach: int = 0  # how many steps on each side of the cursor are worth drawing ahead
     needs_logits: bool = False  # one pass would bring them back
     needs: str = ""  # names any side runs that are wanted too, so that each is asked for once
@@ -98,6 +99,7 @@ class PageState(Frozen):
     options: bool
     unfolded: bool  # whether the tokenised prompt is on show
     playing: bool
+    presenting: bool  # whether everything is enlarged, for a projector
     pasting: bool  # whether the card for another engine's request is open
     exporting: bool  # and the one that writes a request
     copied: str  # the name of what was just copied, if anything

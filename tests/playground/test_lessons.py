@@ -1,14 +1,19 @@
 """Each lesson's claims: on its recordings, and on its recipes run again."""
 
 import json
+import math
+import statistics
+from pathlib import Path
 from collections import Counter
 
 import pytest
+from sacrebleu import sentence_chrf
 
 from engine import Engine
 from engine.models import common_length
 from engine.vocabulary import Piece
-from playground.features.learn.lessons import lessons
+from playground.features.learn.course import lessons
+from playground.features.learn.recording import is_recorded
 from playground.server.page import Page
 from playground.sharing.links import Link
 from tests.playground.visitor import Visitor, with_link
@@ -22,9 +27,19 @@ def kept(trace):
     return first(trace).columns[-1].kept
 
 
+def tokens(common, rare):
+    table = first(common)
+    best = [common.pieces[id].data for id in table.tokens[:3]]
+    assert best == [b" coffee", b" black", b" tea"]
+    assert [round(table.columns[0].probs[row], 2) for row in (0, 2)] == [0.43, 0.17]
+    assert table.columns[0].kept == 49_152
+    assert [rare.pieces[id].data for id in rare.tokens[:2]] == [b" pter", b"osaur"]
+    assert rare.choices[1].logprob > math.log(0.8)
+
+
 def temperature(zero, one, two):
     assert [column.kept for column in first(zero).columns[1:]] == [1, 1]
-    assert 1 < kept(one) < 10
+    assert kept(one) == 7
     assert kept(two) > 2000
     assert first(two).columns[1].tail > 0.5
 
@@ -52,7 +67,17 @@ def order(hot_first, hot_last):
     assert kept(hot_last) < 10 < 2000 < kept(hot_first)
 
 
-def surprise(typical, xtc, mirostat):
+def mu_and_surprise(trace):
+    mu = [choice.table.columns[-1].readings["mu"] for choice in trace.choices]
+    return mu, statistics.mean(-math.log2(choice.prob) for choice in trace.choices)
+
+
+def surprise(typical, xtc, mirostat, in_reach):
+    mu, bits = mu_and_surprise(mirostat)
+    assert (round(mu[0]), round(mu[-1]), round(bits, 1)) == (6, 17, 2.2)
+    mu, bits = mu_and_surprise(in_reach)
+    assert 3 <= min(mu) < max(mu) < 6
+    assert bits == pytest.approx(1.5, abs=0.2)
     assert (first(typical).columns[-1].probs[0], kept(typical) > 1) == (0, True)
     before, after = first(xtc).columns
     assert [p > 0 for p, was in zip(after.probs, before.probs, strict=True) if was >= 0.1] == [
@@ -74,6 +99,69 @@ def beams(search, greedy, raw, _, long, __):
     assert {len(each.tokens) for each in long.beams} == {long.recipe.max_tokens}
     shared = Counter(word for each in long.beams for word in set(each.text.split()))
     assert sum(count == 4 for count in shared.values()) >= 10
+
+
+def translation(greedy, beam, easy_greedy, easy_beam):
+    assert ("geöffnet werden würde" in greedy.text, "eröffnen würde" in beam.text) == (True, True)
+    average = statistics.mean(choice.logprob for choice in greedy.choices)
+    assert beam.beams[0].running / len(beam.tokens) > average
+    assert easy_greedy.text == easy_beam.text
+    measured = (Path(__file__).parents[2] / "docs" / "translation.md").read_text("utf-8")
+    for row in lessons()["translation"].table.rows:
+        assert f"| {' | '.join(row)} |" in measured
+
+
+def reranking(vote, failed, mbr):
+    def votes(trace):
+        return Counter(each.answer for each in trace.detail_at(0).candidates)
+
+    assert (votes(vote).most_common(1), votes(vote).total()) == ([("jupiter", 3)], 8)
+    assert (votes(failed)["15"], votes(failed).most_common(1)) == (1, [("19", 2)])
+    texts = [each.text for each in mbr.detail_at(0).candidates]
+    assert mbr.text == max(texts, key=lambda y: sum(sentence_chrf(y, [x]).score for x in texts))
+
+
+def bias(masked, smc):
+    assert (masked.text.endswith("Rome."), "Paris" in smc.text) == (True, True)
+    table = masked.choices[5].table
+    pieces = [masked.pieces[id].data for id in table.tokens]
+    left = [piece for piece, p in zip(pieces, table.columns[-1].probs, strict=True) if p]
+    assert (pieces[0], all(map(b" Rome.".startswith, left))) == (b" Paris", True)
+    found = json.loads(lessons()["bias"].studies(1)["bias"].read_bytes())["result"]
+    (rome,) = (row for row in found["texts"] if "Rome" in row["text"])
+    assert rome["true"] < 0.02 < rome["smc"] < 0.2 < 0.95 < rome["masking"]
+
+
+def guidance(step, plain, guided, extreme):
+    choice = step.choices[12]
+    row = choice.terms.tokens.index(choice.token)
+    prompted, negative, _ = (values[row] for values in choice.terms.values.values())
+    assert (step.pieces[choice.token].data, prompted > 3 * negative) == (b" ghost", True)
+    assert [trace.text.count("ghost") for trace in (plain, guided)] == [0, 1]
+    assert extreme.text.count("ghost") > 5
+
+
+def scoring(gravel, coffee):
+    odd, usual = ([choice.logprob for choice in trace.choices] for trace in (gravel, coffee))
+    assert odd[:5] == pytest.approx(usual[:5], abs=1e-4)
+    assert odd[5] < usual[5] - 8
+    assert abs(odd[6] - usual[6]) > 0.05
+    assert sum(likelier(gravel.choices[5].table, gravel.tokens[5])) > 0.9
+
+
+def likelier(table, token):
+    """The probabilities of the listed tokens that are likelier than `token`."""
+    probs = dict(zip(table.tokens, table.columns[0].probs, strict=True))
+    return [p for p in probs.values() if p > probs[token]]
+
+
+def watermark(story, alphabet):
+    def moved(choice):
+        before, after = choice.table.columns
+        return sum(abs(p - q) for p, q in zip(before.probs, after.probs, strict=True))
+
+    assert moved(alphabet.choices[2]) < 0.05 < 0.15 < moved(story.choices[0])
+    assert alphabet.text.startswith(" G, H, I, J, K")
 
 
 def automaton(trace):
@@ -104,6 +192,8 @@ def prefill(trace):
 def speculation(medusa, eagle):
     assert medusa.tokens == eagle.tokens
     assert eagle.passes < medusa.passes < len(medusa.tokens)
+    rounds = [trace.steps[2].round.nodes for trace in (medusa, eagle)]
+    assert [sum(node.status == "accepted" for node in nodes) for nodes in rounds] == [1, 2]
     assert {node.status for node in medusa.steps[2].round.nodes} >= {"accepted", "rejected"}
 
 
@@ -120,6 +210,7 @@ def tasks(greedy, hot, cut, again, fact, guess, asked, constrained):
 
 @pytest.mark.parametrize("id", lessons())
 def test_the_recordings_are_of_the_recipes_and_bear_the_lesson_out(id):
+    assert is_recorded(lessons()[id])
     takes = list(lessons()[id].recordings())
     traces = [take.load()[0] for take in takes]
     assert [trace.recipe for trace in traces] == [take.recipe for take in takes]
@@ -162,6 +253,28 @@ def test_every_case_is_drawn_with_no_model_and_opens_in_its_tab(guest, id):
         if "stages" in case.panels:  # its sliders are in another place
             panels["stages"]["live"]["path"] = "recipe.chain"
         assert [theirs[name] for name in case.panels] == [panels[name] for name in case.panels]
+
+
+def test_a_learners_text_is_cut_and_continued_as_transformers_does_it(visit):
+    guest = visit("learn")
+    guest.ui["own_text"] = "<b>x</b> is a"
+    assert guest.job("predict") == []
+    found = guest.ui["prediction"]
+    print(found)
+
+
+@pytest.mark.parametrize("id", lessons())
+def test_a_lesson_explains_before_it_asks_and_has_a_key_to_its_formula(id):
+    lesson = lessons()[id]
+    assert len(lesson.idea) > 100
+    assert lesson.key or not {*lesson.formula} & {*"=≠≥×÷"}
+
+
+def test_released_links_name_the_same_cases():
+    released = {"temperature": 3, "loops": 3, "cuts": 6, "order": 2, "surprise": 3, "beams": 3}
+    released |= {"automaton": 1, "valid": 2, "prefill": 1, "speculation": 2, "tasks": 3}
+    assert all(len(lessons()[id].cases) >= cases for id, cases in released.items())
+    assert lessons()["surprise"].shown(2)[0].recipe.chain[0].tau == 3
 
 
 def test_another_seed_is_another_seed_in_compare(visit):

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from markupsafe import Markup
 
+from engine import Engine, Recipe
+from playground.ui.actions import Set
 from playground.ui.charts import Chart
 from playground.ui.distribution import Distribution
 
@@ -29,6 +31,18 @@ class Panel:
 
 
 @dataclass(frozen=True)
+class RecordedStudy:
+    """How a lesson gets a panel whose content comes from a study, and not from one run.
+
+    `measure` gives a result that can be written as JSON. `show` takes the feature's scene and that
+    JSON, and gives the changes to the state that put it on show.
+    """
+
+    measure: Callable[[Engine, Recipe], object]
+    show: Callable[[Any, Any], Set]
+
+
+@dataclass(frozen=True)
 class Exhibits:
     """The slots of the panels that a lesson may borrow, by their place around the step buttons."""
 
@@ -36,6 +50,7 @@ class Exhibits:
     above: dict[str, Markup] = field(default_factory=dict)
     figures: dict[str, Markup] = field(default_factory=dict)
     below: dict[str, Markup] = field(default_factory=dict)
+    studies: dict[str, RecordedStudy] = field(default_factory=dict)  # by the name of the panel
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -4,14 +4,16 @@ import math
 
 from markupsafe import Markup
 
-from engine import masking_bias
+from engine import Engine, Recipe, complete, masking_bias
 from engine.samplers import percent
 from engine.strategies import SMC
 from engine.studies import Bias
 from engine.vocabulary import visible
 from playground.features.base import stepwise
+from playground.features.base.panel import RecordedStudy
 from playground.features.constrain import studies
 from playground.features.constrain.scene import (
+    BIAS_PARTICLES,
     Compared,
     ConstrainScene,
     ConstrainState,
@@ -69,11 +71,15 @@ def measure(task: Task, scene: ConstrainScene) -> None:
     found = task.study(
         recipe, "Enumerating the texts, and running SMC", study, scene.ui.bias_particles
     )
-    # The browser sends the state with every request, so it gets only the rows on show.
+    task.show(scene.ui.put(bias=_compared(found, recipe, _key(scene))))
+
+
+def _compared(found: Bias, recipe: Recipe, key: str) -> Compared:
+    """The browser sends the state with every request, so it gets only the rows on show."""
     ranked = sorted(found.texts, key=lambda row: -max(row.true, row.masking, row.smc))
     shown, others = sorted(ranked[:_ROWS], key=lambda row: -row.true), ranked[_ROWS:]
-    compared = Compared(
-        key=_key(scene),
+    return Compared(
+        key=key,
         question=fitted(" ".join(recipe.question.split()), 60),
         result=found.model_copy(update={"texts": tuple(shown)}),
         others=len(others),
@@ -81,7 +87,16 @@ def measure(task: Task, scene: ConstrainScene) -> None:
             math.fsum(getattr(row, name) for row in others) for name in ("true", "masking", "smc")
         ],
     )
-    task.show(scene.ui.put(bias=compared))
+
+
+def _record(engine: Engine, recipe: Recipe) -> Compared:
+    study = masking_bias(engine, recipe.replace(chain=(), strategy=SMC()), BIAS_PARTICLES)
+    return _compared(complete(study), recipe, key="")
+
+
+RECORDED = RecordedStudy(
+    _record, lambda scene, found: ConstrainState.put(bias={**found, "key": _key(scene)})
+)
 
 
 def run_example(task: Task, scene: ConstrainScene) -> None:

@@ -158,5 +158,6 @@ class Constrain(stepwise.StepwiseFeature):
             texts={"strip": strip.text_slot()},
             above={"mask-tiles": slot("mask-tiles", "tiles")},
             figures={"automaton": _AUTOMATON, "stages": figure("stages", _COLUMNS)},
-            below={"automaton-caption": slot("automaton-caption", "caption")},
+            below={"automaton-caption": slot("automaton-caption", "caption"), "bias": slot("bias")},
+            studies={"bias": bias.RECORDED},
         )

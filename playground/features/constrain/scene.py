@@ -85,6 +85,9 @@ class Tried(Frozen):
     result: Reliability
 
 
+BIAS_PARTICLES = 64
+
+
 class Compared(Frozen):
     """The bias of masking. `result` holds only the texts on show."""
 
@@ -128,7 +131,7 @@ class ConstrainState(StepwiseState):
     tried: Tried | None = None
     libraries: Benchmarked | None = None
     bias: Compared | None = None
-    bias_particles: int = Field(64, ge=1)
+    bias_particles: int = Field(BIAS_PARTICLES, ge=1)
 
     def recipe_fields(self) -> dict[str, Any]:
         return {**super().recipe_fields(), "constraint": self.form.constraint()}

@@ -9,9 +9,9 @@ from playground.features.base import registry
 from playground.features.base.feature import Feature
 from playground.features.base.panel import Content, Panel
 from playground.features.base.scene import Host
-from playground.features.learn import blackboard, words
-from playground.features.learn.lessons import lessons
-from playground.features.learn.scene import BLACKBOARD, LearnScene, LearnState, entering
+from playground.features.learn import blackboard, own_text, words
+from playground.features.learn.course import BLACKBOARD, lessons
+from playground.features.learn.scene import LearnScene, LearnState, entering
 from playground.runs.recordings import Recording
 from playground.ui import chain, controls, strip
 from playground.ui.cards import card
@@ -52,6 +52,7 @@ class Learn(Feature):
     has_prompt = False  # a lesson has a prompt of its own, and runs nothing
     state = LearnState
     scene = blackboard.BoardScene
+    jobs = {own_text.JOB: own_text.predict}  # noqa: RUF012
 
     @cached_property
     def panels(self) -> Mapping[str, Panel]:  # type: ignore[override]
@@ -70,6 +71,8 @@ class Learn(Feature):
             "open": _in_a_lesson(words.opener),
             "says": _in_a_lesson(words.inputs),
             "reasons": _in_a_lesson(words.reasons),
+            "own-form": _in_a_lesson(own_text.form),
+            "own-result": _in_a_lesson(own_text.result),
             "chain": _in_a_lesson(_chain),
             "board": Panel(blackboard.distribution),
             "board-reasons": Panel(blackboard.reasons),
@@ -93,6 +96,7 @@ class Learn(Feature):
         taught = [
             card(slot("question", aria_live="polite")),
             self._case(slot("open", "tools"), data_inert=_UNANSWERED),
+            tag("div", own_text.layout(), data_hide=_UNANSWERED, cls="column"),
             card(slot("reasons", "reasons"), data_hide=_UNANSWERED),
         ]
         return join(tag("div", words.contents(), cls="side"), self._either(join(taught)))

@@ -1,58 +1,100 @@
-"""The lessons in assets/lessons."""
+"""What a lesson is. docs/lessons.md describes its file."""
 
-import functools
-import tomllib
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from engine import Recipe
-from engine.assets import ASSETS
+from engine import DecodingError, Recipe
+from engine.errors import look_up
 from engine.extend import Frozen
 from playground.features.base import registry
 from playground.features.base.feature import Feature
 from playground.runs.recordings import Recording
 
-FOLDER = ASSETS / "lessons"
+_SEED = 7  # of a recipe that gives none, so that recording it again gives the same run
 
 
 class Case(Frozen):
     """One picture: some panels of a tab, on recorded runs."""
 
-    name: str
+    name: str = Field(min_length=1)
     says: str
     tab: str
-    panels: tuple[str, ...]
+    panels: tuple[str, ...] = Field(min_length=1)
     recipe: dict[str, Any] = Field(default_factory=dict)  # laid over the lesson's
     lanes: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by name, laid over that
-    cursor: int = 0
-    logits: str = ""  # names the kept logits of the step at `cursor`, which make its samplers live
+    cursor: int = Field(0, ge=0)
+    # It names the kept logits of the step at `cursor`, which make the case's samplers live.
+    logits: str = Field("", pattern=r"^[a-z0-9-]*$")
+
+    @field_validator("tab")
+    @classmethod
+    def _lends_panels(cls, name: str) -> str:
+        look_up({f.name: f for f in registry.features() if f.exhibits().names}, name, "tab")
+        return name
+
+    @field_validator("panels")
+    @classmethod
+    def _are_lent(cls, names: tuple[str, ...], info: Any) -> tuple[str, ...]:
+        if tab := info.data.get("tab"):
+            for name in names:
+                look_up(dict.fromkeys(registry.named(tab).exhibits().names), name, "panel")
+        return names
 
     @property
     def home(self) -> Feature:
         return registry.named(self.tab)
 
 
+class Figures(Frozen):
+    """A table of measurements. `note` says how they were made."""
+
+    columns: tuple[str, ...] = Field(min_length=1)
+    rows: tuple[tuple[str, ...], ...] = Field(min_length=1)
+    note: str
+
+    @model_validator(mode="after")
+    def _is_rectangular(self) -> Self:
+        if any(len(row) != len(self.columns) for row in self.rows):
+            raise DecodingError(f"Each row needs {len(self.columns)} cells, one for each column.")
+        return self
+
+
 class Lesson(Frozen):
-    id: str
-    title: str
+    id: str  # links hold it, with the number of a case
+    folder: Path  # of its recordings
+    title: str = Field(min_length=1)
+    group: str = "Your lessons"
+    idea: str = ""
     question: str
     options: tuple[str, ...] = Field(min_length=2)
-    answer: int
+    answer: int = Field(ge=0)
     why: str
-    formula: str
-    papers: tuple[str, ...]
+    formula: str = ""
+    key: dict[str, str] = Field(default_factory=dict)  # what each symbol of the formula means
+    table: Figures | None = None
+    papers: tuple[str, ...] = ()
+    own_text: bool = False  # whether the learner can have a text of their own cut into tokens
     recipe: dict[str, Any] = Field(default_factory=dict)
     cases: tuple[Case, ...] = Field(min_length=1)
+
+    @field_validator("answer")
+    @classmethod
+    def _is_an_option(cls, answer: int, info: Any) -> int:
+        if (options := info.data.get("options")) and answer >= len(options):
+            raise DecodingError(f"Options count from 0, so the last one is {len(options) - 1}.")
+        return answer
 
     def shown(self, number: int) -> list[Recording]:
         """The runs that a case shows."""
         case, id = self.cases[number], f"{self.id}-{number + 1}"
-        shared, position = self.recipe | case.recipe, case.cursor if case.logits else None
+        shared = {"seed": _SEED} | self.recipe | case.recipe
+        position = case.cursor if case.logits else None
         lanes = {f"{id}-{n}": lane for n, lane in enumerate(case.lanes.values(), 1)} or {id: {}}
         recipes = {name: Recipe.model_validate(shared | fields) for name, fields in lanes.items()}
         return [
-            Recording(FOLDER / "runs", name, recipe, position, case.logits)
+            Recording(self.folder, name, recipe, position, case.logits)
             for name, recipe in recipes.items()
         ]
 
@@ -65,12 +107,8 @@ class Lesson(Frozen):
             for recording in case.home.with_companion(shown)
         ]
 
-
-@functools.cache
-def lessons() -> dict[str, Lesson]:
-    """In the order of their files, which are named NUMBER-ID.toml."""
-    files = {path.stem.partition("-")[2]: path for path in sorted(FOLDER.glob("*.toml"))}
-    return {
-        id: Lesson.model_validate({"id": id, **tomllib.loads(path.read_text("utf-8"))})
-        for id, path in files.items()
-    }
+    def studies(self, number: int) -> dict[str, Path]:
+        """For each panel of a case that shows a study, the file that holds its result."""
+        case = self.cases[number]
+        names = [name for name in case.panels if name in case.home.exhibits().studies]
+        return {name: self.folder / f"{self.id}-{number + 1}-{name}.json" for name in names}

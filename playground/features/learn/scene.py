@@ -1,18 +1,23 @@
 """The Learn tab's state, and the scene of the tab whose panels a lesson borrows."""
 
+import json
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
 from engine import DecodingError, Recipe
+from engine.errors import quoted
+from engine.extend import Frozen
+from engine.vocabulary import Piece
 from playground.features.base.scene import Scene
-from playground.features.learn.lessons import Case, Lesson, lessons
+from playground.features.learn.course import BLACKBOARD, lessons
+from playground.features.learn.lessons import Case, Lesson
 from playground.runs.run import SavedRun, StoredRun
 from playground.ui.actions import Action, Set
 from playground.ui.state import Facts, FeatureState, applied, set_recipe
 
-BLACKBOARD = "blackboard"  # in the place of a lesson
 BOARDS = {
     "Peaked": "Paris 0.92\nLyon 0.04\nNice 0.02\ncheese 0.015\nend 0.005",
     "Middling": "cat 0.4\ndog 0.3\nowl 0.15\nfox 0.1\nend 0.05",
@@ -22,6 +27,16 @@ _BOARD_CHAIN = [
     {"type": "temperature", "enabled": True, "value": 0.8},
     {"type": "top_p", "enabled": True, "p": 0.9},
 ]
+
+
+class Prediction(Frozen):
+    """How a model cuts a learner's text into tokens, and what it expects next."""
+
+    model: str
+    text: str
+    tokens: tuple[tuple[int, Piece], ...]  # each with its id
+    likeliest: tuple[tuple[Piece, float], ...]  # each with its probability
+    vocabulary_size: int
 
 
 class LearnState(FeatureState):
@@ -45,12 +60,14 @@ class LearnState(FeatureState):
     written: str = ""
     seed: int = Field(7, ge=0)
     board_chain: Any = _BOARD_CHAIN
+    own_text: str = "My neighbour keeps unbelievably noisy"
+    prediction: Prediction | None = None
 
     @field_validator("lesson")
     @classmethod
     def _known(cls, id: str) -> str:
         if id not in (*lessons(), BLACKBOARD):
-            raise DecodingError("This version has no such lesson.")
+            raise DecodingError(f"This server has no such lesson: {quoted(id)}.")
         return id
 
 
@@ -104,11 +121,25 @@ class LearnScene(Scene):
         home = self.case.home
         moved = [set_recipe(chain=self.ui.chain)] if self.case.logits else []
         opened = home.open(self.host, self._saved, self.run_names)
-        return [*opened, *home.from_elsewhere(self._place()), *moved]
+        return [*opened, *home.from_elsewhere(self._place(), *self._studies), *moved]
+
+    @cached_property
+    def _studies(self) -> list[Set]:
+        """The changes that give the case's own tab the results that were recorded for it."""
+        offered = self.case.home.exhibits().studies
+        return [
+            offered[name].show(self._of_the_runs, json.loads(path.read_bytes()))
+            for name, path in self.lesson.studies(self.case_number).items()
+        ]
 
     @cached_property
     def borrowed(self) -> Scene:
         """What the case's own tab would draw from, after `opener`."""
+        scene = self._of_the_runs
+        return replace(scene, ui=applied(scene.ui, self._studies)) if self._studies else scene
+
+    @cached_property
+    def _of_the_runs(self) -> Scene:
         home, recipe = self.case.home, self.run.trace.recipe.model_dump(mode="json")
         changes = [*home.show(self._saved, self.run_names), self._place()]
         if "node" in home.state.model_fields:
@@ -143,5 +174,6 @@ class LearnScene(Scene):
             group=theirs.group,
             caption=theirs.caption,
             before_job=tuple(action.as_json() for action in self.opener()),
+            own_jobs=tuple(self.feature.jobs),
             reach=theirs.reach if self.is_stepped else 0,
         )

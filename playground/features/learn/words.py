@@ -1,34 +1,51 @@
 """A lesson's words: its question, its cases, and the reasons that follow an answer."""
 
+import json
+
 from markupsafe import Markup
 
-from playground.features.learn.lessons import lessons
-from playground.features.learn.scene import BLACKBOARD, LearnScene, LearnState, entering
+from engine import Recipe
+from playground.features.learn.course import BLACKBOARD, lessons
+from playground.features.learn.lessons import Figures
+from playground.features.learn.scene import LearnScene, LearnState, entering
 from playground.ui import controls, strip
 from playground.ui.actions import Focus, Reveal, Set
-from playground.ui.cards import card
+from playground.ui.cards import card, note, table
 from playground.ui.markup import join, tag
 
 SKIPPED = -1  # a guess
+_RULES = {  # the fields of a constraint that say what it allows
+    "pattern": "Pattern",
+    "schema": "Schema",
+    "options": "Allowed answers",
+    "text": "Grammar",
+    "words": "Banned words",
+}
 
 
 def _enter(id: str) -> Set:
     return LearnState.put(**entering(id), guess=None)
 
 
+def _paragraphs(text: str) -> list[Markup]:
+    return [tag("p", paragraph) for paragraph in text.strip().split("\n\n") if paragraph]
+
+
 def contents() -> Markup:
-    titles = {id: (str(n), each.title) for n, (id, each) in enumerate(lessons().items(), 1)}
-    rows = [
-        controls.button(
-            [tag("b", mark), tag("span", title)],
-            _enter(id),
-            data_pressed=[LearnState.at("lesson"), id],
-        )
-        for id, (mark, title) in {**titles, BLACKBOARD: ("✎", "Blackboard")}.items()
-    ]
-    return card(
-        tag("div", rows, cls="contents", data_centres=True, role="group", aria_label="Lessons")
-    )
+    """A list in groups. On a phone it is folded into a menu, which has the same entries."""
+    groups: dict[str, list[tuple[str, str, str]]] = {}
+    for number, lesson in enumerate(lessons().values(), 1):
+        groups.setdefault(lesson.group, []).append((lesson.id, str(number), lesson.title))
+    groups.setdefault("On your own", []).append((BLACKBOARD, "✎", "Blackboard"))
+
+    def row(id: str, mark: str, title: str) -> Markup:
+        label, shown = [tag("b", mark), tag("span", title)], [LearnState.at("lesson"), id]
+        return controls.button(label, _enter(id), data_pressed=shown)
+
+    rows = [[tag("h2", name), [row(*each) for each in group]] for name, group in groups.items()]
+    listed = tag("div", rows, cls="contents", role="group", aria_label="Lessons")
+    folded = tag("details", tag("summary", "All lessons ▾"), listed, cls="menu")
+    return join(card(listed, cls="lesson-list"), tag("div", folded, cls="lesson-menu"))
 
 
 def question(scene: LearnScene) -> Markup:
@@ -53,7 +70,8 @@ def question(scene: LearnScene) -> Markup:
     options = [option(index, words) for index, words in enumerate(lesson.options)]
     return join(
         tag("h2", f"{number}. {lesson.title}", tabindex=-1, data_key=f"question-{lesson.id}"),
-        tag("p", lesson.question, cls="question"),
+        tag("div", _paragraphs(lesson.idea), cls="idea"),
+        tag("p", tag("b", "Predict: "), lesson.question, cls="question"),
         tag("div", options, last, cls="guesses", role="group", aria_label="Your prediction"),
     )
 
@@ -80,8 +98,30 @@ def opener(scene: LearnScene) -> Markup:
 
 
 def inputs(scene: LearnScene) -> Markup:
-    prompt = tag("bdi", scene.run.trace.recipe.prompt)
-    return join(tag("p", tag("b", "Prompt: "), prompt, cls="asked"), tag("p", scene.case.says))
+    """All that the model was given, and then what to look for."""
+    recipes = [run.trace.recipe for run in scene.runs]
+    given = dict.fromkeys(pair for recipe in recipes for pair in _given(recipe))
+    lines = [tag("p", tag("b", f"{name}: "), tag("bdi", text), cls="asked") for name, text in given]
+    return join(lines, tag("p", scene.case.says, cls="look-for"))
+
+
+def _given(recipe: Recipe) -> list[tuple[str, str]]:
+    found = [("Prompt", recipe.prompt)] if recipe.prompt else []
+    if isinstance(negative := getattr(recipe.strategy, "negative", None), str):
+        found.append(("Negative prompt", negative))
+    rule = recipe.model_dump(mode="json")["constraint"] or {}
+    for field, name in _RULES.items():
+        if value := rule.get(field):
+            is_text = isinstance(value, str)
+            found.append((name, value if is_text else json.dumps(value, ensure_ascii=False)))
+    return found
+
+
+def _table(figures: Figures) -> Markup:
+    return join(
+        tag("div", table(figures.columns, figures.rows), cls="scrolls", tabindex=0),
+        note(figures.note),
+    )
 
 
 def reasons(scene: LearnScene) -> Markup:
@@ -92,10 +132,13 @@ def reasons(scene: LearnScene) -> Markup:
     else:
         arrive = Focus(f"question-{after}"), Reveal("question")
         onward = controls.button(f"Next: {lessons()[after].title}", _enter(after), *arrive)
+    key = [join(tag("dt", symbol), tag("dd", meaning)) for symbol, meaning in lesson.key.items()]
     return join(
         tag("h2", "Why"),
-        [tag("p", paragraph) for paragraph in lesson.why.strip().split("\n\n")],
-        tag("p", lesson.formula.strip(), cls="formula"),
+        _paragraphs(lesson.why),
+        lesson.table and _table(lesson.table),
+        tag("p", lesson.formula.strip(), cls="formula") if lesson.formula else None,
+        tag("dl", key, cls="key") if key else None,
         [tag("p", tag("cite", paper), cls="help") for paper in lesson.papers],
         onward,
     )

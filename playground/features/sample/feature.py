@@ -88,5 +88,5 @@ class Sample(stepwise.StepwiseFeature):
                 "readings": figure("readings", _READINGS),
                 "passes": timeline.chart_slot(),
             },
-            below={"stages-note": slot("stages-note")},
+            below={"stages-note": slot("stages-note"), "details": slot("details", "scrolls")},
         )

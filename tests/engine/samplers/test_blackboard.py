@@ -16,6 +16,9 @@ from engine.extend import Stage
         ("cat 0.5 dog 0.25 owl:0.25", "cat dog owl"),
         ("2 1\n1", "t1 t2 t3"),
         ("0.5 0.25 0.25", "t1 t2 t3"),
+        ("1 50\n2 25\n3 25", "1 2 3"),
+        ("cat 50\n2 25\nowl 25", "cat 2 owl"),
+        ("1: 50, 2: 25, 3: 25", "1 2 3"),
         ("7 0.5\n猫 0.25\n=1+1 0.25", "7 猫 =1+1"),
     ],
 )
@@ -26,6 +29,15 @@ def test_it_reads_what_people_type(text, names):
 
 
 @pytest.mark.parametrize(
+    "text", ["route 66 0.3\nlane 0.7", "route 66 30% lane 70%", "route 66: 30\nlane 70"]
+)
+def test_a_name_may_end_in_a_number(text):
+    board = Blackboard.read(text)
+    assert board.vocabulary.data == [b"route 66", b"lane"]
+    assert board.run([]).probs == pytest.approx([0.3, 0.7])
+
+
+@pytest.mark.parametrize(
     ("text", "said"),
     [
         ("", "at least one"),
@@ -33,6 +45,8 @@ def test_it_reads_what_people_type(text, names):
         ("cat", "not a name and a probability"),
         ("a -0.1", "no probability"),
         ("a 1,000", "in two ways"),
+        ("1 50", "'1: 50' for one token, or '1, 50' for two"),
+        ("route 66 30\ncat 70", "'route 66: 30' for one token"),
         ("a 1/0", "no probability"),
         ("a 1e999", "no probability"),
         ("a 0.5\na 0.5", "twice"),
