@@ -1,15 +1,17 @@
 """`decoding-playground lessons`: the commands of a teacher who writes lessons."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from engine import DecodingError, Engine, load_plugin
+from engine import DEFAULT_MODEL, DecodingError, Engine, load_plugin
 from engine.errors import look_up
-from engine.terminal import Device, Plugins, plain_errors
+from engine.terminal import Device, Heads, Plugins, plain_errors
 
-app = typer.Typer(help="Record your own lessons.", no_args_is_help=True)
+app = typer.Typer(help="Record your own lessons, or export the course.", no_args_is_help=True)
 
 
 @app.command()
@@ -20,6 +22,7 @@ def record(
         typer.Argument(help="Record these lessons again, even if they have not changed."),
     ] = None,
     device: Device = None,
+    heads: Heads = None,
     plugins: Plugins = None,
 ) -> None:
     """Check the lessons in FOLDER, and record the runs of those that are new or changed."""
@@ -31,14 +34,43 @@ def record(
         found = course.read_folder(folder)
         named = [look_up(found, id, "lesson") for id in ids or []]
         wanted = named or [each for each in found.values() if not recording.is_recorded(each)]
-        engine = Engine(device)
+        engine = Engine(device, heads=heads or ())
         for lesson in wanted:
             typer.echo(f"Recording {lesson.id}")
-            try:
+            with _naming_the_file():
                 recording.record(lesson, engine)
-            except OSError as error:
-                raise DecodingError(f"{error.filename}: {error.strerror}.") from None
         typer.echo(f"Recorded {len(wanted)} of {len(found)} lessons, in {folder / 'runs'}.")
+
+
+@app.command()
+def export(
+    site: Annotated[Path, typer.Argument(help="The folder to write the site into.")],
+    folders: Annotated[
+        list[Path] | None,
+        typer.Option("--lessons", help="Include the recorded lessons in this folder too."),
+    ] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Write the whole course as a static site, which needs no server and no model."""
+    from playground.features.learn.course import add_lessons
+    from playground.server.page import Page
+    from playground.sharing.course_site import write_site
+
+    with plain_errors():
+        for plugin in plugins or []:
+            load_plugin(plugin)
+        add_lessons(folders or [])
+        with _naming_the_file():
+            write_site(Page(Engine("cpu"), [DEFAULT_MODEL]).host, site)
+        typer.echo(f"Wrote {site / 'index.html'}.")
+
+
+@contextmanager
+def _naming_the_file() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DecodingError(f"{error.filename} cannot be written: {error.strerror}.") from None
 
 
 if __name__ == "__main__":  # `python -m playground.lessons [ID…]` records the built-in lessons

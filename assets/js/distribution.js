@@ -259,7 +259,7 @@ function caption({ columns, as_logits, hint }) {
       `${percent(first.unknown)} of the probability is on tokens that the server does not list; ` +
         "≈ marks what they could change.",
     as_logits && "A bar shows how near a logit is to the best of its column.",
-    "Dashed is before a sampler and filled is after it.",
+    columns.length > 1 && "Dashed is before a sampler and filled is after it.",
     columns.some((column) => column.favoured) && "★ marks a token that the sampler favours.",
     hint,
   ];

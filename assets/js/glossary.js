@@ -7,7 +7,7 @@ import { placeTip } from "./drawings.js";
 const REST_MS = 200;
 /** Users' and models' own text, drawings, and things that a tap already acts on. */
 const LEFT_ALONE =
-  "bdi, [dir], pre, textarea, svg, button, select, summary, h1, .formula, .problem, .glossary, .tip";
+  "bdi, [dir], pre, textarea, svg, button, select, summary, h1, cite, .formula, .problem, .glossary, .tip";
 /** A term is underlined once in each of these. */
 const SECTIONS = ".card, .stage, .bar, header, .tab";
 

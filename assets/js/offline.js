@@ -3,11 +3,15 @@
 import { Page } from "./page.js";
 
 /** @param {string} packed JSON, compressed with gzip, in base64 */
-export async function start(packed) {
+export function unpack(packed) {
   const bytes = new Blob([Uint8Array.from(atob(packed), (char) => char.charCodeAt(0))]);
-  const text = new Response(bytes.stream().pipeThrough(new DecompressionStream("gzip")));
+  return new Response(bytes.stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+/** @param {string} packed */
+export async function start(packed) {
   /** @type {{boot: Boot, panels: Drawn["panels"], steps: Drawn[]}} */
-  const { boot, panels, steps } = await text.json();
+  const { boot, panels, steps } = await unpack(packed);
   /** @type {Server} */
   const recorded = {
     async view(request) {

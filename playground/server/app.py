@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import quote
 
 import gradio as gr
-import plotly
 from pydantic import ValidationError
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
@@ -19,11 +18,12 @@ from playground.server.api import Endpoints
 from playground.server.callers import current_caller
 from playground.server.page import Page
 from playground.server.routes import PREFIX, routes
+from playground.ui.charts import PLOTLY_SCRIPT
 from playground.ui.markup import join, tag
 from playground.ui.styles import style_sheet
 
 _SCRIPTS = ASSETS / "js"
-_PLOTLY = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
+_SAVED = ("offline.js", "course.js")  # the scripts that only a page with no server needs
 _OPENING = 256  # pages that wait for a model to load, beside the jobs in the queue
 # Gradio finds the custom event by its quoted name in this text.
 _ON_LOAD = """
@@ -56,7 +56,7 @@ def blocks(page: Page) -> gr.Blocks:
             js_on_load=_ON_LOAD,
             apply_default_css=False,
             script=_url(_SCRIPTS / "main.js"),
-            plotly=_url(_PLOTLY),
+            plotly=_url(PLOTLY_SCRIPT),
             api=PREFIX,
             boot=page.boot(),
         )
@@ -76,9 +76,9 @@ def blocks(page: Page) -> gr.Blocks:
 
 
 def serve(page: Page, **options: Any) -> gr.Blocks:
-    gr.set_static_paths([_SCRIPTS, _PLOTLY])
+    gr.set_static_paths([_SCRIPTS, PLOTLY_SCRIPT])
     # All at once, or each level of imports would wait for a round trip of its own.
-    modules = [path for path in sorted(_SCRIPTS.rglob("*.js")) if path.name != "offline.js"]
+    modules = [path for path in sorted(_SCRIPTS.rglob("*.js")) if path.name not in _SAVED]
     preloads = join(tag("link", rel="modulepreload", href=_url(path)) for path in modules)
     limit = Middleware(RequestBodyLimitMiddleware, LIMITS.file_bytes)
     app = blocks(page)

@@ -33,7 +33,7 @@ _PAGE = Markup(
     '<link rel="icon" href="data:,"><title>{title}</title><style>{styles}</style>'
     '<script type="importmap">{imports}</script></head>'
     '<body><div class="playground saved"></div><noscript>{text}</noscript>'
-    '<script type="module">import {{ start }} from "playground/offline.js"; start("{data}");'
+    '<script type="module">import {{ start }} from "playground/{script}"; start("{data}");'
     "</script></body></html>"
 )
 
@@ -52,7 +52,7 @@ def web_page(
     panels = {name: feature.panels[name] for name in re.findall(r'data-panel="(.*?)"', picture)}
     moving = {name: panel for name, panel in panels.items() if panel.when == "step"}
     steps = [
-        _drawn(replace(scene, ui=ui.model_copy(update={"cursor": at})), moving)
+        drawn(replace(scene, ui=ui.model_copy(update={"cursor": at})), moving)
         for at in range(max(1, scene.count))
     ]
     lines = labels.caption_of_lanes([run.trace.recipe for run in runs])
@@ -73,20 +73,27 @@ def web_page(
             "tabs": {feature.name: ui.model_dump(mode="json")},
         },
     }
-    fixed = _drawn(scene, {name: panel for name, panel in panels.items() if name not in moving})
-    data = to_json({"boot": boot, "panels": fixed["panels"], "steps": steps})
+    fixed = drawn(scene, {name: panel for name, panel in panels.items() if name not in moving})
+    data = {"boot": boot, "panels": fixed["panels"], "steps": steps}
+    title = labels.fitted(recipe.question or runs[0].trace.text, 80)
+    return packed_page("offline.js", data, title, runs[0].trace.text)
+
+
+def packed_page(script: str, data: object, title: str, text: str) -> str:
+    """A page that hands `data` to `script`. A browser that runs no script shows `text`."""
     return str(
         _PAGE.format(
-            title=labels.fitted(recipe.question or runs[0].trace.text, 80),
+            title=title,
             styles=Markup(style_sheet()),
             imports=Markup(json.dumps({"imports": _modules()})),
-            text=runs[0].trace.text,
-            data=base64.b64encode(gzip.compress(data.encode(), 6, mtime=0)).decode(),
+            text=text,
+            script=script,
+            data=base64.b64encode(gzip.compress(to_json(data).encode(), 6, mtime=0)).decode(),
         )
     )
 
 
-def _drawn(scene: Scene, panels: dict[str, Panel]) -> dict[str, Any]:
+def drawn(scene: Scene, panels: dict[str, Panel]) -> dict[str, Any]:
     drawing = Drawing(scene)
     drawing.draw(panels, {})
     drawing.add_facts()

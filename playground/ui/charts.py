@@ -2,9 +2,14 @@
 
 import html
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+import plotly
+
 from playground.ui.palette import Palette
+
+PLOTLY_SCRIPT = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
 
 SANS = "system-ui, sans-serif"
 MONO = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"

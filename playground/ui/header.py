@@ -52,14 +52,7 @@ def layout(
             title="Paste another engine's request or settings",
         ),
         _sharing(),
-        controls.toggle(
-            PAGE / "presenting",
-            "Aa",
-            cls="presents",
-            aria_label="Presentation mode",
-            title="Presentation mode: large type, for a projector",
-        ),
-        controls.button("◐", Command("theme"), aria_label="Light or dark", title="Light or dark"),
+        appearance(),
     )
     buttons = [
         controls.button(tab.title, Set({TAB: tab.name}), role="tab", data_selected=[TAB, tab.name])
@@ -81,6 +74,18 @@ def layout(
         ),
         missing_run(),
     )
+
+
+def appearance() -> Markup:
+    presents = controls.toggle(
+        PAGE / "presenting",
+        "Aa",
+        cls="presents",
+        aria_label="Presentation mode",
+        title="Presentation mode: large type, for a projector",
+    )
+    theme = "Light or dark"
+    return join(presents, controls.button("◐", Command("theme"), aria_label=theme, title=theme))
 
 
 def job_progress() -> Markup:

@@ -105,7 +105,7 @@ def report(name, times, first=True):
 
 def open_lesson(screen, number, case=None):
     screen.tab("Learn")
-    screen.find(".contents button").nth(number - 1).click()
+    screen.find(".lesson-list button").nth(number - 1).click()
     screen.settle()
     screen.press("Just show me")
     if case:
@@ -123,7 +123,7 @@ def sliders(url, _):
                     screen.add(title)
                 report(f"{title}, {tab}", drag(screen, title, field))
             screen = fresh()
-            open_lesson(screen, *([1] if title == "Temperature" else [3, f"Flat: {title.lower()}"]))
+            open_lesson(screen, *([2] if title == "Temperature" else [3, f"Flat: {title.lower()}"]))
             report(f"{title}, a lesson", drag(screen, title, field))
         screen = fresh()
         report("Temperature, five moves a second", drag(screen, "Temperature", "value", pause=180))
@@ -138,7 +138,7 @@ def steps(url, _):
         for tab in ("Sample", "Compare", "Beam", "Constrain", "Speculate", "Learn"):
             screen = fresh()
             if tab == "Learn":
-                open_lesson(screen, 8)
+                open_lesson(screen, 11)
             else:
                 screen.tab(tab)
                 screen.generate("Write a story about the sea.", 64)

@@ -113,6 +113,8 @@ def test_a_researcher_plugs_in_a_sampler_and_sweeps_it_against_min_p(visit, tiny
 
 def test_a_newcomer_predicts_sees_and_opens_the_same_state(screen):
     screen.page.get_by_role("button", name="Start with the lessons").click()
+    screen.press("A probability for every token")
+    screen.press("Next: Temperature")
     expect(screen.find(".picture")).to_have_attribute("inert", "")
     screen.press("One")
     expect(screen.panel("question")).to_contain_text("Right.")
@@ -125,7 +127,7 @@ def test_a_newcomer_predicts_sees_and_opens_the_same_state(screen):
         r"[\d,]+ kept", drawn
     )
     screen.tab("Learn")
-    screen.page.get_by_role("button", name="Next: Why greedy loops").click()
+    screen.page.get_by_role("button", name="Next: Top-k, top-p and min-p").click()
     expect(screen.panel("question").locator("h2")).to_be_focused()
-    screen.press("All three")
-    expect(screen.panel("question")).to_contain_text("✓ None of them")
+    screen.press("On the first: it keeps wrong answers")
+    expect(screen.panel("question")).to_contain_text("✓ On both")

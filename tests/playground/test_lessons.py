@@ -3,11 +3,13 @@
 import json
 import math
 import statistics
-from pathlib import Path
 from collections import Counter
+from pathlib import Path
 
 import pytest
+import torch
 from sacrebleu import sentence_chrf
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from engine import Engine
 from engine.models import common_length
@@ -47,6 +49,7 @@ def temperature(zero, one, two):
 def loops(*runs):
     phone, loop, name = runs[:4], runs[4:8], runs[8:]
     assert ["555-0142-7788" in trace.text for trace in phone] == [True, False, False, False]
+    assert [common_length(phone[0].tokens, trace.tokens) for trace in phone[2:]] == [2, 5]
     assert not any(letter.isdigit() for letter in phone[1].text)
     assert loop[0].tokens[:7] * 4 == loop[0].tokens
     leaves = [common_length(loop[0].tokens, trace.tokens) for trace in loop[1:]]
@@ -135,7 +138,7 @@ def bias(masked, smc):
 def guidance(step, plain, guided, extreme):
     choice = step.choices[12]
     row = choice.terms.tokens.index(choice.token)
-    prompted, negative, _ = (values[row] for values in choice.terms.values.values())
+    prompted, negative = (choice.terms.values[name][row] for name in ("prompt", "negative"))
     assert (step.pieces[choice.token].data, prompted > 3 * negative) == (b" ghost", True)
     assert [trace.text.count("ghost") for trace in (plain, guided)] == [0, 1]
     assert extreme.text.count("ghost") > 5
@@ -160,7 +163,7 @@ def watermark(story, alphabet):
         before, after = choice.table.columns
         return sum(abs(p - q) for p, q in zip(before.probs, after.probs, strict=True))
 
-    assert moved(alphabet.choices[2]) < 0.05 < 0.15 < moved(story.choices[0])
+    assert moved(alphabet.choices[20]) < 0.05 < 0.15 < moved(story.choices[0])
     assert alphabet.text.startswith(" G, H, I, J, K")
 
 
@@ -175,6 +178,8 @@ def valid(hard, easy):
     assert [trace.constraint.validity.status for trace in (hard, easy)] == ["valid"] * 2
     assert json.loads(hard.text)["answer"] != 17 * 23 == 391
     assert json.loads(easy.text)["answer"] == 4
+    for choice in hard.choices[5:9]:  # the mask overruled none of the four digits
+        assert choice.rank == 1
     table = hard.choices[5].table
     digits = [row for row, id in enumerate(table.tokens) if hard.pieces[id].data.isdigit()]
     assert len(digits) > 5
@@ -183,7 +188,7 @@ def valid(hard, easy):
 
 def prefill(trace):
     reading, *writing = trace.timeline
-    assert (reading.kind, 90 <= reading.nodes <= 110) == ("prefill", True)
+    assert (reading.kind, reading.nodes) == ("prefill", 93)
     assert [(each.kind, each.nodes) for each in writing] == [("decode", 1)] * 31
     sizes = [each.cache_bytes for each in trace.timeline]
     assert sizes == [(reading.nodes + n) * 30 * 2 * 3 * 64 * 4 for n in range(32)]
@@ -225,6 +230,11 @@ def test_the_recipes_still_bear_the_lesson_out(engine, id):
         engine.registry.prefix_cache.forget()
         traces.append(engine.run(take.recipe))
     globals()[id](*traces)
+    if id == "watermark":
+        found = [
+            engine.detect(each.text, each.recipe.chain[0], each.recipe.model) for each in traces
+        ]
+        assert [round(each.z, 1) for each in found] == [6.5, -1.9]
     if id == "speculation":
         assert (
             traces[0].tokens
@@ -247,6 +257,7 @@ def test_every_case_is_drawn_with_no_model_and_opens_in_its_tab(guest, id):
         assert not guest.view()["facts"]["needs_logits"]
         assert all(panels[name] for name in {*case.panels} - {"stages-note"})
         assert bool(guest.page.basis(guest.state)) == bool(case.logits)
+        guest.recipe["model"] = lessons()[id].shown(number)[0].recipe.model
         guest.click("open", "Open in")
         theirs = guest.drawn()
         assert guest.tab == case.tab
@@ -255,12 +266,21 @@ def test_every_case_is_drawn_with_no_model_and_opens_in_its_tab(guest, id):
         assert [theirs[name] for name in case.panels] == [panels[name] for name in case.panels]
 
 
-def test_a_learners_text_is_cut_and_continued_as_transformers_does_it(visit):
-    guest = visit("learn")
-    guest.ui["own_text"] = "<b>x</b> is a"
+def test_a_learners_text_is_cut_and_continued_as_transformers_does_it(visit, tiny_model):
+    guest, text = visit("learn"), "<b>x</b> is a"
+    guest.ui["own_text"] = text
     assert guest.job("predict") == []
+    ids = AutoTokenizer.from_pretrained(tiny_model).encode(text)
+    logits = AutoModelForCausalLM.from_pretrained(tiny_model)(torch.tensor([ids])).logits[0, -1]
     found = guest.ui["prediction"]
-    print(found)
+    assert [id for id, _ in found["tokens"]] == ids
+    expected = logits.softmax(-1).topk(8).values.tolist()
+    assert [prob for _, prob in found["likeliest"]] == pytest.approx(expected, rel=1e-3)
+    assert "<b>" not in guest.drawn()["own-result"]
+    assert with_link(guest.page, guest.export("link")["link"]).ui == guest.ui
+    guest.ui["own_text"] = " "
+    assert "Stale" in guest.panel("own-result")
+    assert "Type the beginning" in guest.job("predict")[0][1]
 
 
 @pytest.mark.parametrize("id", lessons())

@@ -27,7 +27,8 @@ def _in_a_lesson(draw: Callable[[LearnScene], Content]) -> Panel:
 
 
 def _chain(scene: LearnScene) -> Markup | None:
-    return chain.cards(scene.ui.chain, LearnState.at("chain")) if scene.case.logits else None
+    is_live = scene.case.logits and not scene.offline
+    return chain.cards(scene.ui.chain, LearnState.at("chain")) if is_live else None
 
 
 def _borrowed(name: str, lent: Panel) -> Panel:
@@ -93,13 +94,21 @@ class Learn(Feature):
         return controls.button(words, *self.switch_to(), cls="link")
 
     def layout(self, host: Host) -> Markup:
-        taught = [
+        own = tag("div", own_text.layout(), data_hide=_UNANSWERED, cls="column")
+        lesson = self._lesson(slot("open", "tools"), own)
+        return join(tag("div", words.contents(), cls="side"), self._either(lesson))
+
+    def layout_without_server(self) -> Markup:
+        side = tag("div", words.contents(with_blackboard=False), cls="side")
+        return join(side, tag("div", self._lesson(None, None), cls="main"))
+
+    def _lesson(self, tools: Markup | None, exercise: Markup | None) -> Markup:
+        return join(
             card(slot("question", aria_live="polite")),
-            self._case(slot("open", "tools"), data_inert=_UNANSWERED),
-            tag("div", own_text.layout(), data_hide=_UNANSWERED, cls="column"),
+            self._case(tools, data_inert=_UNANSWERED),
+            exercise,
             card(slot("reasons", "reasons"), data_hide=_UNANSWERED),
-        ]
-        return join(tag("div", words.contents(), cls="side"), self._either(join(taught)))
+        )
 
     def picture(self, live: bool) -> Markup:
         return self._either(self._case(None))

@@ -148,7 +148,8 @@ class LearnScene(Scene):
             recipe["chain"] = self.ui.chain
         ui = applied(home.opening(self.host), changes)
         chain = LearnState.at("chain")
-        return home.scene(self.host, home, recipe, ui, self.widths, self.dark, self.ahead, chain)
+        view = self.widths, self.dark, self.ahead, chain, self.offline
+        return home.scene(self.host, home, recipe, ui, *view)
 
     @property
     def is_stepped(self) -> bool:
@@ -173,7 +174,8 @@ class LearnScene(Scene):
             count=self.count,
             group=theirs.group,
             caption=theirs.caption,
-            before_job=tuple(action.as_json() for action in self.opener()),
+            marked=theirs.marked,
+            before_job=() if self.offline else tuple(each.as_json() for each in self.opener()),
             own_jobs=tuple(self.feature.jobs),
             reach=theirs.reach if self.is_stepped else 0,
         )

@@ -23,7 +23,7 @@ _RULES = {  # the fields of a constraint that say what it allows
 }
 
 
-def _enter(id: str) -> Set:
+def enter(id: str) -> Set:
     return LearnState.put(**entering(id), guess=None)
 
 
@@ -31,16 +31,17 @@ def _paragraphs(text: str) -> list[Markup]:
     return [tag("p", paragraph) for paragraph in text.strip().split("\n\n") if paragraph]
 
 
-def contents() -> Markup:
+def contents(with_blackboard: bool = True) -> Markup:
     """A list in groups. On a phone it is folded into a menu, which has the same entries."""
     groups: dict[str, list[tuple[str, str, str]]] = {}
     for number, lesson in enumerate(lessons().values(), 1):
         groups.setdefault(lesson.group, []).append((lesson.id, str(number), lesson.title))
-    groups.setdefault("On your own", []).append((BLACKBOARD, "✎", "Blackboard"))
+    if with_blackboard:
+        groups.setdefault("On your own", []).append((BLACKBOARD, "✎", "Blackboard"))
 
     def row(id: str, mark: str, title: str) -> Markup:
         label, shown = [tag("b", mark), tag("span", title)], [LearnState.at("lesson"), id]
-        return controls.button(label, _enter(id), data_pressed=shown)
+        return controls.button(label, enter(id), data_pressed=shown)
 
     rows = [[tag("h2", name), [row(*each) for each in group]] for name, group in groups.items()]
     listed = tag("div", rows, cls="contents", role="group", aria_label="Lessons")
@@ -128,17 +129,18 @@ def reasons(scene: LearnScene) -> Markup:
     lesson, order = scene.lesson, [*lessons(), BLACKBOARD]
     after = order[order.index(lesson.id) + 1]
     if after == BLACKBOARD:
-        onward = controls.button("Next: the blackboard", _enter(after), Reveal("board"))
+        board = controls.button("Next: the blackboard", enter(after), Reveal("board"))
+        onward = None if scene.offline else board
     else:
         arrive = Focus(f"question-{after}"), Reveal("question")
-        onward = controls.button(f"Next: {lessons()[after].title}", _enter(after), *arrive)
+        onward = controls.button(f"Next: {lessons()[after].title}", enter(after), *arrive)
     key = [join(tag("dt", symbol), tag("dd", meaning)) for symbol, meaning in lesson.key.items()]
     return join(
         tag("h2", "Why"),
         _paragraphs(lesson.why),
         lesson.table and _table(lesson.table),
         tag("p", lesson.formula.strip(), cls="formula") if lesson.formula else None,
-        tag("dl", key, cls="key") if key else None,
+        tag("dl", key, cls="symbols") if key else None,
         [tag("p", tag("cite", paper), cls="help") for paper in lesson.papers],
         onward,
     )

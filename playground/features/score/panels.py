@@ -43,7 +43,7 @@ def _rank_shade(bin_number: int) -> str:
 
 def texts(scene: ScoreScene) -> Markup:
     return join(
-        tag("div", _figures(scene, run), _strip(scene, run), _histogram(run), cls="scored")
+        tag("div", _figures(scene, run), _strip(scene, run), _histogram(scene, run), cls="scored")
         for run in scene.runs
     )
 
@@ -83,12 +83,14 @@ def _strip(scene: ScoreScene, run: StoredRun) -> Markup:
     )
 
 
-def _histogram(run: StoredRun) -> Markup:
+def _histogram(scene: ScoreScene, run: StoredRun) -> Markup:
+    """Its labels are a key to the text's colours only while those stand for ranks."""
+    is_key = scene.ui.colour == "rank"
     found = run.derived(_likelihood)
     rows = [
         tag(
             "div",
-            tag("span", label, style=_rank_shade(number)),
+            tag("span", label, style=_rank_shade(number) if is_key else None),
             bar(n / found.tokens),
             tag("span", f"{n:,}"),
             cls="meter",
