@@ -51,15 +51,10 @@ class Blackboard:
         at_most(len(entries), _MOST, "tokens")
         typed: dict[str, float] = {}
         for place, entry in enumerate(entries, 1):
-            if len(entry) > _LONGEST or not (found := _ENTRY.fullmatch(entry)):
-                raise DecodingError(
-                    f"{quoted(entry)} is not a name and a probability, as in cat 0.5."
-                )
-            if (name := found["name"] or f"t{place}") in typed:
+            given, weight = read_entry(entry)
+            if (name := given or f"t{place}") in typed:
                 raise DecodingError(f"{quoted(name)} is there twice.")
-            typed[name] = _value(found["number"])
-            if not 0 <= typed[name] <= 1e12:
-                raise DecodingError(f"{quoted(entry)} is no probability.")
+            typed[name] = weight
         if not any(typed.values()):
             raise DecodingError("Type at least one probability above 0, as in cat 0.5.")
         return cls(_Words(list(typed)), tuple(typed.values()))
@@ -75,6 +70,15 @@ class Blackboard:
         with np.errstate(divide="ignore"):
             logits = np.log(np.array(self.weights) / sum(self.weights))
         return apply_chain(chain, logits, (), output, seed, ends, self.vocabulary)
+
+
+def read_entry(entry: str) -> tuple[str, float]:
+    """The name, which may be empty, and the number of an entry such as `cat 0.5`."""
+    if len(entry) > _LONGEST or not (found := _ENTRY.fullmatch(entry)):
+        raise DecodingError(f"{quoted(entry)} is not a name and a probability, as in cat 0.5.")
+    if not 0 <= (weight := _value(found["number"])) <= 1e12:
+        raise DecodingError(f"{quoted(entry)} is no probability.")
+    return found["name"] or "", weight
 
 
 def _entries(text: str) -> list[str]:

@@ -21,7 +21,7 @@ from playground.ui.state import CURSOR, FACTS, PAGE, go_to
 _DARKEST_BITS = 8
 
 
-def _arrows() -> Markup:
+def step_buttons() -> Markup:
     return join(
         controls.button("◀", Walk(-1), aria_label="Previous", title="Previous (←)"),
         controls.button("▶", Walk(1), aria_label="Next", title="Next (→)"),
@@ -32,7 +32,7 @@ def walker() -> Markup:
     playing = [PAGE / "playing"]
     words = [tag("span", "Play", data_hide=playing), tag("span", "Pause", data_show=playing)]
     return join(
-        _arrows(),
+        step_buttons(),
         controls.button(words, Command("play"), title="Play or pause (Space)", cls="play"),
         slot("place", "place", aria_live="polite"),
     )
@@ -40,7 +40,7 @@ def walker() -> Markup:
 
 def near_walker() -> Markup:
     """Step buttons that stand over a picture on a phone, where the strip's are far from it."""
-    return tag("div", _arrows(), tag("div", cls="place", data_echo="place"), cls="steps near")
+    return tag("div", step_buttons(), tag("div", cls="place", data_echo="place"), cls="steps near")
 
 
 def steps() -> Markup:

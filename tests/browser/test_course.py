@@ -51,6 +51,25 @@ def test_a_learner_predicts_from_their_own_text_and_keeps_it(screen):
     expect(screen.panel("own-result")).to_have_text(shown)
 
 
+def test_a_typed_tree_is_stepped_through_and_survives_a_mistake(screen):
+    screen.tab("Learn")
+    screen.page.get_by_role("button", name="Blackboard").click()
+    screen.press("A tree")
+    for _ in range(2):
+        screen.page.keyboard.press("ArrowRight")
+    expect(screen.panel("board-step")).to_have_text("Step 3 of 3")
+    expect(screen.panel("board-result")).to_contain_text("2 beamsa bird sings0.288")
+    expect(screen.panel("board-result")).to_contain_text("decodingthe cat sleeps0.18")
+    screen.labelled("What to work through").select_option(label="A mask")
+    screen.settle()
+    screen.button("Next").dblclick()
+    # 0.024 of the 0.312 that is allowed, and yet all of the 0.6 that "the" has.
+    expect(screen.panel("board-result")).to_contain_text("the dog barks2.4%7.7%60.0%")
+    screen.find("textarea.code").filter(visible=True).first.fill("a 0.7\nb 0.7")
+    expect(screen.problems).to_contain_text(["Line 2"])
+    expect(screen.panel("board-tree")).to_contain_text("barks")
+
+
 def test_the_exported_course_shows_every_case_with_no_network(site, visit, tmp_path):
     write_site(site.host, tmp_path)
     assert "sdk: static" in (tmp_path / "README.md").read_text("utf-8")

@@ -178,8 +178,8 @@ def valid(hard, easy):
     assert [trace.constraint.validity.status for trace in (hard, easy)] == ["valid"] * 2
     assert json.loads(hard.text)["answer"] != 17 * 23 == 391
     assert json.loads(easy.text)["answer"] == 4
-    for choice in hard.choices[5:9]:  # the mask overruled none of the four digits
-        assert choice.rank == 1
+    assert [choice.rank == 1 for choice in hard.choices[5:8]] == [True, True, False]
+    assert hard.pieces[hard.choices[7].table.tokens[0]].data == b" *"
     table = hard.choices[5].table
     digits = [row for row, id in enumerate(table.tokens) if hard.pieces[id].data.isdigit()]
     assert len(digits) > 5

@@ -10,6 +10,7 @@ from engine import Blackboard, DecodingError, Recipe, why_not
 from engine.errors import Problem
 from engine.extend import Outcome, Stage
 from engine.samplers import Table, tabulate
+from playground.features.learn import board_tree
 from playground.features.learn.scene import BOARDS, LearnScene, LearnState
 from playground.ui import chain, controls, labels
 from playground.ui.actions import Shuffle
@@ -36,15 +37,36 @@ def layout() -> Markup:
         figure("board", "The typed distribution after each sampler"),
         slot("board-reasons", "answer follows"),
     )
+    kinds = [
+        controls.button(name, board_tree.switch(is_tree), data_pressed=[at("on_tree"), is_tree])
+        for name, is_tree in (("One step", False), ("A tree", True))
+    ]
+    on_tree = [at("on_tree")]
+    typed = card(
+        heading(
+            "Blackboard",
+            tag("div", ready, cls="tools", data_hide=on_tree),
+            tag("div", kinds, cls="segments", role="group", aria_label="What the blackboard holds"),
+        ),
+        tag("div", fields, cls="board", data_hide=on_tree),
+        tag("div", board_tree.inputs(), cls="board", data_show=on_tree),
+    )
+    cards = tag(
+        "div", slot("board-chain", "live"), problem("chain"), chain.adder(CHAIN), cls="column"
+    )
     return join(
-        card(heading("Blackboard", ready), tag("div", fields, cls="board")),
-        drawn,
-        tag("div", slot("board-chain", "live"), problem("chain"), chain.adder(CHAIN), cls="column"),
+        typed,
+        tag("div", drawn, cards, cls="column", data_hide=on_tree),
+        tag("div", board_tree.layout(), cls="board-tree", data_show=on_tree),
     )
 
 
 class BoardScene(LearnScene):
     """A lesson's scene, which is the blackboard's while that is on show."""
+
+    @property
+    def shows_samplers(self) -> bool:
+        return self.at_the_board and not self.ui.on_tree
 
     @cached_property
     def board(self) -> Blackboard:
@@ -75,6 +97,8 @@ class BoardScene(LearnScene):
     def basis(self) -> bytes | None:
         if not self.at_the_board:
             return super().basis()
+        if self.ui.on_tree:
+            return None
         before = self.board.run((), self.ui.written, self.ui.seed)
         return packed_basis(
             self.basis_name, before, self.ids, len(self.ids), "draw", self.rows, _SOURCE
@@ -86,6 +110,8 @@ class BoardScene(LearnScene):
     def facts(self) -> Facts:
         if not self.at_the_board:
             return super().facts()
+        if self.ui.on_tree:
+            return board_tree.facts(self)
         stages = " → ".join(stage.label for stage in self.stages if stage.enabled) or "no sampler"
         caption = "Probabilities typed by hand", f"Settings: {stages}; seed {self.ui.seed}"
         return Facts(count=0, caption=caption)
@@ -93,7 +119,7 @@ class BoardScene(LearnScene):
 
 def distribution(scene: BoardScene) -> Distribution | None:
     """While something is wrong it raises, and so the last picture stays."""
-    if not scene.at_the_board:
+    if not scene.shows_samplers:
         return None
     ui, outcome, total = scene.ui, scene.outcome, sum(scene.board.weights)
     table = tabulate(outcome, scene.ids, len(scene.ids), _SOURCE)
@@ -112,7 +138,7 @@ def distribution(scene: BoardScene) -> Distribution | None:
 
 
 def reasons(scene: BoardScene) -> Markup | None:
-    if not scene.at_the_board:
+    if not scene.shows_samplers:
         return None
     board, outcome = scene.board, scene.outcome
     removed = [id for id in scene.ids if board.weights[id] and not outcome.probs[id]]
@@ -124,4 +150,4 @@ def reasons(scene: BoardScene) -> Markup | None:
 
 
 def chain_cards(scene: BoardScene) -> Markup | None:
-    return chain.cards(scene.ui.board_chain, CHAIN) if scene.at_the_board else None
+    return chain.cards(scene.ui.board_chain, CHAIN) if scene.shows_samplers else None

@@ -9,7 +9,7 @@ from playground.features.base import registry
 from playground.features.base.feature import Feature
 from playground.features.base.panel import Content, Panel
 from playground.features.base.scene import Host
-from playground.features.learn import blackboard, own_text, words
+from playground.features.learn import blackboard, board_tree, own_text, words
 from playground.features.learn.course import BLACKBOARD, lessons
 from playground.features.learn.scene import LearnScene, LearnState, entering
 from playground.runs.recordings import Recording
@@ -24,6 +24,10 @@ _UNANSWERED = [LearnState.at("guess"), None]
 
 def _in_a_lesson(draw: Callable[[LearnScene], Content]) -> Panel:
     return Panel(lambda scene: None if scene.at_the_board else draw(scene))
+
+
+def _on_the_tree(draw: Callable[[LearnScene], Content]) -> Panel:
+    return Panel(lambda scene: draw(scene) if scene.at_the_board and scene.ui.on_tree else None)
 
 
 def _chain(scene: LearnScene) -> Markup | None:
@@ -77,6 +81,9 @@ class Learn(Feature):
             "chain": _in_a_lesson(_chain),
             "board": Panel(blackboard.distribution),
             "board-reasons": Panel(blackboard.reasons),
+            "board-step": _on_the_tree(board_tree.place),
+            "board-tree": _on_the_tree(board_tree.drawing),
+            "board-result": _on_the_tree(board_tree.result),
             "board-chain": Panel(blackboard.chain_cards),
         }
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
@@ -23,6 +23,18 @@ BOARDS = {
     "Middling": "cat 0.4\ndog 0.3\nowl 0.15\nfox 0.1\nend 0.05",
     "Flat": "red 0.18\nblue 0.17\ngreen 0.17\ngold 0.16\ngrey 0.16\npink 0.16",
 }
+_TREE = """\
+the 0.6
+  cat 0.5
+    sleeps 0.6
+    purrs 0.4
+  dog 0.4
+    sleeps 0.9
+    barks 0.1
+a 0.4
+  bird 0.9
+    sings 0.8
+    flies 0.2"""
 _BOARD_CHAIN = [
     {"type": "temperature", "enabled": True, "value": 0.8},
     {"type": "top_p", "enabled": True, "p": 0.9},
@@ -60,6 +72,11 @@ class LearnState(FeatureState):
     written: str = ""
     seed: int = Field(7, ge=0)
     board_chain: Any = _BOARD_CHAIN
+    on_tree: bool = False  # whether the blackboard holds a tree, and not one distribution
+    tree: str = _TREE
+    tree_method: Literal["beam", "mask"] = "beam"
+    tree_beams: int = Field(2, ge=1, le=6)
+    tree_allowed: str = "the dog barks\na bird sings"
     own_text: str = "My neighbour keeps unbelievably noisy"
     prediction: Prediction | None = None
 
@@ -74,7 +91,7 @@ class LearnState(FeatureState):
 def entering(id: str, number: int = 0) -> dict[str, Any]:
     """The state in which a case opens."""
     if id == BLACKBOARD:
-        return {"lesson": id, "case": 0, "stage": -1}
+        return {"lesson": id, "case": 0, "cursor": 0, "stage": -1}
     stages = lessons()[id].shown(number)[0].recipe.model_dump(mode="json")["chain"]
     place = {"lesson": id, "case": number, "cursor": lessons()[id].cases[number].cursor}
     return {**place, "node": None, "stage": len(stages) - 1, "chain": stages}
