@@ -95,7 +95,8 @@ def serve(
     with plain_errors():
         for plugin in plugins or []:
             load_plugin(plugin)
-        add_lessons(lesson_folders or [])
+        for notice in add_lessons(lesson_folders or []):
+            typer.echo(notice, err=True)
         offered = list(dict.fromkeys([*(models or []), *MODELS, *filter(None, [draft])]))
         listed = [Server.parse(each) for each in servers or _servers_in_the_environment()]
         names = [server.label for server in listed]

@@ -34,6 +34,8 @@ def record(
         found = course.read_folder(folder)
         named = [look_up(found, id, "lesson") for id in ids or []]
         wanted = named or [each for each in found.values() if not recording.is_recorded(each)]
+        for notice in course.replacements(found.values()):
+            typer.echo(notice, err=True)
         engine = Engine(device, heads=heads or ())
         for lesson in wanted:
             typer.echo(f"Recording {lesson.id}")
@@ -47,7 +49,11 @@ def export(
     site: Annotated[Path, typer.Argument(help="The folder to write the site into.")],
     folders: Annotated[
         list[Path] | None,
-        typer.Option("--lessons", help="Include the recorded lessons in this folder too."),
+        typer.Option(
+            "--lessons",
+            envvar="PLAYGROUND_LESSONS",
+            help="Include the recorded lessons in this folder too.",
+        ),
     ] = None,
     plugins: Plugins = None,
 ) -> None:
@@ -59,7 +65,8 @@ def export(
     with plain_errors():
         for plugin in plugins or []:
             load_plugin(plugin)
-        add_lessons(folders or [])
+        for notice in add_lessons(folders or []):
+            typer.echo(notice, err=True)
         with _naming_the_file():
             write_site(Page(Engine("cpu"), [DEFAULT_MODEL]).host, site)
         typer.echo(f"Wrote {site / 'index.html'}.")

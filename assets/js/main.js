@@ -7,7 +7,7 @@ import { problems } from "./problems.js";
 import { Routes } from "./server.js";
 import { addressOf, fragment, Sharing } from "./sharing.js";
 import { copy, state } from "./state.js";
-import { recall, remember } from "./storage.js";
+import { presentationMode, recall, remember } from "./storage.js";
 import { Uploads } from "./uploads.js";
 
 const SAVE_MS = 250;
@@ -32,6 +32,16 @@ function keepTheWork(views) {
   });
   window.addEventListener("pagehide", save);
   document.addEventListener("visibilitychange", save);
+}
+
+/** @param {import("./views.js").Views} views */
+function keepThePresentationMode(views) {
+  let kept = presentationMode.get() === "true";
+  state.presenting = kept;
+  views.onSync.push(() => {
+    if (kept !== state.presenting) presentationMode.set(String(state.presenting));
+    kept = state.presenting;
+  });
 }
 
 /** Back and Forward move between tabs. @param {import("./actions.js").Actions} actions */
@@ -86,6 +96,7 @@ export async function start({ element, props, watch, submit }) {
     views.onSync.push(() => glossary.schedule());
     fitTheFrame();
     recall();
+    keepThePresentationMode(views);
     keepTheWork(views);
     keepTheTabs(actions);
   }

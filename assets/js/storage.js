@@ -98,19 +98,24 @@ export const othersWork = () =>
     .map((key) => read(() => localStorage, key))
     .find((stored) => stored && stored.stamp !== saved.stamp);
 
-/** The link that this window opened last. */
-export const openedLink = {
+/** A text that this window keeps across a reload, where the browser allows that.
+ * @param {string} name */
+const keptByTheWindow = (name) => ({
   get() {
     try {
-      return sessionStorage.getItem(`${KEY}-link`);
+      return sessionStorage.getItem(`${KEY}-${name}`);
     } catch {
       return null;
     }
   },
-  /** @param {string} link */
-  set(link) {
+  /** @param {string} text */
+  set(text) {
     try {
-      sessionStorage.setItem(`${KEY}-link`, link);
-    } catch {} // it is then opened again at a reload, which Undo reverses
+      sessionStorage.setItem(`${KEY}-${name}`, text);
+    } catch {}
   },
-};
+});
+
+/** The link that this window opened last. If it is lost, a reload opens it again, which Undo reverses. */
+export const openedLink = keptByTheWindow("link");
+export const presentationMode = keptByTheWindow("presenting");

@@ -17,6 +17,7 @@ _MOST = 50
 _END = ("end", "<end>")
 _DECIMAL = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 _NUMBER = rf"{_DECIMAL}(?:\s*%|/{_DECIMAL})?"
+_THOUSANDS = r"[1-9]\d{0,2},\d{3}"
 _ENTRY = re.compile(rf"(?:(?P<name>.*?)(?:\s*[:=,]\s*|\s+))??(?P<number>{_NUMBER})", re.ASCII)
 _LONGEST = 100  # characters in an entry
 
@@ -87,59 +88,70 @@ def _entries(text: str) -> list[str]:
         line = line[1:-1].strip() if line[0] + line[-1] == "[]" else line
         # A comma parts entries after a number, unless it can be that number's decimal mark.
         comma = "," if re.search(r"\.\d", line) else r",(?!\d)"
+        if grouped := re.search(rf"(?<![\d.,]){_THOUSANDS}(?![\d.,])", line):
+            raise _comma_or_point(grouped[0])
         for part in re.split(rf"(?<=[\d%]) ?(?:;|{comma})", line):
             parts.append(part.replace(" %", "%").split())
     parts = list(filter(None, parts))
-    if len(parts) == 1 and _are_whole_numbers(parts[0]):
-        first, second = parts[0]
-        raise _two_readings(parts[0], f"{first}: {second}", f"{first}, {second}")
-    # Among lines that each hold a name and a number, "1 50" is the token 1 with the weight 50.
-    is_table = all(
-        len(words) == 2 or not re.fullmatch(_NUMBER, words[0][:_LONGEST]) for words in parts
+    is_table = len(parts) > 1 and all(
+        len(words) == 2 or not _is_number(words[0]) for words in parts
     )
     return [
         entry
         for words in parts
         for entry in (
-            [" ".join(words)] if is_table and _are_whole_numbers(words) else _spaced(words)
+            _bare(words, is_table, len(parts) == 1)
+            if all(map(_is_number, words))
+            else _spaced(words)
         )
     ]
 
 
-def _are_whole_numbers(words: list[str]) -> bool:
-    return len(words) == 2 and all(map(str.isdecimal, words))
+def _is_number(word: str) -> bool:
+    return len(word) <= _LONGEST and bool(re.fullmatch(_NUMBER, word))
 
 
-def _two_readings(words: list[str], as_one: str, as_two: str) -> DecodingError:
-    return DecodingError(
-        f"{quoted(' '.join(words))} can be read in two ways. Write {quoted(as_one)} for one "
-        f"token, or {quoted(as_two)} for two."
-    )
+def _bare(numbers: list[str], is_table: bool, is_alone: bool) -> list[str]:
+    """Numbers with only spaces between them. In a table, every line has a name and a number."""
+    whole = [number.isdecimal() for number in numbers]
+    if whole == [True, False] or (whole == [True, True] and is_table):
+        return [" ".join(numbers)]  # a token that is a number, as in "7 0.5" or "1 50"
+    is_lone_pair = whole == [True, True] and is_alone
+    may_be_a_name = is_table and _value(numbers[0]) > 1
+    if is_lone_pair or may_be_a_name or whole == [True, False] * (len(whole) // 2):
+        raise _two_readings(*numbers[:2])
+    return numbers
 
 
 def _spaced(words: list[str]) -> list[str]:
     """Entries with only spaces between them: each ends with its number."""
-    if len(words) == 2 and words[0].isdecimal() and not words[1].isdecimal():
-        return [" ".join(words)]  # a token that is a number, as in "7 0.5"
     entries: list[list[str]] = [[]]
     for word, following in zip(words, [*words[1:], ""], strict=True):
         entry = entries[-1]
         entry.append(word)
         is_named = len(entry) > 1 and entry[-2][-1] not in ":="
-        if is_named and word.isdecimal() and re.fullmatch(_NUMBER, following[: _LONGEST + 1]):
-            if following.isdecimal():
-                name = " ".join(entry)
-                raise _two_readings(
-                    [name, following], f"{name}: {following}", f"{name}, {following}"
-                )
+        if is_named and _is_number(word) and _is_number(following):
+            if following.isdecimal() or not word.isdecimal():
+                raise _two_readings(" ".join(entry), following)
             continue  # the number belongs to the name, as in "route 66 0.3"
         if len(word) <= _LONGEST and re.fullmatch(rf"(?:.+[:=])?{_NUMBER}", word):
             entries.append([])
     return [" ".join(entry) for entry in entries if entry]
 
 
+def _two_readings(first: str, second: str) -> DecodingError:
+    typed, one, two = (quoted(f"{first}{between}{second}") for between in (" ", ": ", ", "))
+    return DecodingError(
+        f"{typed} can be read in two ways. Write {one} for one token, or {two} for two."
+    )
+
+
+def _comma_or_point(number: str) -> DecodingError:
+    return DecodingError(f"{quoted(number)} can be read in two ways. Write it with no comma.")
+
+
 def _value(number: str) -> float:
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", number):
-        raise DecodingError(f"{quoted(number)} can be read in two ways. Write it with no comma.")
+    if re.fullmatch(_THOUSANDS, number):
+        raise _comma_or_point(number)
     above, _, below = number.replace(",", ".").replace("%", "/100").partition("/")
     return float(above) / float(below or 1) if float(below or 1) else math.inf

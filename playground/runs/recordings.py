@@ -41,7 +41,7 @@ class Recording:
             if position not in logits:
                 raise DecodingError(
                     f"The run has {len(trace.choices)} tokens, so it has no step {position} whose "
-                    "logits could be kept. Steps count from 0."
+                    "logits could be kept. The cursor counts steps from 0."
                 )
             vocabulary = engine.spec(recipe.model).vocabulary
             best = np.argsort(-logits[position])[:_NAMED].tolist()

@@ -88,7 +88,7 @@ class JobStatus(Frozen):
 
 
 class PageState(Frozen):
-    """The work is `tab`, `recipe`, each tab's own state and `kept`. A reload drops the rest."""
+    """The work is `tab`, `recipe`, each tab's own state and `kept`. A reload keeps little else."""
 
     tab: str
     recipe: Settings

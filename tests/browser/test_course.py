@@ -24,6 +24,7 @@ def test_a_term_is_defined_on_hover_and_on_focus(screen, presenting):
     height = screen.button("Generate").bounding_box()["height"]
     if presenting:
         screen.press("Presentation mode")
+        screen.reload()
         assert screen.button("Generate").bounding_box()["height"] > 1.2 * height
         assert screen.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     tip, (x, y) = screen.page.locator(".definition"), middle_of(screen, "Temperature")
@@ -85,7 +86,10 @@ def test_the_exported_course_shows_every_case_with_no_network(site, visit, tmp_p
             expect(screen.panel("says")).to_contain_text(case.says)
             for name in {*case.panels} - {"stages-note"}:
                 expect(screen.panel(name)).to_contain_text(re.compile(r"\w"))
+    screen.page.set_viewport_size({"width": 390, "height": 800})
     screen.page.evaluate("location.hash = 'tokens'")
+    expect(screen.panel("question")).to_contain_text("Tokens")
+    assert screen.panel("question").bounding_box()["y"] < screen.panel("says").bounding_box()["y"]
     screen.press("Just show me")
     screen.page.keyboard.press("ArrowRight")
     expect(screen.panel("place")).to_contain_text("Token 2 of 10")

@@ -73,7 +73,7 @@ def test_the_manual_has_a_valid_example_and_lists_every_field_and_panel(write):
     manual = (Path(__file__).parents[2] / "docs" / "lessons.md").read_text("utf-8")
     example = manual.split("```toml")[1].split("```")[0]
     assert course.read_folder(write(example))["mine"].title == "A cold draw"
-    for name in {*Lesson.model_fields, *Case.model_fields} - {"id", "folder"}:
+    for name in {*Lesson.model_fields, *Case.model_fields} - {"id", "file"}:
         assert f"`{name}`" in manual
     for feature in registry.features():
         row = manual.partition(f"| `{feature.name}` |")[2].partition("\n")[0]
@@ -96,6 +96,10 @@ def test_files_are_in_the_order_of_their_numbers(write):
     ("old", "new", "said"),
     [
         ("answer = 1", "answer = 2", "answer: Options count from 0"),
+        ("answer = 1", "answer = true", "answer: Input should be a valid integer"),
+        ("max_tokens", "max_token", r"recipe\.max_token: There is no such field"),
+        ('logits = "cat"', "lanes.b = { seeed = 3 }", r'cases\.1\.lanes\."b"\.seeed'),
+        ("[[cases]]", "[cases]", r"cases: Input should be a list"),
         ("why =", "wy =", "wy: There is no such field"),
         ('"Two."', '"Two.', r"not valid TOML: .*line 6"),
         ('"sample"', '"smaple"', r"cases\.1\.tab: Unknown tab 'smaple'. Choose from: sample"),
@@ -107,15 +111,23 @@ def test_files_are_in_the_order_of_their_numbers(write):
     ],
 )
 def test_a_mistake_is_named_by_file_and_field(write, old, new, said):
-    with pytest.raises(DecodingError, match=rf"01-mine\.toml.* {said}"):
+    with pytest.raises(DecodingError, match=rf"01-mine\.toml.* {said}") as raised:
         course.read_folder(write(LESSON.replace(old, new)))
+    assert "after validation" not in str(raised.value)
 
 
-def test_a_step_past_the_end_and_a_taken_id_are_refused(write):
+def test_a_step_past_the_end_is_refused(write):
     status, said = record(write(LESSON + "cursor = 9"))
-    assert (status, "mine, case 1" in said, "no step 9" in said) == (2, True, True)
-    with pytest.raises(DecodingError, match="already has the id beams"):
-        course.add_lessons([write(LESSON + "cursor = 9", "02-beams.toml")])
+    assert (status, "01-mine.toml, cases.1" in said, "no step 9" in said) == (2, True, True)
+
+
+def test_a_lesson_with_a_built_in_id_takes_its_place_and_says_so(write):
+    folder, before = write(name="02-beams.toml"), len(course.lessons())
+    assert "takes the place of the built-in lesson 'Beam search'" in record(folder)[1]
+    assert len(course.add_lessons([folder])) == 1
+    assert (course.lessons()["beams"].title, len(course.lessons())) == ("Café <b>", before)
+    with pytest.raises(DecodingError, match="has the same id"):
+        course.add_lessons([folder])
 
 
 @pytest.mark.parametrize("tab", ["sample", "compare", "beam", "constrain", "speculate", "score"])
@@ -131,5 +143,7 @@ def test_the_file_that_a_tab_saves_is_a_lesson_on_the_same_runs(
     course.add_lessons([folder])
     shown = course.lessons()["my-lesson"].shown(0)
     assert [each.load()[0].tokens for each in shown] == [run.trace.tokens for run in guest.runs]
+    lanes = [*course.lessons()["my-lesson"].cases[0].lanes]
+    assert lanes[:1] == (["Greedy"] if tab == "compare" else [])
     panels = Visitor(host(), "learn").drawn()
     assert all(panels[name] for name in course.lessons()["my-lesson"].cases[0].panels)

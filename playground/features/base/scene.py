@@ -1,6 +1,6 @@
 """A scene: the visitor's state and the runs that it names. Panels and jobs read nothing else."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -68,6 +68,11 @@ class Scene:
     def run_names(self) -> tuple[str, ...]:
         """The names that the visitor gave `runs`, if any."""
         return ()
+
+    @property
+    def run_titles(self) -> Sequence[str]:
+        """`run_names`, with a name made from its settings for a run that was given none."""
+        return self.run_names
 
     @property
     def count(self) -> int:

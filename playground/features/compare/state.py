@@ -180,6 +180,10 @@ class CompareScene(Scene):
     def run_names(self) -> tuple[str, ...]:
         return self.ui.names
 
+    @property
+    def run_titles(self) -> Sequence[str]:
+        return self.names
+
     @cached_property
     def names(self) -> list[str]:
         """Of the runs on show: the one that was given, or else the run's settings."""

@@ -107,7 +107,8 @@ class Learn(Feature):
 
     def layout_without_server(self) -> Markup:
         side = tag("div", words.contents(with_blackboard=False), cls="side")
-        return join(side, tag("div", self._lesson(None, None), cls="main"))
+        lesson = tag("div", self._lesson(None, None), cls="column")
+        return join(side, tag("div", lesson, cls="main"))
 
     def _lesson(self, tools: Markup | None, exercise: Markup | None) -> Markup:
         return join(

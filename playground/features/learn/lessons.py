@@ -1,7 +1,8 @@
 """What a lesson is. docs/lessons.md describes its file."""
 
+import re
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -26,7 +27,14 @@ class Case(Frozen):
     lanes: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by name, laid over that
     cursor: int = Field(0, ge=0)
     # It names the kept logits of the step at `cursor`, which make the case's samplers live.
-    logits: str = Field("", pattern=r"^[a-z0-9-]*$")
+    logits: str = ""
+
+    @field_validator("logits")
+    @classmethod
+    def _names_a_file(cls, name: str) -> str:
+        if not re.fullmatch("[a-z0-9-]*", name):
+            raise DecodingError("Use only lower-case letters, digits and hyphens in this name.")
+        return name
 
     @field_validator("tab")
     @classmethod
@@ -63,13 +71,13 @@ class Figures(Frozen):
 
 class Lesson(Frozen):
     id: str  # links hold it, with the number of a case
-    folder: Path  # of its recordings
+    file: Path
     title: str = Field(min_length=1)
     group: str = "Your lessons"
     idea: str = ""
     question: str
-    options: tuple[str, ...] = Field(min_length=2)
-    answer: int = Field(ge=0)
+    options: tuple[Annotated[str, Field(min_length=1)], ...] = Field(min_length=2)
+    answer: int = Field(ge=0, strict=True)
     why: str
     formula: str = ""
     key: dict[str, str] = Field(default_factory=dict)  # what each symbol of the formula means
@@ -85,6 +93,11 @@ class Lesson(Frozen):
         if (options := info.data.get("options")) and answer >= len(options):
             raise DecodingError(f"Options count from 0, so the last one is {len(options) - 1}.")
         return answer
+
+    @property
+    def folder(self) -> Path:
+        """Where its recordings are kept."""
+        return self.file.parent / "runs"
 
     def shown(self, number: int) -> list[Recording]:
         """The runs that a case shows."""

@@ -56,5 +56,5 @@ def record(lesson: Lesson, engine: Engine) -> None:
                 found = case.home.exhibits().studies[name].measure(engine, shown[0].recipe)
                 path.write_bytes(to_json(found) + b"\n")
         except DecodingError as error:
-            raise DecodingError(f"The lesson {lesson.id}, case {number + 1}: {error}") from None
+            raise DecodingError(f"{lesson.file}, cases.{number + 1}: {error}") from None
     _stamp_file(lesson).write_bytes(to_json(_stamp(lesson)) + b"\n")

@@ -1,6 +1,7 @@
 """A lesson's words: its question, its cases, and the reasons that follow an answer."""
 
 import json
+import re
 
 from markupsafe import Markup
 
@@ -28,7 +29,7 @@ def enter(id: str) -> Set:
 
 
 def _paragraphs(text: str) -> list[Markup]:
-    return [tag("p", paragraph) for paragraph in text.strip().split("\n\n") if paragraph]
+    return [tag("p", paragraph) for paragraph in re.split(r"\n\s*\n", text.strip()) if paragraph]
 
 
 def contents(with_blackboard: bool = True) -> Markup:
@@ -103,7 +104,9 @@ def inputs(scene: LearnScene) -> Markup:
     recipes = [run.trace.recipe for run in scene.runs]
     given = dict.fromkeys(pair for recipe in recipes for pair in _given(recipe))
     lines = [tag("p", tag("b", f"{name}: "), tag("bdi", text), cls="asked") for name, text in given]
-    return join(lines, tag("p", scene.case.says, cls="look-for"))
+    lacks_sliders = scene.offline and scene.case.logits
+    sliders = note("The sliders of this case are only in the full playground.")
+    return join(lines, tag("p", scene.case.says), sliders if lacks_sliders else None)
 
 
 def _given(recipe: Recipe) -> list[tuple[str, str]]:
