@@ -7,8 +7,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from engine import DecodingError
-from engine.samplers import percent
-from engine.samplers.blackboard_tree import ROOT, BlackboardTree
+from engine.samplers import BlackboardTree, percent
 from playground.features.learn.scene import LearnScene, LearnState
 from playground.ui import controls, strip
 from playground.ui.actions import Set
@@ -141,7 +140,7 @@ def place(scene: LearnScene) -> Markup:
 def drawing(scene: LearnScene) -> Markup:
     board, worked = _work(scene)
     boxes = [Box("start", -1, "start", "", "", Look("ink"))]
-    for index, node in enumerate(board.nodes[ROOT + 1 :], ROOT + 1):
+    for index, node in enumerate(board.nodes[1:], 1):
         look, (prob, joint) = _AHEAD, (node.conditional, node.joint)
         is_reached = len(node.words) <= scene.ui.cursor + 1
         if is_reached and index in worked.kept:
