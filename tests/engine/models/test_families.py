@@ -5,6 +5,7 @@ from pathlib import Path
 
 from transformers import CONFIG_MAPPING
 
+from engine.models.backends.decoders import DECODERS
 from engine.models.backends.fast import FAMILIES
 from engine.models.backends.reference import TREE_TYPES
 
@@ -17,6 +18,6 @@ def listed(path):
 
 
 def test_the_readme_lists_each_family_under_its_path():
-    assert listed("Fast") == {*FAMILIES}
+    assert listed("Fast") == {*FAMILIES, *DECODERS}
     assert listed("Reference") == {*TREE_TYPES} - {*FAMILIES}
     assert listed("Path by path") <= {*CONFIG_MAPPING.keys()} - {*TREE_TYPES}
