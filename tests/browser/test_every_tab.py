@@ -88,6 +88,11 @@ def test_every_tab_fits_and_axe_finds_nothing_serious(visit, site, width, dark):
         check(tab)
     screen.press("Just show me")
     check("a lesson")
+    if screen.find(".lesson-menu").is_visible():
+        screen.find(".lesson-menu summary").click()
+        check("the menu of lessons")
     screen.page.get_by_role("button", name="Blackboard").click()
     check("the blackboard")
+    screen.press("A tree")
+    check("the blackboard's tree")
     assert found == []

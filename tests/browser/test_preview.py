@@ -151,6 +151,7 @@ def test_numbers_are_written_as_python_writes_them(call):
 def test_a_slider_and_a_step_need_no_reply_and_the_engine_then_draws_the_same(screen, tab):
     screen.tab(tab)
     if tab == "Learn":
+        screen.press("2 Temperature")
         screen.press("Just show me")
     else:
         screen.generate("The cat", 6)
