@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from pydantic import ConfigDict, ValidationError, validate_call
@@ -51,6 +52,15 @@ def validated(function: Callable[P, T]) -> Callable[P, T]:
         return checking()(*receiver, **bound, **rest)
 
     return call
+
+
+@contextmanager
+def in_field(field: str) -> Iterator[None]:
+    """A `DecodingError` that is raised inside comes out as one about `field`."""
+    try:
+        yield
+    except DecodingError as error:
+        raise DecodingError(str(error), field) from None
 
 
 def look_up(table: Mapping[str, T], name: Any, field: str) -> T:

@@ -2,7 +2,6 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -67,14 +66,7 @@ def serve(
         typer.Option(envvar="PLAYGROUND_REPLICAS", min=1, help="Engines on the cluster of --ray."),
     ] = 2,
     version: Version = False,
-    lesson_folders: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--lessons",
-            envvar="PLAYGROUND_LESSONS",
-            help="Offer the recorded lessons in this folder too.",
-        ),
-    ] = None,
+    lesson_folders: lessons.LessonFolders = None,
 ) -> None:
     """With no command, serve the page, on the port in GRADIO_SERVER_PORT or else 7860."""
     if context.invoked_subcommand:
@@ -87,7 +79,6 @@ def serve(
     # Or Gradio would summarise its past events after every job, even with analytics off.
     os.environ.setdefault("GRADIO_ANALYTICS_CACHE_FREQUENCY", "1000000")
     share_one_heap()
-    from playground.features.learn.course import add_lessons
     from playground.server import app as gradio_app
     from playground.server import zerogpu
     from playground.server.page import Page
@@ -95,8 +86,7 @@ def serve(
     with plain_errors():
         for plugin in plugins or []:
             load_plugin(plugin)
-        for notice in add_lessons(lesson_folders or []):
-            typer.echo(notice, err=True)
+        lessons.offer_lessons(lesson_folders)
         offered = list(dict.fromkeys([*(models or []), *MODELS, *filter(None, [draft])]))
         listed = [Server.parse(each) for each in servers or _servers_in_the_environment()]
         names = [server.label for server in listed]

@@ -12,6 +12,20 @@ from engine.errors import look_up
 from engine.terminal import Device, Heads, Plugins, plain_errors
 
 app = typer.Typer(help="Record your own lessons, or export the course.", no_args_is_help=True)
+LessonFolders = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--lessons", envvar="PLAYGROUND_LESSONS", help="Add the recorded lessons in this folder."
+    ),
+]
+
+
+def offer_lessons(folders: list[Path] | None) -> None:
+    """Add them to the course, and say which built-in lessons they replace."""
+    from playground.features.learn.course import add_lessons
+
+    for notice in add_lessons(folders or []):
+        typer.echo(notice, err=True)
 
 
 @app.command()
@@ -47,26 +61,17 @@ def record(
 @app.command()
 def export(
     site: Annotated[Path, typer.Argument(help="The folder to write the site into.")],
-    folders: Annotated[
-        list[Path] | None,
-        typer.Option(
-            "--lessons",
-            envvar="PLAYGROUND_LESSONS",
-            help="Include the recorded lessons in this folder too.",
-        ),
-    ] = None,
+    folders: LessonFolders = None,
     plugins: Plugins = None,
 ) -> None:
     """Write the whole course as a static site, which needs no server and no model."""
-    from playground.features.learn.course import add_lessons
     from playground.server.page import Page
     from playground.sharing.course_site import write_site
 
     with plain_errors():
         for plugin in plugins or []:
             load_plugin(plugin)
-        for notice in add_lessons(folders or []):
-            typer.echo(notice, err=True)
+        offer_lessons(folders)
         with _naming_the_file():
             write_site(Page(Engine("cpu"), [DEFAULT_MODEL]).host, site)
         typer.echo(f"Wrote {site / 'index.html'}.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.errors import DecodingError, quoted
+from engine.errors import DecodingError, in_field, quoted
 from engine.limits import at_most, bounded_text
 from engine.samplers.chain import Outcome, apply_chain
 from engine.vocabulary import Vocabulary
@@ -62,11 +62,9 @@ class Blackboard:
 
     def run(self, chain: Iterable[Any], written: str = "", seed: int = 0) -> Outcome:
         """`written` holds the names that came before. A token named `end` ends a text."""
-        try:
+        with in_field("written"):
             output = self.vocabulary.encode(bounded_text(written))
             at_most(len(output), 10 * _MOST, "tokens")
-        except DecodingError as error:
-            raise DecodingError(str(error), "written") from None
         ends = [id for name in _END if (id := self.vocabulary.find(name)) is not None]
         with np.errstate(divide="ignore"):
             logits = np.log(np.array(self.weights) / sum(self.weights))

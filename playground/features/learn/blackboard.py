@@ -6,8 +6,8 @@ from functools import cached_property
 
 from markupsafe import Markup
 
-from engine import Blackboard, DecodingError, Recipe, why_not
-from engine.errors import Problem
+from engine import Blackboard, Recipe, why_not
+from engine.errors import Problem, in_field
 from engine.extend import Outcome, Stage
 from engine.samplers import Table, tabulate
 from playground.features.learn import board_tree
@@ -70,10 +70,8 @@ class BoardScene(LearnScene):
 
     @cached_property
     def board(self) -> Blackboard:
-        try:
+        with in_field("board"):
             return Blackboard.read(self.ui.board)
-        except DecodingError as error:
-            raise DecodingError(str(error), "board") from None
 
     @cached_property
     def stages(self) -> Sequence[Stage]:

@@ -1,12 +1,10 @@
 """The blackboard's tree: a beam search or a mask, stepped through on typed probabilities."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-from engine import DecodingError
+from engine.errors import in_field
 from engine.samplers import BlackboardTree, percent
 from playground.features.learn.scene import LearnScene, LearnState
 from playground.ui import controls, strip
@@ -66,21 +64,13 @@ def switch(to_tree: bool) -> Set:
     return LearnState.put(on_tree=to_tree, cursor=0)
 
 
-@contextmanager
-def _in_field(name: str) -> Iterator[None]:
-    try:
-        yield
-    except DecodingError as error:
-        raise DecodingError(str(error), name) from None
-
-
 def _work(scene: LearnScene) -> tuple[BlackboardTree, _Worked]:
     """While something is wrong it raises, and so the last picture stays."""
-    with _in_field("tree"):
+    with in_field("tree"):
         board = BlackboardTree.read(scene.ui.tree)
     if scene.ui.tree_method == "beam":
         return board, _search(board, scene.ui.tree_beams)
-    with _in_field("tree_allowed"):
+    with in_field("tree_allowed"):
         return board, _mask(board, board.find(scene.ui.tree_allowed))
 
 

@@ -165,8 +165,9 @@ class LearnScene(Scene):
             recipe["chain"] = self.ui.chain
         ui = applied(home.opening(self.host), changes)
         chain = LearnState.at("chain")
-        view = self.widths, self.dark, self.ahead, chain, self.offline
-        return home.scene(self.host, home, recipe, ui, *view)
+        return home.scene(
+            self.host, home, recipe, ui, self.widths, self.dark, self.ahead, chain, self.offline
+        )
 
     @property
     def is_stepped(self) -> bool:
