@@ -16,11 +16,12 @@ def _surprise(logits: Array) -> Array:
 
 
 class Mirostat(Stage):
-    """Moves its cut to hold surprise near tau bits.
+    """Adjusts its cutoff to keep the average surprise near tau bits.
 
-    The cut mu starts at 2 tau, and after each draw mu -= eta (surprise - tau). Version 2 keeps
-    tokens no more surprising than mu; version 1 turns mu into a top-k through a Zipf fit
-    (Basu et al., 2021, in llama.cpp's form).
+    The cutoff, mu, starts at 2 × `tau`. After each draw, `eta` × (s - `tau`) is subtracted from it,
+    where s is the drawn token's surprise in bits among the tokens that were kept. Version 2 keeps
+    the tokens whose surprise is at most mu. Version 1 fits Zipf's law to the probabilities, and
+    uses it to turn mu into a k for top-k (Basu et al., 2021, in llama.cpp's form).
     """
 
     name = "Mirostat"
@@ -28,9 +29,9 @@ class Mirostat(Stage):
     needs_draw = True
     reads = "all"
     type: str = "mirostat"
-    version: Literal[1, 2] = parameter(2, "1 fits a Zipf law; 2 cuts at mu directly.")
+    version: Literal[1, 2] = parameter(2, "1 uses top-k; 2 cuts by surprise directly.")
     tau: float = parameter(5.0, "The target surprise, in bits.", (0, 10, 0.05), ge=0, le=100)
-    eta: float = parameter(0.1, "How fast mu moves.", (0, 1, 0.01), ge=0, le=10)
+    eta: float = parameter(0.1, "How fast the cutoff, mu, adapts.", (0, 1, 0.01), ge=0, le=10)
 
     @property
     def label(self) -> str:
@@ -84,18 +85,23 @@ def _zipf_count(logits: Array, mu: float) -> int:
 
 
 class AdaptiveP(Stage):
-    """Favours tokens near a target probability. Put a truncation before it.
+    """Favours tokens near a target probability. Put a truncation sampler before it.
 
-    It aims at 2 target - (a running mean of the drawn probabilities), and gives a token at
-    distance x = |p - aim| / 0.3 the logit 5 - 10 x² / (1 + x), as in llama.cpp.
+    It keeps a moving average m of the probabilities that the drawn tokens had before this stage. At
+    each step it aims at the probability a = 2 × `target` - m, limited to between 0 and 1. With x =
+    |p_i - a| / 0.3, the new logit is 5 - 10 x² / (1 + x), as in llama.cpp.
     """
 
     name = "Adaptive-p"
     family = "Adapt"
     needs_draw = True
     type: str = "adaptive_p"
-    target: float = parameter(0.5, "The mean probability to draw.", (0, 1, 0.01), ge=0, le=1)
-    decay: float = parameter(0.9, "How long the mean remembers.", (0, 0.99, 0.01), ge=0, le=0.99)
+    target: float = parameter(
+        0.5, "The average probability wanted for drawn tokens.", (0, 1, 0.01), ge=0, le=1
+    )
+    decay: float = parameter(
+        0.9, "Higher gives older draws more weight in the average.", (0, 0.99, 0.01), ge=0, le=0.99
+    )
 
     def start(self) -> float:
         return self.target

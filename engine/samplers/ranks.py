@@ -25,7 +25,7 @@ from engine.samplers.stage import Context, Criterion, Stage
 class TopK(Stage):
     """Keeps the k most likely tokens.
 
-    Exactly k, with ties going to the lower id (Fan, Lewis and Dauphin, 2018).
+    It never keeps more than `k`: a tie goes to the lower token id (Fan, Lewis and Dauphin, 2018).
     """
 
     name = "Top-k"
@@ -50,15 +50,15 @@ class TopK(Stage):
 
 
 class TopP(Stage):
-    """Keeps the fewest tokens whose probabilities reach p.
+    """Keeps the fewest tokens whose probabilities add up to at least p.
 
-    Nucleus sampling (Holtzman et al., 2020). The token that crosses the line stays.
+    This is nucleus sampling (Holtzman et al., 2020). The token that takes the sum past `p` is kept.
     """
 
     name = "Top-p"
     family = "Truncate"
     type: str = "top_p"
-    p: float = parameter(0.9, "The probability to reach; 1 is off.", (0, 1, 0.01), ge=0, le=1)
+    p: float = parameter(0.9, "The total to keep; 1 is off.", (0, 1, 0.01), ge=0, le=1)
 
     def count(self, logits: Array) -> int:
         if self.p == 1:
@@ -98,15 +98,15 @@ class TopP(Stage):
 class Typical(Stage):
     """Keeps the tokens whose surprise is nearest the average.
 
-    Orders by |-ln p - H| and keeps the fewest that reach p, so it can remove the best token
-    (Meister et al., 2023).
+    It orders the tokens by |-ln p_i - H|, smallest first, and keeps them until their probabilities
+    add up to at least `p`. It can therefore remove the likeliest token (Meister et al., 2023).
     """
 
     name = "Typical"
     family = "Truncate"
     reads = "all"
     type: str = "typical"
-    p: float = parameter(0.9, "The probability to reach; 1 is off.", (0, 1, 0.01), ge=0, le=1)
+    p: float = parameter(0.9, "The total to keep; 1 is off.", (0, 1, 0.01), ge=0, le=1)
 
     def select(self, logits: Array) -> tuple[Ids, Array, int]:
         """The tokens from most to least typical, their distances in nats, and how many stay."""
@@ -138,10 +138,11 @@ class Typical(Stage):
 
 
 class TopH(Stage):
-    """Keeps the likeliest tokens within a share of the entropy.
+    """Keeps the likeliest tokens, up to a share of the entropy.
 
-    Over the best 100 tokens, renormalised: the running sum of -q ln q stays within h H(q).
-    This is transformers' form of Baghaei Potraghloo et al., 2025.
+    It takes the 100 likeliest tokens and rescales their probabilities q_i to add up to 1. In order
+    of probability, it keeps tokens while the running sum of -q_i ln q_i is at most `h` times the
+    sum over all 100. This is transformers' form of Baghaei Potraghloo et al., 2025.
     """
 
     name = "Top-h"

@@ -39,20 +39,27 @@ def repeat_lengths(tokens: Sequence[int]) -> dict[int, int]:
 
 
 class Penalties(Shift):
-    """Lowers tokens that have already appeared.
+    """Lowers the logits of tokens that have already appeared.
 
-    For a token seen c times: z / repetition if z is positive and z × repetition otherwise
-    (Keskar et al., 2019), then minus c × frequency, minus presence.
+    The logit of such a token is divided by `repetition` if it is positive, and multiplied by it
+    otherwise (Keskar et al., 2019). Then c × `frequency` + `presence` is subtracted, where c is the
+    number of times that the token has appeared.
     """
 
     name = "Penalties"
     family = "Penalise"
     suggested: ClassVar[dict[str, Any]] = {"repetition": 1.2}
     type: str = "penalties"
-    repetition: float = parameter(1.0, "A factor; 1 is off.", (0.5, 2, 0.01), ge=0.01, le=100)
-    frequency: float = parameter(0.0, "Subtracted for each use.", (-2, 2, 0.01), ge=-100, le=100)
-    presence: float = parameter(0.0, "Subtracted once.", (-2, 2, 0.01), ge=-100, le=100)
-    window: int | None = parameter(None, "How many tokens back; null is all.", ge=0)
+    repetition: float = parameter(
+        1.0, "Above 1 discourages repeats; 1 is off.", (0.5, 2, 0.01), ge=0.01, le=100
+    )
+    frequency: float = parameter(
+        0.0, "Subtracted for each appearance.", (-2, 2, 0.01), ge=-100, le=100
+    )
+    presence: float = parameter(
+        0.0, "Subtracted once if the token has appeared.", (-2, 2, 0.01), ge=-100, le=100
+    )
+    window: int | None = parameter(None, "How many recent tokens count; null is all.", ge=0)
     include_prompt: bool = parameter(True, "Whether the prompt counts.")
 
     @property
@@ -78,22 +85,30 @@ class Penalties(Shift):
 
 
 class DRY(Shift):
-    """Lowers a token that would extend a repeated run.
+    """Lowers the logit of a token that would continue a repeated sequence.
 
-    Don't Repeat Yourself (Weidmann, 2024): a token that would follow a repeat of L ≥
-    allowed_length tokens loses multiplier × base^(L - allowed_length). The prompt counts. A
-    repeat does not reach back past a breaker, and a token that holds one is exempt.
+    DRY stands for Don't Repeat Yourself (Weidmann, 2024). Suppose that the last L tokens also
+    appeared earlier, in the prompt or the output, and that L ≥ `allowed_length`. The token that
+    followed them there loses multiplier × base^(L - allowed_length) from its logit. L counts only
+    the tokens after the last of the `breakers`, and a token that contains a breaker is not
+    penalised.
     """
 
     name = "DRY"
     family = "Penalise"
     type: str = "dry"
-    multiplier: float = parameter(0.8, "The first penalty; 0 is off.", (0, 5, 0.05), ge=0, le=100)
-    base: float = parameter(1.75, "Its growth with each token.", (1, 4, 0.05), ge=1, le=100)
-    allowed_length: int = parameter(2, "A repeat this long is penalised.", (1, 10, 1), ge=1)
-    window: int | None = parameter(None, "How many tokens back; null is all.", ge=0)
+    multiplier: float = parameter(
+        0.8, "The penalty for the shortest repeat; 0 is off.", (0, 5, 0.05), ge=0, le=100
+    )
+    base: float = parameter(
+        1.75, "Each further token multiplies the penalty by this.", (1, 4, 0.05), ge=1, le=100
+    )
+    allowed_length: int = parameter(
+        2, "Extending a repeat of this many tokens is penalised.", (1, 10, 1), ge=1
+    )
+    window: int | None = parameter(None, "How many recent tokens count; null is all.", ge=0)
     breakers: tuple[Text, ...] = parameter(
-        ("\n", ":", '"', "*"), "Text that ends a repeat.", max_length=64
+        ("\n", ":", '"', "*"), "Strings that a repeat cannot span.", max_length=64
     )
 
     def check(self, at: Context, width: int) -> None:
@@ -123,15 +138,15 @@ class DRY(Shift):
 
 
 class NoRepeatNgram(Shift):
-    """Bans any run of n tokens from appearing twice.
+    """Prevents any sequence of n tokens from appearing twice.
 
-    The prompt counts (Paulus, Xiong and Socher, 2018).
+    Sequences in the prompt count too (Paulus, Xiong and Socher, 2018).
     """
 
     name = "No-repeat n-gram"
     family = "Penalise"
     type: str = "no_repeat_ngram"
-    n: int = parameter(3, "The length of the run; 0 is off.", (1, 10, 1), ge=0)
+    n: int = parameter(3, "The length of the sequence; 0 is off.", (1, 10, 1), ge=0)
 
     def apply(self, logits: Array, at: Context) -> Array:
         seen, result = at.prompt + at.output, logits.copy()

@@ -52,16 +52,20 @@ class Bias(Frozen):
 
 
 class LogitBias(Shift):
-    """Adds a fixed amount to chosen logits.
+    """Adds a fixed amount to the logits of chosen tokens.
 
-    A shift of "-inf" bans the token. Shifts for one token add up.
+    Each entry has a `shift` and either a `text` or an `id`. A shift of "-inf" bans the token, and
+    several shifts for one token add up. For a text of several tokens, only the last token is
+    shifted, and only directly after the others.
     """
 
     name = "Logit bias"
     family = "Steer"
     suggested: ClassVar[dict[str, Any]] = {"bias": [{"text": " the", "shift": -5}]}
     type: str = "logit_bias"
-    bias: tuple[Bias, ...] = parameter((), "Tokens, by text or id, and shifts.", max_length=1024)
+    bias: tuple[Bias, ...] = parameter(
+        (), "The tokens, by text or id, each with its shift.", max_length=1024
+    )
 
     def check(self, at: Context, width: int) -> None:
         for entry in self.bias:
@@ -82,12 +86,12 @@ class LogitBias(Shift):
 
 
 class MinTokens(Shift):
-    """Bans the end token until n tokens are written."""
+    """Bans the end tokens until n tokens have been written."""
 
     name = "Minimum length"
     family = "Steer"
     type: str = "min_tokens"
-    n: int = parameter(16, "Tokens before the run may end.", (0, 256, 1), ge=0)
+    n: int = parameter(16, "The fewest tokens to write.", (0, 256, 1), ge=0)
 
     def apply(self, logits: Array, at: Context) -> Array:
         result = logits.copy()

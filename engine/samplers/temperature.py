@@ -27,16 +27,17 @@ def _not_the_best(token: int, logits: Array) -> str:
 
 
 class Temperature(Stage):
-    """Sharpens below 1 and flattens above it; 0 is greedy.
+    """Sharpens the distribution below 1 and flattens it above 1; 0 is greedy.
 
-    z / T (Ackley, Hinton and Sejnowski, 1985).
+    The new logit is z_i / T, where T is the temperature, `value` (Ackley, Hinton and Sejnowski,
+    1985).
     """
 
     name = "Temperature"
     family = "Reshape"
     reads = "ratio"
     type: str = "temperature"
-    value: float = parameter(0.8, "The divisor T of every logit.", (0, 3, 0.01), ge=0, le=100)
+    value: float = parameter(0.8, "Every logit is divided by it.", (0, 3, 0.01), ge=0, le=100)
 
     def apply(self, logits: Array, at: Context) -> Array:
         return scaled(logits, self.value)
@@ -46,10 +47,10 @@ class Temperature(Stage):
 
 
 class DynamicTemperature(Stage):
-    """Runs hotter where the model is unsure.
+    """Raises the temperature where the model is unsure.
 
-    T = low + (high - low) (H / ln N)^exponent over the N tokens left, with low and high at
-    value ∓ range, as in llama.cpp.
+    The temperature is low + (high - low) × (H / ln N)^exponent, as in llama.cpp. N is the number of
+    tokens left, low is max(0, `value` - `range`), and high is `value` + `range`.
     """
 
     name = "Dynamic temperature"
@@ -57,8 +58,10 @@ class DynamicTemperature(Stage):
     reads = "all"
     type: str = "dynamic_temperature"
     value: float = parameter(1.0, "The middle temperature.", (0, 3, 0.01), ge=0, le=100)
-    range: float = parameter(0.5, "How far T may move either way.", (0, 2, 0.01), ge=0, le=100)
-    exponent: float = parameter(1.0, "Higher stays cool for longer.", (0, 4, 0.05), ge=0, le=100)
+    range: float = parameter(0.5, "How far it may move either way.", (0, 2, 0.01), ge=0, le=100)
+    exponent: float = parameter(
+        1.0, "Higher keeps the temperature lower.", (0, 4, 0.05), ge=0, le=100
+    )
 
     def effective(self, logits: Array) -> float:
         count = len(alive(logits))
@@ -81,11 +84,11 @@ class DynamicTemperature(Stage):
 
 
 class Smoothing(Stage):
-    """Evens out the best tokens, and pushes the distant ones further down.
+    """Evens out the likeliest tokens, and pushes the unlikely ones further down.
 
-    Quadratic sampling, as in text-generation-webui. With d = z - z_max, the new logit is
-    z_max - factor (3 - curve) d² / 2 + factor (curve - 1) d³ / 2. A curve over 3 can change the
-    order of the tokens.
+    This is quadratic sampling, as in text-generation-webui. With d = z_i - z_max, the new logit is
+    z_max - factor × (3 - curve) × d² / 2 + factor × (curve - 1) × d³ / 2. A `curve` over 3 can
+    change the order of the tokens.
     """
 
     name = "Smoothing"

@@ -47,15 +47,17 @@ class Floor(Stage):
 
 
 class MinP(Floor):
-    """Keeps tokens within a factor of the best.
+    """Keeps tokens with at least a share p of the highest probability.
 
-    p_i ≥ p × p_max (Nguyen et al., 2025).
+    A token is kept if p_i ≥ `p` × p_max (Nguyen et al., 2025).
     """
 
     name = "Min-p"
     reads = "ratio"
     type: str = "min_p"
-    p: float = parameter(0.05, "The share of the best; 0 is off.", (0, 1, 0.01), ge=0, le=1)
+    p: float = parameter(
+        0.05, "The share of the highest probability; 0 is off.", (0, 1, 0.01), ge=0, le=1
+    )
 
     def floor(self, probs: Array) -> float:
         return self.p * float(probs.max())
@@ -65,9 +67,9 @@ class MinP(Floor):
 
 
 class TopQ(Floor):
-    """Keeps tokens within q nats of the best.
+    """Keeps tokens whose log-probability is within q of the highest.
 
-    ln p_i ≥ ln p_max - q, which is min-p with p = exp(-q).
+    A token is kept if ln p_i ≥ ln p_max - `q`. This equals min-p with `p` = exp(-`q`).
     """
 
     name = "Top-q"
@@ -83,14 +85,16 @@ class TopQ(Floor):
 
 
 class Epsilon(Floor):
-    """Keeps tokens above a fixed probability.
+    """Keeps tokens with at least a fixed probability.
 
-    p_i ≥ cutoff (Hewitt, Manning and Liang, 2022).
+    A token is kept if p_i ≥ `cutoff` (Hewitt, Manning and Liang, 2022).
     """
 
     name = "Epsilon"
     type: str = "epsilon"
-    cutoff: float = parameter(0.001, "The floor; 0 is off.", (0, 0.05, 0.0001), ge=0, lt=1)
+    cutoff: float = parameter(
+        0.001, "The lowest probability kept; 0 is off.", (0, 0.05, 0.0001), ge=0, lt=1
+    )
 
     def floor(self, probs: Array) -> float:
         return self.cutoff
@@ -100,15 +104,17 @@ class Epsilon(Floor):
 
 
 class Eta(Floor):
-    """Like epsilon, with a lower floor where the model is unsure.
+    """Works like epsilon, but lowers the cutoff where the model is unsure.
 
-    p_i ≥ min(cutoff, √cutoff × exp(-H)) (Hewitt, Manning and Liang, 2022).
+    A token is kept if p_i ≥ min(cutoff, √cutoff × exp(-H)) (Hewitt, Manning and Liang, 2022).
     """
 
     name = "Eta"
     reads = "all"
     type: str = "eta"
-    cutoff: float = parameter(0.001, "The highest floor; 0 is off.", (0, 0.05, 0.0001), ge=0, lt=1)
+    cutoff: float = parameter(
+        0.001, "The cutoff where the model is sure; 0 is off.", (0, 0.05, 0.0001), ge=0, lt=1
+    )
 
     def floor(self, probs: Array) -> float:
         return min(self.cutoff, math.sqrt(self.cutoff) * math.exp(-entropy(probs)))
@@ -121,16 +127,19 @@ class Eta(Floor):
 
 
 class TopNSigma(Stage):
-    """Keeps logits within n standard deviations of the best.
+    """Keeps logits within n standard deviations of the highest.
 
-    z_i ≥ z_max - n σ (Tang et al., 2024), with llama.cpp's population σ of the tokens left.
+    A token is kept if z_i ≥ z_max - `n` × σ (Tang et al., 2024). As in llama.cpp, σ is the
+    population standard deviation of the logits that are left.
     """
 
     name = "Top-n-sigma"
     family = "Truncate"
     reads = "all"
     type: str = "top_n_sigma"
-    n: float = parameter(1.0, "Standard deviations; 0 is off.", (0, 5, 0.05), ge=0, le=1000)
+    n: float = parameter(
+        1.0, "How many standard deviations; 0 is off.", (0, 5, 0.05), ge=0, le=1000
+    )
 
     def readings(self, logits: Array, at: Context) -> dict[str, float]:
         return {"sigma": float(logits[logits > -np.inf].std())}
@@ -153,18 +162,23 @@ class TopNSigma(Stage):
 
 
 class XTC(Stage):
-    """Sometimes removes the obvious choices.
+    """At random steps, removes the likeliest tokens.
 
-    Exclude Top Choices (Weidmann, 2024): when a coin falls under `probability`, of the tokens
-    that reach `threshold` only the least likely stays.
+    XTC stands for Exclude Top Choices (Weidmann, 2024). At each step it acts with the chance
+    `probability`. It then finds the tokens with p_i ≥ `threshold`, and removes all of them except
+    the least likely.
     """
 
     name = "XTC"
     family = "Truncate"
     needs_draw = True
     type: str = "xtc"
-    probability: float = parameter(0.5, "How often it acts.", (0, 1, 0.01), ge=0, le=1)
-    threshold: float = parameter(0.1, "What counts as obvious.", (0, 0.5, 0.01), ge=0, le=1)
+    probability: float = parameter(
+        0.5, "The chance that it acts at a step.", (0, 1, 0.01), ge=0, le=1
+    )
+    threshold: float = parameter(
+        0.1, "Tokens at least this likely may be removed.", (0, 0.5, 0.01), ge=0, le=1
+    )
 
     def obvious(self, logits: Array) -> Ids:
         return ranked(keep(logits, softmax(logits) >= self.threshold * (1 - ROUNDING)))
@@ -205,14 +219,16 @@ class XTC(Stage):
 
 
 class TopA(Floor):
-    """Like min-p, with a floor that falls faster where the model is unsure.
+    """Works like min-p, but its cutoff falls faster where the model is unsure.
 
-    p_i ≥ a × p_max², as in text-generation-webui.
+    A token is kept if p_i ≥ `a` × p_max², as in text-generation-webui.
     """
 
     name = "Top-a"
     type: str = "top_a"
-    a: float = parameter(0.2, "The factor on p_max²; 0 is off.", (0, 1, 0.01), ge=0, le=1)
+    a: float = parameter(
+        0.2, "Multiplies the square of the highest probability; 0 is off.", (0, 1, 0.01), ge=0, le=1
+    )
 
     def floor(self, probs: Array) -> float:
         return self.a * float(probs.max()) ** 2
@@ -222,19 +238,21 @@ class TopA(Floor):
 
 
 class TailFree(Stage):
-    """Cuts where the sorted probabilities stop bending.
+    """Removes the tail, where the curve of sorted probabilities flattens out.
 
-    The curvature at a token is the absolute second difference of the sorted probabilities, with
-    removed tokens as zeros. A token stays while the running share of the curvature is at most z.
-    The best token always stays, and the last of the vocabulary always goes (Bricken, 2019, in
-    text-generation-webui's form).
+    The curvature at a token is the absolute second difference of the sorted probabilities, in which
+    removed tokens count as zeros. Tokens are kept while their running share of the total curvature
+    is at most `z`. The likeliest token is always kept, and the least likely token of the whole
+    vocabulary is always removed (Bricken, 2019, in text-generation-webui's form).
     """
 
     name = "Tail-free"
     family = "Truncate"
     reads = "all"
     type: str = "tail_free"
-    z: float = parameter(0.95, "The share of the curvature; 1 is off.", (0, 1, 0.01), ge=0, le=1)
+    z: float = parameter(
+        0.95, "The share of the curvature to keep; 1 is off.", (0, 1, 0.01), ge=0, le=1
+    )
 
     def select(self, logits: Array) -> tuple[Ids, Array, int]:
         """The tokens by rank, the running share of the curvature at each, and how many stay."""
