@@ -17,7 +17,7 @@ from engine.decoding.run import RunInputs
 from engine.decoding.single_path import SinglePathRun
 from engine.drafters.base import Resources
 from engine.drafters.store import HeadStore
-from engine.errors import DecodingError, quoted, validated
+from engine.errors import DecodingError, in_field, quoted, validated
 from engine.limits import LIMITS, ModelName, at_most, bounded_text
 from engine.models.backends.server import Server
 from engine.models.hub import Progress, silent
@@ -188,10 +188,8 @@ class Engine:
 
     def check(self, constraint: Constraint | Mapping[str, Any], text: str) -> Check:
         """Whether the mask would let a model write `text` and stop. It needs no model."""
-        try:
+        with in_field("text"):
             bounded_text(text)
-        except DecodingError as error:
-            raise DecodingError(str(error), "text") from None
         return Constraint.parse(constraint).check(text)
 
     def logits_after(self, model: str, tokens: Sequence[int]) -> Row:

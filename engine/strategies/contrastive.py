@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.errors import in_field
 from engine.extend import (
     Branch,
     Choice,
@@ -28,11 +29,10 @@ from engine.extend import (
 from engine.models import DEFAULT_MODEL
 from engine.strategies.replacing import (
     append_from,
+    contrast_terms,
     drawn_from_contrast,
     in_step_with,
-    listed,
     plausible,
-    shown_tokens,
 )
 
 
@@ -132,10 +132,8 @@ class ContrastiveDecoding(Strategy):
         return (self.amateur,)
 
     def check(self, target: ModelSpec, resources: Resources) -> None:
-        try:
+        with in_field("strategy.amateur"):
             target.require_same_tokens(resources.registry.spec(self.amateur))
-        except DecodingError as error:
-            raise DecodingError(str(error), "strategy.amateur") from None
 
     def equip(self, run: Run, resources: Resources) -> None:
         spec, needed = resources.registry.spec(self.amateur), len(run.prompt) + run.start.room
@@ -160,21 +158,11 @@ class ContrastiveDecoding(Strategy):
         contrast = np.full(len(expert), -np.inf)
         contrast[kept] = (1 + self.beta) * expert[kept] - self.beta * amateur[kept]
 
-        def terms(written: int | None) -> Terms:
-            shown = shown_tokens(expert, written)
-            return Terms(
-                formula=(
-                    f"{1 + self.beta:g} × ln expert − {self.beta:g} × ln amateur, where the "
-                    f"expert gives at least {self.alpha:g} × its best"
-                ),
-                tokens=shown,
-                values={
-                    "expert": np.exp(expert[shown]).tolist(),
-                    "amateur": np.exp(amateur[shown]).tolist(),
-                    "score": listed(contrast, shown),
-                },
-            )
-
+        formula = (
+            f"{1 + self.beta:g} × ln expert − {self.beta:g} × ln amateur, where the "
+            f"expert gives at least {self.alpha:g} × its best"
+        )
+        terms = contrast_terms(formula, contrast, expert=expert, amateur=amateur)
         append_from(branch, contrast, "Contrast", self.pick, terms)
 
     def reason(self, choice: Choice, detail: Detail | None, label: TokenLabel) -> str:

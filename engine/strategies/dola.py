@@ -17,17 +17,15 @@ from engine.extend import (
     Rounds,
     Run,
     Strategy,
-    Terms,
     TokenLabel,
     log_softmax,
     parameter,
 )
 from engine.strategies.replacing import (
     append_from,
+    contrast_terms,
     drawn_from_contrast,
-    listed,
     plausible,
-    shown_tokens,
 )
 
 _PLAUSIBLE = 0.1  # of the best token's probability
@@ -97,21 +95,11 @@ class DoLa(Strategy):
         contrast = np.full(len(final), -np.inf)
         contrast[kept] = final[kept] - early[kept]
 
-        def terms(written: int | None) -> Terms:
-            shown = shown_tokens(final, written)
-            return Terms(
-                formula=(
-                    f"ln final − ln early, where early is layer {layers[chosen]}, and the final "
-                    f"layer gives at least {_PLAUSIBLE:g} × its best"
-                ),
-                tokens=shown,
-                values={
-                    "final": np.exp(final[shown]).tolist(),
-                    "early": np.exp(early[shown]).tolist(),
-                    "score": listed(contrast, shown),
-                },
-            )
-
+        formula = (
+            f"ln final − ln early, where early is layer {layers[chosen]}, and the final "
+            f"layer gives at least {_PLAUSIBLE:g} × its best"
+        )
+        terms = contrast_terms(formula, contrast, final=final, early=early)
         append_from(branch, contrast, "DoLa", self.pick, terms)
         return LayerChoice(layers=layers, divergences=divergences, chosen=layers[chosen])
 

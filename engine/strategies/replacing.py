@@ -44,6 +44,20 @@ def listed(scores: Row, tokens: Sequence[int]) -> list[float | None]:
     return [float(scores[token]) if scores[token] > -np.inf else None for token in tokens]
 
 
+def contrast_terms(
+    formula: str, contrast: Array, **logprobs: Array
+) -> Callable[[int | None], Terms]:
+    """For `append_from`: each distribution's probabilities, at the first one's best tokens."""
+
+    def terms(written: int | None) -> Terms:
+        shown = shown_tokens(next(iter(logprobs.values())), written)
+        values = {name: np.exp(row[shown]).tolist() for name, row in logprobs.items()}
+        values["score"] = listed(contrast, shown)
+        return Terms(formula=formula, tokens=shown, values=values)
+
+    return terms
+
+
 def append_from(
     branch: Branch,
     logits: Row,
