@@ -8,6 +8,7 @@ from engine.errors import quoted
 from engine.options import Frozen
 from engine.records.obstacle import Obstacle
 from engine.records.recipe import Recipe
+from engine.strategies import Score
 from engine.vocabulary import Piece
 
 
@@ -51,7 +52,7 @@ class Verdict(Frozen):
             possible=False,
             position=first,
             cause=found[first].cause,
-            message=f"These settings could not have written token {first + 1:,}, "
+            message=f"{_subject(settings)} could not have written token {first + 1:,}, "
             f"“{pieces[first].label}”. {found[first].reason}",
             impossible=tuple(impossible),
         )
@@ -61,14 +62,23 @@ class Verdict(Frozen):
         written = b"".join(piece.data for piece in pieces if not piece.special)
         language = settings.constraint.compiled().language if settings.constraint else None
         if language is None or language.may_stop(written) or language.cut(written):
-            return cls(possible=True, message="These settings could have written this text.")
+            return cls(possible=True, message=f"{_subject(settings)} could have written this text.")
         return cls(
             possible=True,
             unfinished=True,
-            message="These settings could have begun with this text, but the constraint does not "
-            f"let it end here: it expects {language.expected(written)}. A length limit or a stop "
-            "string may have cut it off.",
+            message=f"{_subject(settings)} could have begun with this text, but the constraint "
+            f"does not let it end here: it expects {language.expected(written)}. A length limit or "
+            "a stop string may have cut it off.",
         )
+
+
+def _subject(settings: Recipe) -> str:
+    """A text is judged on the model's own logits, which some strategies would have changed."""
+    strategy = settings.strategy
+    writer = strategy.under if isinstance(strategy, Score) else strategy
+    if not writer.replaces_logits:
+        return "These settings"
+    return f"With {writer.title or writer.type} switched off, these settings"
 
 
 def _stop_obstacle(

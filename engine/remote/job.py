@@ -82,6 +82,10 @@ class RemoteJob:
         self._to_skip = max(0, self._to_skip - len(delta.steps))
         if not fresh and (delta.steps or not delta.finish):
             return
+        if not self._received:  # a worker adds what it measured, such as a drafter's costs
+            self.builder.recipe = self.plan.recipe.model_copy(
+                update={"strategy": delta.recipe.strategy}
+            )
         self._received += len(fresh)
         self._newest = replace(
             Status.of(delta), warnings=delta.warnings + self._losses, seconds=delta.seconds + late

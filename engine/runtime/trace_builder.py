@@ -40,6 +40,7 @@ class TraceBuilder:
     def __init__(self, plan: Plan, status: Status) -> None:
         self.steps: list[Step] = []
         self.timeline: list[Pass] = []
+        self.recipe = plan.recipe
         self._plan = plan
         self._validator = OutputValidator()
         # Swapped whole, so that no thread sees a status and a step count that disagree.
@@ -69,7 +70,7 @@ class TraceBuilder:
         named.update(token for step in steps for token in step.named)
         return Trace(
             **vars(status),
-            recipe=self._plan.recipe,
+            recipe=self.recipe,
             libraries=library_versions(),
             passes=kinds.count("decode") + min(1, kinds.count("prefill")),
             prompt_tokens=list(self._plan.prompt),

@@ -69,6 +69,13 @@ def test_a_text_scored_in_workers_is_the_text_scored_here(engine, recipe, lives)
     assert sum("worker was lost" in warning for warning in trace.warnings) == len(lives)
 
 
+def test_the_costs_that_a_worker_measured_reach_the_trace(recipe, free_nodes):
+    strategy = {"type": "speculative", "drafter": {"type": "auto"}, "nodes": 3}
+    trace = RemoteEngine(Workers(4)).run(recipe(strategy=strategy))
+    assert trace.recipe.strategy.drafter.costs.verify == (1.0,) * 4
+    assert trace.recipe.prefix == ()
+
+
 def test_a_new_worker_is_given_the_tokens_already_sent(recipe):
     workers = Workers(4)
     trace = RemoteEngine(workers).run(recipe())

@@ -220,3 +220,10 @@ def test_the_verdict_names_a_stage_that_pushed_the_token_under_the_cut(engine, r
     verdict = engine.score([best], recipe(chain=[bias, {"type": "top_k", "k": 5}])).verdict
     assert verdict.cause == "top_k"
     assert verdict.message.endswith("Before that, Logit bias moved it from rank 1 to 384.")
+
+
+def test_a_verdict_says_that_it_leaves_out_a_strategy_that_changes_the_logits(engine, recipe):
+    strategy = {"type": "guidance", "negative": "The cat", "scale": 5}
+    guided = recipe(strategy=strategy, chain=[{"type": "top_k", "k": 1}])
+    message = engine.score(engine.run(guided).tokens, guided).verdict.message
+    assert message.startswith("With Guidance switched off, these settings could not have written")
