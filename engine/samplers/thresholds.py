@@ -41,7 +41,7 @@ class Floor(Stage):
 
     def criterion(self, logits: Array, at: Context) -> Criterion:
         probs, tokens = softmax(logits), ranked(logits)
-        caption = f"The floor is {self.working(probs)}."
+        caption = f"The cutoff is {self.working(probs)}."
         floor = self.floor(probs) or None
         return Criterion("probability", tokens, probs[tokens], caption, floor, log_scale=True)
 

@@ -32,12 +32,16 @@ class Watermark(Stage):
     family = "Steer"
     reads = "all"
     type: str = "watermark"
-    scheme: Literal["green_list", "synthid", "gumbel"] = parameter("green_list", "How it marks.")
+    scheme: Literal["green_list", "synthid", "gumbel"] = parameter(
+        "green_list", "The watermarking method."
+    )
     key: int = parameter(15485863, "The secret. Detection needs it too.", ge=0, le=MAX_SEED)
     greenlist_ratio: float = parameter(
         0.25, "The share of the vocabulary that is green.", (0.05, 0.95, 0.05), _GREEN, gt=0, lt=1
     )
-    bias: float = parameter(2.0, "Added to a green logit.", (0, 10, 0.1), _GREEN, ge=0, le=100)
+    bias: float = parameter(
+        2.0, "What is added to the logit of each green token.", (0, 10, 0.1), _GREEN, ge=0, le=100
+    )
     seeding_scheme: Literal["lefthash", "selfhash"] = parameter(
         "lefthash", "What seeds the list: the token before, or the candidate too.", only=_GREEN
     )
@@ -46,7 +50,7 @@ class Watermark(Stage):
     )
     ngram_len: int = parameter(
         5,
-        "The candidate and the tokens before it that are hashed.",
+        "How many tokens are hashed, counting the candidate.",
         (2, 10, 1),
         {"scheme": ("synthid", "gumbel")},
         ge=2,
@@ -54,18 +58,21 @@ class Watermark(Stage):
     )
     keys: tuple[Annotated[int, Field(ge=0, le=MAX_SEED)], ...] = parameter(
         (),
-        f"One for each round. With none, {_KEYS} are made from the key.",
+        f"One key for each round of the tournament. With none, {_KEYS} are derived from `key`.",
         only=_SYNTHID,
         max_length=64,
     )
     context_history_size: int = parameter(
-        1024, "A context that came within this many tokens is not marked.", only=_SYNTHID, ge=1
+        1024,
+        "A context that repeats within this many tokens is not marked again.",
+        only=_SYNTHID,
+        ge=1,
     )
     sampling_table_size: int = parameter(
-        2**16, "Of the table of bits.", only=_SYNTHID, ge=256, le=2**24
+        2**16, "The length of SynthID's table of random bits.", only=_SYNTHID, ge=256, le=2**24
     )
     sampling_table_seed: int = parameter(
-        0, "It fills that table.", only=_SYNTHID, ge=0, le=MAX_SEED
+        0, "The seed that fills the table of random bits.", only=_SYNTHID, ge=0, le=MAX_SEED
     )
 
     @model_validator(mode="after")
