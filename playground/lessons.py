@@ -55,6 +55,8 @@ def record(
             typer.echo(f"Recording {lesson.id}")
             with _naming_the_file():
                 recording.record(lesson, engine)
+        for lesson in filter(recording.is_recorded, found.values()):
+            recording.check_cursors(lesson)
         typer.echo(f"Recorded {len(wanted)} of {len(found)} lessons, in {folder / 'runs'}.")
 
 

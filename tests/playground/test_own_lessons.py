@@ -10,6 +10,8 @@ from engine import DecodingError
 from playground.features.base import registry
 from playground.features.learn import course
 from playground.features.learn.lessons import Case, Lesson
+from playground.features.learn.recording import check_cursors
+from playground.features.learn.scene import entering
 from playground.launch import app
 from tests.playground.visitor import Visitor
 
@@ -104,6 +106,22 @@ def test_files_are_in_the_order_of_their_numbers(write):
         ('"Two."', '"Two.', r"not valid TOML: .*line 6"),
         ('"sample"', '"smaple"', r"cases\.1\.tab: Unknown tab 'smaple'. Choose from: sample"),
         ('"stages"]', '"tree"]', r"cases\.1\.panels: Unknown panel 'tree'. Choose from: strip"),
+        ('"Two."', "“Two.”", "curly quotation marks"),
+        ('"Two."', '\xa0"Two."', "no-break or invisible space"),
+        ("\ntitle", "```toml\ntitle", "Remove the lines of backticks"),
+        ('"Two."', r'"a \sum b"', "Write each backslash twice"),
+        ('"Two."', r'"a \times b"', r"why: TOML reads the start of \\times"),
+        ('"Look."', r'"\frac{a}{b}"', r"cases\.1\.says: TOML reads the start of \\frac"),
+        (
+            "max_tokens = 4",
+            r'constraint = { type = "regex", pattern = "\bcat" }',
+            r"recipe\.constraint\.pattern: TOML reads",
+        ),
+        ('logits = "cat"', 'formula = "p"', r"cases\.1\.formula: .* belongs to the lesson"),
+        ("max_tokens = 4", "temperature = 0.5", r"recipe\.temperature: .* goes in the chain"),
+        ('logits = "cat"', "cursor = true", r"cases\.1\.cursor: Input should be a valid integer"),
+        ('logits = "cat"', 'cursor = "end"', r'cases\.1\.cursor: .* or "last"'),
+        ('"cat"', '"cat"\ncursor = "last"', r"cases\.1\.cursor: A case that keeps logits"),
         ("k = 2", "k = -2", r"cases\.1\.recipe\.chain\.1\.k"),
         ('"cat"', '"../cat"', r"cases\.1\.logits"),
         ('"sample"', '"constrain"', r"cases\.1\.tab: The Constrain tab cannot show"),
@@ -119,6 +137,46 @@ def test_a_mistake_is_named_by_file_and_field(write, old, new, said):
 def test_a_step_past_the_end_is_refused(write):
     status, said = record(write(LESSON + "cursor = 9"))
     assert (status, "01-mine.toml, cases.1" in said, "no step 9" in said) == (2, True, True)
+
+
+@pytest.mark.parametrize("tab", ["sample", "compare", "beam", "constrain", "speculate", "score"])
+def test_a_cursor_may_be_on_any_step_of_its_tab_and_no_further(host, tab):
+    lesson, number = next(
+        (lesson, number)
+        for lesson in course.lessons().values()
+        for number, case in enumerate(lesson.cases)
+        if case.tab == tab and {*case.panels} & {*case.home.exhibits().texts} and not case.logits
+    )
+    guest = Visitor(host(), "learn")
+    guest.ui.update(entering(lesson.id, number))
+    steps = guest.view()["facts"]["count"]
+
+    def opening_at(cursor):
+        cases = [*lesson.cases]
+        cases[number] = cases[number].model_copy(update={"cursor": cursor})
+        return lesson.model_copy(update={"cases": cases})
+
+    check_cursors(lesson)
+    check_cursors(opening_at(steps - 1))
+    with pytest.raises(DecodingError, match=rf"cases\.{number + 1}\.cursor: .* is {steps - 1}\."):
+        check_cursors(opening_at(steps))
+
+
+def test_a_cursor_is_checked_even_when_nothing_needs_recording(write):
+    plain = LESSON.replace('logits = "cat"\n', "")
+    assert record(write(plain + 'cursor = "last"'))[0] == 0
+    status, said = record(folder := write(plain + "cursor = 4"))
+    assert (status, "01-mine.toml, cases.1.cursor: There is no step 4" in said) == (2, True)
+    with pytest.raises(DecodingError, match="the last one is 3"):
+        course.add_lessons([folder])
+
+
+def test_no_lesson_is_passed_over_for_its_name_and_every_file_is_checked(write):
+    assert [*course.read_folder(write(name="01-mine.TOML"))] == ["mine"]
+    write(name="02-notepad.toml.txt")
+    folder = write(LESSON.replace("answer = 1", "answer = 2"), "03-wrong.toml")
+    with pytest.raises(DecodingError, match=r"toml\.txt: save it as plain text.*\n.*03-wrong"):
+        course.read_folder(folder)
 
 
 def test_a_lesson_with_a_built_in_id_takes_its_place_and_says_so(write):
@@ -137,6 +195,7 @@ def test_the_file_that_a_tab_saves_is_a_lesson_on_the_same_runs(
     guest = visit(tab, prompt='The "cat"\nsat')
     assert guest.job("generate") == []
     saved = guest.export("lesson")
+    assert ('cursor = "last"' in saved["text"]) == (tab == "beam")
     folder = write(saved["text"], saved["name"])
     status, said = record(folder, "--heads", str(tiny_heads))
     assert status == 0, said

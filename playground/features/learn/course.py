@@ -13,14 +13,29 @@ from pydantic import ValidationError
 from engine import DecodingError, Recipe, problems
 from engine.assets import ASSETS
 from engine.errors import quoted
+from engine.extend import Stage
 from engine.files import read_text
 from playground.features.base import registry
-from playground.features.learn.lessons import Lesson
-from playground.features.learn.recording import is_recorded
+from playground.features.learn.lessons import LAST, Case, Lesson
+from playground.features.learn.recording import check_cursors, is_recorded
 
 FOLDER = ASSETS / "lessons"
 BLACKBOARD = "blackboard"  # it stands in the place of a lesson
 _FILE_NAME = re.compile(r"(?:\d+-)?(?P<id>[a-z][a-z0-9_]*(?:-[a-z][a-z0-9_]*)*)")
+_SAVED_BY_AN_EDITOR = (".toml.txt", ".toml.rtf", ".toml.docx")
+# What a word processor, a web page or a chat window does to a line that TOML then refuses.
+_CAUSES = {
+    r"^\s*```": "Remove the lines of backticks that are around the lesson.",
+    r"^\{\\rtf": "The file is rich text. Save it as plain text.",
+    r"[=\[,]\s*[“”„«\u2018\u2019]|[“”»\u2019]\s*[],]?\s*$": (
+        'It has curly quotation marks. Put straight ones (") around each text.'
+    ),
+    r"[\xa0\u2000-\u200b\u202f\u3000\ufeff]": (
+        "It has a no-break or invisible space. Type the spaces of that line again."
+    ),
+    r"\\": "Write each backslash twice, or put the text between single quotation marks.",
+    r'= *"[^"]*$': 'A text that goes on over several lines needs """ at each end.',
+}
 _added: dict[str, Lesson] = {}
 
 
@@ -59,6 +74,7 @@ def add_lessons(folders: Iterable[Path]) -> list[str]:
                     f"{lesson.file} has no recording of its present recipes. "
                     f"Run: decoding-playground lessons record {shlex.quote(str(folder))}"
                 )
+            check_cursors(lesson)
             _added[lesson.id] = lesson
     return replacements(_added.values())
 
@@ -71,19 +87,30 @@ def read_folder(folder: Path) -> dict[str, Lesson]:
         return int(number[0]) if number else float("inf"), path.name
 
     # macOS writes a hidden ._ file beside each file on a shared drive.
-    paths = [path for path in folder.glob("*.toml") if not path.name.startswith(".")]
-    if not paths:
+    files = [path for path in folder.glob("*") if not path.name.startswith((".", "~$"))]
+    paths = [path for path in files if path.suffix.lower() == ".toml"]
+    mistakes = [
+        f"{path}: save it as plain text, under a name that ends in .toml."
+        for path in sorted(files)
+        if path.name.lower().endswith(_SAVED_BY_AN_EDITOR) and path.with_suffix("") not in paths
+    ]
+    if not paths and not mistakes:
         raise DecodingError(f"{folder} is not a folder with a .toml file in it.")
     found: dict[str, Lesson] = {}
     contexts: dict[str, object] = {}
     for path in sorted(paths, key=place):
-        lesson = _read(path)
-        if lesson.id in found:
-            raise DecodingError(f"{path}: another file has the id {lesson.id}. Rename one.")
-        for number in range(len(lesson.cases)):
-            with _blaming(path):
-                _check_case(lesson, number, contexts)
-        found[lesson.id] = lesson
+        try:
+            lesson = _read(path)
+            if other := found.get(lesson.id):
+                raise DecodingError(f"{path} has the same id as {other.file}. Rename one.")
+            for number in range(len(lesson.cases)):
+                with _blaming(path):
+                    _check_case(lesson, number, contexts)
+            found[lesson.id] = lesson
+        except DecodingError as error:
+            mistakes.append(str(error))
+    if mistakes:
+        raise DecodingError("\n".join(mistakes))
     return found
 
 
@@ -95,14 +122,38 @@ def _read(path: Path) -> Lesson:
         )
     if named["id"] == BLACKBOARD:
         raise DecodingError(f"{path}: the blackboard has this id. Rename the file.")
+    text = read_text(path)
     try:
-        fields = tomllib.loads(read_text(path))
+        fields = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise DecodingError(f"{path} is not valid TOML: {error}.") from None
+        raise DecodingError(f"{path} is not valid TOML: {error}.{_cause(error, text)}") from None
     if given := {"id", "file"} & {*fields}:
         raise DecodingError(f"{path}, {min(given)}: There is no such field.")
     with _blaming(path):
         return Lesson.model_validate({**fields, "id": named["id"], "file": path})
+
+
+def _cause(error: tomllib.TOMLDecodeError, text: str) -> str:
+    """The line at fault, and what is likely to be wrong with it."""
+    place = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    causes = [cause for sign, cause in _CAUSES.items() if re.search(sign, line[:1000])]
+    return " ".join(["", f"That line is {quoted(line)}.", *causes[:1]])
+
+
+def _advice(field: str, message: str) -> str:
+    """TOML gives a field to the last heading above it, which may not be the one that was meant."""
+    holder, _, name = field.rpartition(".")
+    if message == "There is no such field." and holder:
+        if name in Lesson.model_fields:
+            return " It belongs to the lesson, so move it above the first heading in brackets."
+        if name in Case.model_fields:
+            return " It belongs to a case, so move it to just under that case's [[cases]]."
+        if name in Stage.registry:
+            return f' It is a sampler, so it goes in the chain: chain = [{{ type = "{name}", … }}].'
+    if message == "This field is required." and name in Lesson.model_fields and not holder:
+        return "" if name == "cases" else " It goes above the first heading in brackets."
+    return ""
 
 
 @contextmanager
@@ -117,7 +168,7 @@ def _blaming(path: Path) -> Iterator[None]:
                 continue  # a list is "too short" only because its items are wrong
             name = re.sub(r"(?<=\.)\d+(?=\.|$)", lambda index: str(int(index[0]) + 1), field)
             said = message.replace("a valid tuple", "a list, such as [[cases]] or [1, 2]")
-            lines.append(f"{path}, {name}: {said}")
+            lines.append(f"{path}, {name}: {said}{_advice(field, message)}")
         raise DecodingError("\n".join(lines)) from None
 
 
@@ -126,8 +177,13 @@ def _check_recipes(lesson: Lesson, number: int) -> None:
     case, at = lesson.cases[number], f"cases.{number}"
     for name, lane in (case.lanes or {"": {}}).items():
         try:
-            Recipe.model_validate(lesson.recipe | case.recipe | lane)
-        except ValidationError as error:
+            rule = Recipe.model_validate(lesson.recipe | case.recipe | lane).constraint
+            if "\b" in getattr(rule, "pattern", ""):
+                raise DecodingError(
+                    "TOML reads \\b as a backspace. Put this between single quotation marks.",
+                    "constraint.pattern",
+                )
+        except (DecodingError, ValidationError) as error:
             field, message = problems(error)[0]
             layers = {f'{at}.lanes."{name}"': lane, f"{at}.recipe": case.recipe}
             givers = [place for place, given in layers.items() if field.split(".")[0] in given]
@@ -151,6 +207,8 @@ def _check_case(lesson: Lesson, number: int, contexts: dict[str, object]) -> Non
         return
     if case.lanes:
         raise DecodingError("A case with lanes cannot keep logits.", f"{at}.logits")
+    if case.cursor >= LAST:
+        raise DecodingError("A case that keeps logits needs its step's number.", f"{at}.cursor")
     # The first step's logits do not depend on how tokens are chosen, but a later step's do.
     read = recipes[0] if case.cursor else recipes[0].replace(chain=(), seed=0, max_tokens=1)
     if contexts.setdefault(case.logits, (read, case.cursor)) != (read, case.cursor):

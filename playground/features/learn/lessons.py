@@ -4,30 +4,56 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from engine import DecodingError, Recipe
-from engine.errors import look_up
+from engine.errors import look_up, quoted
 from engine.extend import Frozen
 from playground.features.base import registry
 from playground.features.base.feature import Feature
 from playground.runs.recordings import Recording
 
 _SEED = 7  # of a recipe that gives none, so that recording it again gives the same run
+LAST = 1_000_000  # the cursor that `"last"` stands for; the page stops it at the last step
+# What TOML makes of LaTeX such as \beta, \frac, \rho and \times between double quotation marks.
+_ESCAPED = re.compile(r"[\b\f\r][a-z]*|\t(?:imes|au|heta|ext[a-z]*|ilde|op?)\b")
+
+
+def _as_written(text: str) -> str:
+    if found := _ESCAPED.search(text):
+        typed = found[0].translate({8: r"\b", 9: r"\t", 12: r"\f", 13: r"\r"})
+        raise DecodingError(
+            f"TOML reads the start of {typed} as a control character. Write the backslash twice, "
+            "or put the text between single quotation marks."
+        )
+    return text
+
+
+Words = Annotated[str, AfterValidator(_as_written)]
+SomeWords = Annotated[str, Field(min_length=1), AfterValidator(_as_written)]
 
 
 class Case(Frozen):
     """One picture: some panels of a tab, on recorded runs."""
 
-    name: str = Field(min_length=1)
-    says: str
+    name: SomeWords
+    says: Words
     tab: str
     panels: tuple[str, ...] = Field(min_length=1)
     recipe: dict[str, Any] = Field(default_factory=dict)  # laid over the lesson's
     lanes: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by name, laid over that
-    cursor: int = Field(0, ge=0)
+    cursor: int = Field(0, ge=0, strict=True)
     # It names the kept logits of the step at `cursor`, which make the case's samplers live.
     logits: str = ""
+
+    @field_validator("cursor", mode="before")
+    @classmethod
+    def _is_a_step(cls, cursor: object) -> object:
+        if isinstance(cursor, str) and cursor != "last":
+            raise DecodingError(
+                f'Expected a number with no quotation marks, or "last"; got {quoted(cursor)}.'
+            )
+        return LAST if cursor == "last" else cursor
 
     @field_validator("logits")
     @classmethod
@@ -58,9 +84,9 @@ class Case(Frozen):
 class Figures(Frozen):
     """A table of measurements. `note` says how they were made."""
 
-    columns: tuple[str, ...] = Field(min_length=1)
-    rows: tuple[tuple[str, ...], ...] = Field(min_length=1)
-    note: str
+    columns: tuple[Words, ...] = Field(min_length=1)
+    rows: tuple[tuple[Words, ...], ...] = Field(min_length=1)
+    note: Words
 
     @model_validator(mode="after")
     def _is_rectangular(self) -> Self:
@@ -72,17 +98,17 @@ class Figures(Frozen):
 class Lesson(Frozen):
     id: str  # links hold it, with the number of a case
     file: Path
-    title: str = Field(min_length=1)
-    group: str = "Your lessons"
-    idea: str = ""
-    question: str
-    options: tuple[Annotated[str, Field(min_length=1)], ...] = Field(min_length=2)
+    title: SomeWords
+    group: Words = "Your lessons"
+    idea: Words = ""
+    question: Words
+    options: tuple[SomeWords, ...] = Field(min_length=2)
     answer: int = Field(ge=0, strict=True)
-    why: str
-    formula: str = ""
-    key: dict[str, str] = Field(default_factory=dict)  # what each symbol of the formula means
+    why: Words
+    formula: Words = ""
+    key: dict[Words, Words] = Field(default_factory=dict)  # what each symbol of the formula means
     table: Figures | None = None
-    papers: tuple[str, ...] = ()
+    papers: tuple[Words, ...] = ()
     own_text: bool = False  # whether the learner can have a text of their own cut into tokens
     recipe: dict[str, Any] = Field(default_factory=dict)
     cases: tuple[Case, ...] = Field(min_length=1)

@@ -6,8 +6,11 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from engine import DecodingError, Engine
-from playground.features.learn.lessons import Lesson
+from engine import DEFAULT_MODEL, DecodingError, Engine
+from playground.features.base.scene import Host
+from playground.features.learn.lessons import LAST, Lesson
+from playground.runs.store import RunStore
+from playground.ui.state import applied
 
 
 def _stamp_file(lesson: Lesson) -> Path:
@@ -43,6 +46,26 @@ def is_recorded(lesson: Lesson) -> bool:
     return True
 
 
+def check_cursors(lesson: Lesson) -> None:
+    """Refuse a case that opens past the end of its runs, which have been recorded."""
+    for number, case in enumerate(lesson.cases):
+        if 0 < case.cursor < LAST and case.cursor >= (steps := _steps(lesson, number)):
+            raise DecodingError(
+                f"{lesson.file}, cases.{number + 1}.cursor: There is no step {case.cursor}. Steps "
+                f'count from 0, so the last one is {steps - 1}. Write that, or "last".'
+            )
+
+
+def _steps(lesson: Lesson, number: int) -> int:
+    """Each tab has its own idea of a step, so the case's tab counts them. No model is loaded."""
+    case, shown, store = lesson.cases[number], lesson.shown(number), RunStore()
+    for recording in shown:
+        store.add_recorded(recording)
+    host, home = Host(Engine(), store, (DEFAULT_MODEL,), DEFAULT_MODEL), case.home
+    ui = applied(home.opening(host), home.show([each.saved() for each in shown], [*case.lanes]))
+    return home.scene(host, home, {}, ui).count
+
+
 def record(lesson: Lesson, engine: Engine) -> None:
     """The stamp is written last, so a recording that was cut short does not count as one."""
     lesson.folder.mkdir(exist_ok=True)
@@ -56,5 +79,6 @@ def record(lesson: Lesson, engine: Engine) -> None:
                 found = case.home.exhibits().studies[name].measure(engine, shown[0].recipe)
                 path.write_bytes(to_json(found) + b"\n")
         except DecodingError as error:
-            raise DecodingError(f"{lesson.file}, cases.{number + 1}: {error}") from None
+            field = f" (the recipe's {error.field})" if error.field else ""
+            raise DecodingError(f"{lesson.file}, cases.{number + 1}{field}: {error}") from None
     _stamp_file(lesson).write_bytes(to_json(_stamp(lesson)) + b"\n")
