@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from engine.errors import DecodingError, quoted
 from engine.limits import at_most
-from engine.samplers.blackboard import is_end, on_line, read_line, typed_lines
+from engine.samplers.blackboard import is_end
+from engine.samplers.blackboard_text import on_line, read_line, typed_lines
 
 ROOT = 0  # the node of the empty text
 _MOST = 40
