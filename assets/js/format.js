@@ -30,7 +30,8 @@ export function percent(probability) {
   if (value === 0 || value === 100) return `${value}%`;
   if (value >= 99.95) return ">99.9%";
   if (value >= 1) return `${fixed(value, 1)}%`;
-  return `${value >= 0.001 ? fixed(value, 1 - magnitude(value, 2)) : exponential(value, 1)}%`;
+  if (value < 1e-6) return "<0.000001%";
+  return `${fixed(value, 1 - magnitude(value, 2))}%`;
 }
 
 const GROUPED = new Intl.NumberFormat("en-US");

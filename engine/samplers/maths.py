@@ -2,6 +2,7 @@
 
 import math
 import weakref
+from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -192,4 +193,6 @@ def percent(probability: float) -> str:
         return ">99.9%"
     if value >= 1:
         return f"{value:.1f}%"
-    return f"{value:#.2g}%" if value >= 0.001 else f"{value:.1e}%"
+    if 0 < value < 1e-6:
+        return "<0.000001%"
+    return f"{Decimal(f'{value:.1e}'):f}%"  # two significant figures, with no exponent

@@ -3,13 +3,16 @@
 import hashlib
 import itertools
 import json
+import re
 import unicodedata
 from collections.abc import Sequence
 
 from engine import Recipe
+from engine.samplers import percent
 from engine.vocabulary import Piece
 
 CHARACTER = 7.3  # pixels across one character of the monospace font at 12 px
+_WITH_AN_EXPONENT = re.compile(r"\b(\d\.\de-\d+)%")
 
 
 def columns_of(text: str) -> int:
@@ -33,6 +36,12 @@ def left_to_right(sentence: str) -> str:
     """A sentence that quotes a token, whose right-to-left letters must not reorder what follows."""
     runs = itertools.groupby(sentence, lambda char: unicodedata.bidirectional(char) in ("R", "AL"))
     return "".join("".join(chars) + ("\u200e" if backwards else "") for backwards, chars in runs)
+
+
+def readable(sentence: str) -> str:
+    """A sentence that a trace holds. Older traces write a tiny percentage with an exponent."""
+    plain = _WITH_AN_EXPONENT.sub(lambda found: percent(float(found[1]) / 100), sentence)
+    return left_to_right(plain)
 
 
 def describe(token: int, piece: Piece) -> str:

@@ -128,7 +128,7 @@ def _verdict(scene: ScoreScene, run: StoredRun, judgement: Judgement) -> Markup:
             "p",
             name,
             tag("b", "✕ "),
-            labels.left_to_right(verdict.message),
+            labels.readable(verdict.message),
             f" Also impossible{among}: {others}." if len(verdict.impossible) > 1 else None,
             controls.button("Show it", *show, cls="link"),
             cls="verdict impossible",
@@ -191,7 +191,7 @@ def selected_token(scene: ScoreScene) -> Markup:
         reason = scene.explain(scene.outcome, choice.token)
     elif not scene.changed and (obstacle := scene.run.trace.obstacles.get(scene.cursor)):
         reason = obstacle.reason
-    said = labels.left_to_right(f" had {_standing(choice)}. {reason}")
+    said = labels.readable(f" had {_standing(choice)}. {reason}")
     return tag("p", token(scene.run.piece(choice.token)), said)
 
 

@@ -37,7 +37,17 @@ def test_an_empty_tail_is_exactly_zero():
 
 @pytest.mark.parametrize(
     ("probability", "text"),
-    [(0, "0%"), (1, "100%"), (0.99999, ">99.9%"), (0.256, "25.6%"), (1e-9, "1.0e-07%")],
+    [
+        (0, "0%"),
+        (1, "100%"),
+        (0.99999, ">99.9%"),
+        (0.256, "25.6%"),
+        (1e-9, "<0.000001%"),
+        (3.4e-6, "0.00034%"),
+        (9.99e-6, "0.0010%"),
+        (2e-8, "0.0000020%"),
+        (0.00999, "1.0%"),
+    ],
 )
 def test_percent_never_rounds_to_nothing_or_everything(probability, text):
     assert percent(probability) == text
