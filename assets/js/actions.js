@@ -131,7 +131,7 @@ export class Actions {
         this.views.focus.wanted = action.key;
         return true;
       case "Reveal":
-        this.views.reveal = action.panel;
+        this.views.reveal = action;
         return true;
       case "Export":
         this.sharing?.export(action.kind);

@@ -80,9 +80,10 @@ export class Panels {
     }
   }
 
-  /** Scrolls the page to a panel. @param {string} name */
-  reveal(name) {
-    const slot = this.slots()[name];
+  /** Scrolls the page to a panel. @param {Extract<Action, {do: "Reveal"}>} action */
+  reveal({ panel, only_if_unseen }) {
+    const slot = this.slots()[panel];
+    if (only_if_unseen && slot?.getBoundingClientRect().top < 0.75 * window.innerHeight) return;
     closest(slot, ".card")?.scrollIntoView({ block: "nearest" });
     slot?.scrollIntoView({ block: "nearest" }); // the card may be taller than the window
     slot?.querySelector(".tok.current")?.scrollIntoView({ block: "nearest" });

@@ -47,8 +47,8 @@ class Latest {
 }
 
 export class Views {
-  /** A panel to scroll to, once it is drawn. */
-  reveal = "";
+  /** A panel to scroll to, once it is drawn. @type {Extract<Action, {do: "Reveal"}> | null} */
+  reveal = null;
   /** Whether a change has been shown that the server has not been told of. */
   deferred = false;
   /** Whether the run on show is still being written, so that no step is drawn ahead. */
@@ -225,7 +225,7 @@ export class Views {
   arrive(reply) {
     this.focus.grant();
     if (this.reveal) this.panels.reveal(this.reveal);
-    this.reveal = "";
+    this.reveal = null;
     for (const listener of this.onView) listener(reply);
   }
 

@@ -89,6 +89,7 @@ class Reveal(_Action):
     """Scrolls to a panel, once it is drawn."""
 
     panel: str
+    only_if_unseen: bool = False  # if true, the page stays still when the panel is well in view
 
 
 @dataclass(frozen=True)

@@ -111,12 +111,14 @@ class Learn(Feature):
         return join(side, tag("div", lesson, cls="main"))
 
     def _lesson(self, tools: Markup | None, exercise: Markup | None) -> Markup:
-        return join(
-            card(slot("question", aria_live="polite")),
+        """The words come first, and stand beside the rest where there is room."""
+        answer = [
             self._case(tools, data_inert=_UNANSWERED),
             exercise,
             card(slot("reasons", "reasons"), data_hide=_UNANSWERED),
-        )
+        ]
+        asked = card(slot("question", aria_live="polite"), cls="lesson-words")
+        return tag("div", asked, tag("div", answer, cls="column"), cls="lesson")
 
     def picture(self, live: bool) -> Markup:
         return self._either(self._case(None))
@@ -140,5 +142,6 @@ class Learn(Feature):
             _slots("figures").values(),
             _slots("below").values(),
             cls="picture case",
+            data_for_newcomers="true",
             **attributes,
         )

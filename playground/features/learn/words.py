@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from engine import Recipe
 from playground.features.learn.course import BLACKBOARD, lessons
-from playground.features.learn.lessons import Figures
+from playground.features.learn.lessons import Case, Figures
 from playground.features.learn.scene import LearnScene, LearnState, entering
 from playground.ui import controls, strip
 from playground.ui.actions import Focus, Reveal, Set
@@ -15,6 +15,7 @@ from playground.ui.cards import card, note, table
 from playground.ui.markup import join, tag
 
 SKIPPED = -1  # a guess
+_WRONG = "Not this time. The reason is under the picture."
 _RULES = {  # the fields of a constraint that say what it allows
     "pattern": "Pattern",
     "schema": "Schema",
@@ -32,8 +33,13 @@ def _paragraphs(text: str) -> list[Markup]:
     return [tag("p", paragraph) for paragraph in re.split(r"\n\s*\n", text.strip()) if paragraph]
 
 
+def _main_panel(case: Case) -> str:
+    figures = [name for name in case.panels if name in case.home.exhibits().figures]
+    return (figures or case.panels)[0]
+
+
 def contents(with_blackboard: bool = True) -> Markup:
-    """A list in groups. On a phone it is folded into a menu, which has the same entries."""
+    """A list in groups. Where room is short it is folded into a menu with the same entries."""
     groups: dict[str, list[tuple[str, str, str]]] = {}
     for number, lesson in enumerate(lessons().values(), 1):
         groups.setdefault(lesson.group, []).append((lesson.id, str(number), lesson.title))
@@ -64,10 +70,15 @@ def question(scene: LearnScene) -> Markup:
 
     if guess is None:
         skip = LearnState.put(guess=SKIPPED), Focus(f"guess-{lesson.answer}")
-        last = controls.button("Just show me", *skip, cls="link")
+        show = Reveal(_main_panel(scene.case), only_if_unseen=True)
+        last = controls.button("Just show me", *skip, show, cls="link")
     else:
-        verdict = {lesson.answer: "Right.", SKIPPED: ""}.get(guess, "Not this time: see below.")
-        last = tag("span", verdict, cls="help")
+        verdict = {lesson.answer: "Right.", SKIPPED: ""}.get(guess, _WRONG)
+        go_on = Reveal(_main_panel(scene.case))
+        last = join(
+            tag("span", verdict, cls="help"),
+            controls.button("See the picture ↓", go_on, cls="link to-picture"),
+        )
     number = list(lessons()).index(lesson.id) + 1
     options = [option(index, words) for index, words in enumerate(lesson.options)]
     return join(
@@ -94,8 +105,7 @@ def cases(scene: LearnScene) -> Markup | None:
 
 def opener(scene: LearnScene) -> Markup:
     case = scene.case
-    figures = [name for name in case.panels if name in case.home.exhibits().figures]
-    actions = [*scene.opener(), Reveal((figures or case.panels)[0])]
+    actions = [*scene.opener(), Reveal(_main_panel(case))]
     return join(strip.badge(scene.run), controls.button(f"Open in {case.home.title}", *actions))
 
 
