@@ -2,8 +2,9 @@
 
 import { exponential, fitted, fixed, general, grouped, percent } from "./format.js";
 import { h } from "./vendor/preact.js";
+import { widthOf, wrapped } from "./wrapping.js";
 
-const [HEAD, ROW, BAR] = [44, 25, 15]; // heights, in pixels
+const [HEAD, ROW, BAR, LINE] = [44, 25, 15, 12.5]; // heights, in pixels
 const [ROOMY, NARROWEST] = [158, 80]; // widths of a column with words, and of one with signs
 const CHARACTER = 7.3;
 
@@ -61,8 +62,8 @@ function scale({ columns, as_logits }, room) {
   return (prob) => Math.max(1, (room * prob) / full);
 }
 
-/** @param {Distribution} data @param {number} room */
-function measure(data, room) {
+/** @param {Distribution} data @param {number} room @param {boolean} bare */
+function measure(data, room, bare) {
   const [letters, count] = [room > 600 ? 16 : 8, data.columns.length];
   const ranks = 8 + 7 * grouped(Math.max(1, ...data.rows.map((row) => row.rank))).length;
   const left = ranks + letters * CHARACTER + 14;
@@ -80,6 +81,7 @@ function measure(data, room) {
     width,
     room,
     length,
+    bare,
     partial: data.columns[0].approximate,
   };
 }
@@ -87,7 +89,7 @@ function measure(data, room) {
 /** @param {number} value @param {boolean} asLogits */
 function figure(value, asLogits) {
   if (asLogits) return Math.abs(value) < 1e4 ? fixed(value, 2) : exponential(value, 1);
-  return value >= 1e-4 || value === 0 ? percent(value) : "<.01%";
+  return value >= 1e-4 || value === 0 ? percent(value) : "<0.01%";
 }
 
 /** A stage's value stays, and its name is cut. @param {string} label @param {number} room */
@@ -97,26 +99,28 @@ function fittedTitle(label, room) {
 }
 
 /** @param {Distribution} data @param {Grid} grid @param {number} index */
-function heading(data, { left, span, roomy }, index) {
+function heading(data, { left, span, roomy, bare }, index) {
   const column = data.columns[index];
   const [about, room] = [column.approximate ? "≈" : "", Math.floor(span / 7.6)];
   const count = grouped(column.kept);
   const kept = !index && about ? `${count} known` : `${about}${count} kept`;
   const bits = `${about}${fixed(column.entropy, 1)} bits`;
-  const words = roomy
-    ? [
-        text(0, -10, (index ? "→ " : "") + fittedTitle(column.label, room - 2), "bold title"),
-        text(0, 7, `${kept} · ${bits}`, "muted"),
-      ]
-    : [
-        text(0, -14, fittedTitle(column.label, room - 1), "bold title"),
-        text(0, 0, kept, "muted"),
-        text(0, 14, bits, "muted"),
-      ];
+  const summary = bare ? `${count} tokens` : `${kept} · ${bits}`;
+  const words =
+    roomy || bare
+      ? [
+          text(0, -10, (index ? "→ " : "") + fittedTitle(column.label, room - 2), "bold title"),
+          text(0, 7, summary, "muted"),
+        ]
+      : [
+          text(0, -14, fittedTitle(column.label, room - 1), "bold title"),
+          text(0, 0, kept, "muted"),
+          text(0, 14, bits, "muted"),
+        ];
   const card = data.cards[index - (data.columns.length - data.cards.length)];
   return item(
     `column ${index}`,
-    `${column.label}\n${kept}, ${about}${fixed(column.entropy, 3)} bits`,
+    `${column.label}\n${bare ? summary : `${kept}, ${about}${fixed(column.entropy, 3)} bits`}`,
     card === undefined ? null : { do: "Set", values: { "ui.stage": card } },
     "",
     at(left + index * span, HEAD / 2),
@@ -153,10 +157,31 @@ function mark(data, row, roomy) {
   return roomy ? [" ", h("tspan", { class: "bold" }, `${sign} ${words}`)] : sign;
 }
 
+/** The whole reason for which the mask removed a row's token. It stands beside the bar if two lines
+ * hold it, and otherwise under the bar. It makes the row taller by `extra`.
+ * @param {Distribution} data @param {Grid} grid @param {number} index */
+function maskReason(data, { ranks, left, span, room, length }, index) {
+  const [{ reason }, model] = [data.rows[index], data.columns[0]];
+  const was = valueAt(model, index, data.as_logits);
+  if (!reason || was === null) return { parts: [], extra: 0 };
+  const [mask, cls] = [left + span, "toned removed reason"];
+  const x = mask + length(was, model) + 5;
+  const beside = wrapped(`✕ ${reason}`, room - x);
+  if (beside.length <= 2 && beside.every((line) => x + widthOf(line) <= room)) {
+    const top = (-LINE * (beside.length - 1)) / 2;
+    const parts = beside.map((line, n) => text(x, top + n * LINE, line, cls));
+    return { parts, extra: 3 * (beside.length - 1) };
+  }
+  const lines = wrapped(reason, room - ranks);
+  const start = Math.min(mask, room - Math.max(...lines.map(widthOf)) - 1);
+  const under = lines.map((line, n) => text(start, ROW / 2 + 4 + n * LINE, line, cls));
+  return { parts: [text(x, 0, "✕", "toned removed"), ...under], extra: LINE * lines.length };
+}
+
 /** One row's bar in each column, with the dashed outline of what it was before.
  * @param {Distribution} data @param {Grid} grid @param {number} index
  * @param {string[]} about the row's name, then its standing in each column */
-function cells(data, { left, span, roomy, room, length }, index, [name, ...standings]) {
+function cells(data, { left, span, roomy, length }, index, [name, ...standings]) {
   /** @type {Row | undefined} */
   const row = data.rows[index];
   const values = data.columns.map((column) => valueAt(column, index, data.as_logits));
@@ -171,9 +196,7 @@ function cells(data, { left, span, roomy, room, length }, index, [name, ...stand
     const removed = was !== null && now === null;
     let words = "";
     if (removed) {
-      const reason =
-        row?.reason && fitted(row.reason, Math.max(12, Math.floor((room - x - old) / 6.6) - 3));
-      words = `✕ ${reason || (old < span - 80 ? "removed" : "cut")}`;
+      if (!row?.reason) words = `✕ ${old < span - 80 ? "removed" : "cut"}`;
     } else if (now !== null) {
       words = (n && column.approximate && !data.as_logits ? "≈" : "") + figure(now, data.as_logits);
       if (column.favoured?.[index]) words += " ★";
@@ -193,8 +216,9 @@ function cells(data, { left, span, roomy, room, length }, index, [name, ...stand
   });
 }
 
-/** @param {Distribution} data @param {Grid} grid @param {number} index */
-function tokenRow(data, grid, index) {
+/** @param {Distribution} data @param {Grid} grid @param {number} index
+ * @param {number} y @param {Content[]} reason */
+function tokenRow(data, grid, index, y, reason) {
   const { rows, columns, position } = data;
   const [row, name] = [rows[index], `${fitted(rows[index].label, 40)}\n${rows[index].about}`];
   const unlisted = grid.partial && columns[0].logits[index] === null;
@@ -211,22 +235,18 @@ function tokenRow(data, grid, index) {
     text(grid.ranks - 4, 0, unlisted ? "?" : grouped(row.rank), "small muted end rank"),
     text(grid.left - 12, 0, fitted(row.label, grid.letters), "mono end name"),
     ...cells(data, grid, index, about),
+    ...reason,
   ];
   /** @type {Action | null} */
   const force =
-    position === null || row.reason ? null : { do: "Job", name: "force", position, token: row.id };
-  return item(
-    `token ${row.id}`,
-    about.join("\n"),
-    force,
-    "kept",
-    at(0, HEAD + ROW * (index + 0.5)),
-    parts,
-  );
+    position === null || row.reason || grid.bare
+      ? null
+      : { do: "Job", name: "force", position, token: row.id };
+  return item(`token ${row.id}`, about.join("\n"), force, "kept", at(0, y), parts);
 }
 
-/** @param {Distribution} data @param {Grid} grid */
-function tailRow(data, grid) {
+/** @param {Distribution} data @param {Grid} grid @param {number} y */
+function tailRow(data, grid, y) {
   const index = data.rows.length;
   const name = grid.letters > 8 && !grid.partial ? "all the rest" : "the rest";
   const about = [name, ...data.columns.map((column) => standing(column, index))];
@@ -235,11 +255,11 @@ function tailRow(data, grid) {
     text(grid.left - 12, 0, name, "mono end muted"),
     ...cells(data, grid, index, about),
   ];
-  return item("tail", about.join("\n"), null, "rest", at(0, HEAD + ROW * (index + 0.5)), parts);
+  return item("tail", about.join("\n"), null, "rest", at(0, y), parts);
 }
 
-/** @param {Distribution} data @param {Grid} grid @param {number} index */
-function unknownRow({ columns: [model], as_logits }, { left, length }, index) {
+/** @param {Distribution} data @param {Grid} grid @param {number} y */
+function unknownRow({ columns: [model], as_logits }, { left, length }, y) {
   const reach = as_logits ? 0 : length(model.unknown, model);
   const words = `${figure(model.unknown, false)} not listed by the server`;
   const parts = [
@@ -247,12 +267,16 @@ function unknownRow({ columns: [model], as_logits }, { left, length }, index) {
     box(left, reach, BAR, "before"),
     text(left + reach + 5, 0, words, "muted"),
   ];
-  return h("g", { key: "unknown", style: at(0, HEAD + ROW * (index + 0.5)) }, ...parts);
+  return h("g", { key: "unknown", style: at(0, y) }, ...parts);
 }
 
-/** @param {Distribution} data */
-function caption({ columns, as_logits, hint }) {
+/** @param {Distribution} data @param {Grid} grid */
+function caption({ columns, as_logits, hint }, { bare }) {
   const [first, last] = [columns[0], columns[columns.length - 1]];
+  if (bare) {
+    const words = "A bar is a token's probability of coming next. Together they add up to 100%.";
+    return h("p", { class: "caption" }, words);
+  }
   const noun = `${first.approximate ? "known " : ""}token${first.kept === 1 ? "" : "s"}`;
   const sentences = [
     first.approximate &&
@@ -268,15 +292,27 @@ function caption({ columns, as_logits, hint }) {
   return h("p", { class: "caption" }, h("b", null, count), ` ${key}`);
 }
 
-/** The drawing and its caption. @param {Distribution} data @param {number} room */
-export function distribution(data, room) {
-  const grid = measure(data, Math.max(240, room));
+/** The drawing and its caption. For newcomers, the model's column on its own is drawn bare, with no
+ * word of what samplers keep or of forcing a token.
+ * @param {Distribution} data @param {number} room */
+export function distribution(data, room, forNewcomers = false) {
+  const bare = forNewcomers && data.columns.length === 1 && !data.columns[0].approximate;
+  const grid = measure(data, Math.max(240, room), bare);
+  let bottom = HEAD;
+  /** Makes room for one more row, and gives the middle of its bar. */
+  const next = (extra = 0) => {
+    bottom += ROW + extra;
+    return bottom - extra - ROW / 2;
+  };
   /** @type {Content[]} */
-  const rows = data.rows.map((_, index) => tokenRow(data, grid, index));
-  if (others(data.columns[0])) rows.push(tailRow(data, grid));
-  if (grid.partial) rows.push(unknownRow(data, grid, rows.length));
+  const rows = data.rows.map((_, index) => {
+    const { parts, extra } = maskReason(data, grid, index);
+    return tokenRow(data, grid, index, next(extra), parts);
+  });
+  if (others(data.columns[0])) rows.push(tailRow(data, grid, next()));
+  if (grid.partial) rows.push(unknownRow(data, grid, next()));
   const headings = data.columns.map((_, index) => heading(data, grid, index));
-  const size = { width: grid.width.toFixed(1), height: HEAD + ROW * rows.length + 4 };
+  const size = { width: grid.width.toFixed(1), height: Math.ceil(bottom) + 4 };
   const layers = [h("g", null, headings), h("g", null, rows)];
-  return [h("svg", { class: "drawing", ...size }, ...layers), caption(data)];
+  return [h("svg", { class: "drawing", ...size }, ...layers), caption(data, grid)];
 }

@@ -2,6 +2,7 @@
 
 import { download } from "./dom.js";
 import { facts } from "./state.js";
+import { wrapped } from "./wrapping.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const [MARGIN, LINE, FONT] = [12, 17, "system-ui, sans-serif"];
@@ -39,21 +40,6 @@ async function plotted(charts, chart) {
   const options = { format: "svg", width, height, imageDataOnly: true };
   const text = await (await charts.library()).toImage(structuredClone(chart), options);
   return new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
-}
-
-/** Breaks at spaces, and anywhere in a word that is wider than a line.
- * @param {string} sentence @param {number} width */
-function wrapped(sentence, width) {
-  const ruler = /** @type {CanvasRenderingContext2D} */ (
-    document.createElement("canvas").getContext("2d")
-  );
-  ruler.font = `12px ${FONT}`;
-  const lines = [""];
-  for (const word of sentence.match(/\s*\S{1,24}/gu) ?? []) {
-    if (ruler.measureText(lines[lines.length - 1] + word).width > width) lines.push(word.trim());
-    else lines[lines.length - 1] += word;
-  }
-  return lines;
 }
 
 /** @param {string} name @param {Record<string, string | number>} attributes */

@@ -53,7 +53,8 @@ export class Sliders {
     const basis = live?.basis ? this.bases.get(live.basis) : null;
     const previewed = stages && basis ? preview(basis, stages, answer.picked) : null;
     if (measure || !this.room) this.room = roomFor(slot);
-    draw(slot, distribution({ ...answer, ...previewed }, this.room));
+    const forNewcomers = Boolean(slot.closest("[data-for-newcomers]"));
+    draw(slot, distribution({ ...answer, ...previewed }, this.room, forNewcomers));
     slot.dataset.source = exact ? "engine" : previewed ? "preview" : "earlier";
     if (exact || previewed) return "drawn";
     return stages && basis === undefined ? "waiting" : "behind";

@@ -57,11 +57,11 @@ def _text(scene: CompareScene, number: int) -> Markup:
     validity = trace.constraint and trace.constraint.validity
     unended = run.stepped and trace.finish == "length"  # Step set that length, not the visitor
     ending = [trace.finish_detail, f" It is {validity.status}." if validity else ""]
-    name = f"Lane {number + 1}"
+    name, badge = f"Lane {number + 1}", tag("span", str(number + 1), cls="lane-number")
     return card(
         tag(
             "div",
-            tag("h2", f"{number + 1} {scene.names[number]}", title=title(trace.recipe)),
+            tag("h2", badge, " ", scene.names[number], title=title(trace.recipe)),
             None if scene.offline else _opener(scene, number),
             cls="spread",
         ),
@@ -91,7 +91,7 @@ def figures(scene: CompareScene) -> Markup:
         ]
         for key, (label, style) in _FIGURES.items()
     ]
-    names = [f"{number} {name}" for number, name in enumerate(scene.names, 1)]
+    names = [f"{number}: {name}" for number, name in enumerate(scene.names, 1)]
     return table(["click for its definition", *names], rows)
 
 
@@ -122,7 +122,7 @@ def place(scene: CompareScene) -> Markup:
 def distributions(scene: CompareScene) -> Markup:
     at = scene.cursor
     lanes = [
-        (f"{number} {name}", run.choices[at] if at < len(run.choices) else None, run.trace.pieces)
+        (f"{number}: {name}", run.choices[at] if at < len(run.choices) else None, run.trace.pieces)
         for number, (name, run) in enumerate(zip(scene.names, scene.runs, strict=True), 1)
     ]
     return lanes_drawing(scene.width("distributions"), lanes)
@@ -141,7 +141,7 @@ def reasons(scene: CompareScene) -> Markup:
                 "details", tag("summary", "What it weighed"), terms, data_key=f"terms-{number}"
             )
         taken = None if choice.token is None else token(run.piece(choice.token))
-        reason = labels.left_to_right(f" {run.trace.reason(at)}")
+        reason = labels.readable(f" {run.trace.reason(at)}")
         items.append(tag("li", tag("b", f"Lane {number} "), taken, reason, weighed))
     return tag("ul", items, cls="lane-reasons", aria_label="Why each lane took its token")
 

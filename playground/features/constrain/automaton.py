@@ -92,6 +92,7 @@ def _edges(row: Row, progress: Progress, corner: Point) -> tuple[list[Markup], l
     lines, words, links = [], [], iter(row.layout.routes)
     for number, edge in row.edges.items():
         style, label, offset = _edge_look(number, edge, progress)
+        behind: list[Point] = []
         if edge.source == edge.target:
             x, y = pixel(row.layout.nodes[edge.source])
             turns = [math.pi * n / 12 for n in range(-3, 16)]
@@ -108,8 +109,22 @@ def _edges(row: Row, progress: Progress, corner: Point) -> tuple[list[Markup], l
             if offset is not None:
                 words.append(_keyed("within", x + offset, y + 9, "▲", "small middle now"))
                 words.append(_keyed("here", x + offset, y + 23, "here", "small middle now"))
+                behind, points = _split(points, x + offset)
+        if behind:
+            # The text stands within this edge, and only the part behind it is the path so far.
+            lines.append(svg.line(behind, "accepted past", f"behind {number}"))
+            style = style if "now" in style else "rest"
         lines += [svg.line(points, style, f"edge {number}"), _arrowhead(number, points, style)]
     return lines, words
+
+
+def _split(points: list[Point], x: float) -> tuple[list[Point], list[Point]]:
+    """A line up to where it reaches `x`, and from there on."""
+    for index, ((x0, y0), (x1, y1)) in enumerate(itertools.pairwise(points), 1):
+        if min(x0, x1) <= x < max(x0, x1):
+            cut = x, y0 + (y1 - y0) * (x - x0) / (x1 - x0)
+            return [*points[:index], cut], [cut, *points[index:]]
+    return [], points
 
 
 def _keyed(key: str, x: float, y: float, words: Child, cls: str) -> Markup:

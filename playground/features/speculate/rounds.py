@@ -19,7 +19,7 @@ from playground.features.speculate.scene import (
 from playground.ui import controls, strip
 from playground.ui.actions import Reveal, Set
 from playground.ui.cards import card, count, heading, note, token
-from playground.ui.labels import left_to_right
+from playground.ui.labels import readable
 from playground.ui.markup import figure, join, slot, tag
 from playground.ui.state import CURSOR
 from playground.ui.svg.tree import Box, Look, tree
@@ -48,6 +48,7 @@ def layout() -> Markup:
         TREE,
         NODE,
         slot("tree-legend", "legend"),
+        cls="candidates",
     )
     mask = card(
         heading("Tree attention mask"),
@@ -180,7 +181,7 @@ def _explained(scene: SpeculateScene, box: int) -> tuple[int, str, str]:
         return scene.added, said, ""
     node = round.nodes[box - 1]
     said = f" {_FATES[node.status]}: {node.reason}." if scene.phase == ACCEPT else ""
-    return node.token, left_to_right(said), _probabilities(node, scene.phase)
+    return node.token, readable(said), _probabilities(node, scene.phase)
 
 
 def _probabilities(node: DraftNode, phase: int) -> str:

@@ -14,6 +14,7 @@ from playground.ui.svg import arrange
 
 _NARROWEST, _WIDEST, _EDGE = 112, 190, 6  # pixels: a column, and the figure's margin
 _ROOMY_ROWS = 8
+_INSET = 1.5  # pixels by which the selected box's own outline draws back from the ring around it
 
 
 @dataclass(frozen=True)
@@ -123,10 +124,11 @@ def tree(
         if box.parent >= 0:
             points, weight = _edge(grid, box.parent, index), f"stroke-width:{look.weight:.1f}"
             edges.append(svg.line(points, look.cls, f"to {box.key}", style=weight))
+        inset = _INSET if index == selected else 0
         node = svg.item(
             box.key,
             box.tip or box.label,
-            svg.box(-width / 2, 0, width, height, "frame"),
+            svg.box(inset - width / 2, 0, width - 2 * inset, height - 2 * inset, "frame"),
             svg.box(-width / 2 - 2, 0, width + 4, height + 4, "ring"),
             _words(box, look.mark, width, height),
             actions=box.actions,
