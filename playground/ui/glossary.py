@@ -9,6 +9,11 @@ from engine.assets import ASSETS
 from engine.extend import Frozen
 from playground.ui.markup import join, tag
 
+_HOW = (
+    "Point at one of these terms anywhere on the page, or tap it, to see its definition. "
+    "On the keyboard, the key ? goes through the terms on show."
+)
+
 
 class Term(Frozen):
     means: str
@@ -27,4 +32,5 @@ def layout() -> Markup:
         tag("div", join(tag("dt", name, data_also=term.also), tag("dd", term.means)))
         for name, term in terms().items()
     ]
-    return tag("details", tag("summary", "Glossary"), tag("dl", entries), cls="glossary")
+    parts = tag("summary", "Glossary"), tag("p", _HOW, cls="note"), tag("dl", entries)
+    return tag("details", parts, cls="glossary")
