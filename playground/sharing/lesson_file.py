@@ -9,7 +9,6 @@ from tomlkit.exceptions import ConvertError
 
 from engine import DecodingError, Recipe
 from playground.features.base.feature import Feature
-from playground.features.learn.lessons import LAST
 
 _TO_DO = """\
 # Put this file in a folder of your own, and write the lesson's words. Then run:
@@ -41,7 +40,7 @@ def lesson_file(
         "says": "Say what to look for in the picture.",
         "tab": feature.name,
         "panels": [*lent.texts, *list(lent.figures)[:1]],
-        "cursor": "last" if cursor >= LAST else cursor,
+        "cursor": cursor,
     }
     lanes = [{key: value for key, value in each.items() if key not in shared} for each in fields]
     if names or len(lanes) > 1:

@@ -45,7 +45,7 @@ def export(scene: Scene, kind: Kind) -> dict[str, Any]:
                     "A lesson records a recipe from start to end, and this run was stepped, "
                     "stopped or steered by hand. Press Generate, and save that run."
                 )
-            text = lesson_file(home, recipes, scene.run_titles, scene.ui.cursor)
+            text = lesson_file(home, recipes, scene.run_titles, scene.cursor)
             return {"name": "01-my-lesson.toml", "text": text}
         page = web_page(scene.host, home, runs, scene.run_names, scene.ui.cursor)
         return {"name": "run.html", "text": page}

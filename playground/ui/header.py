@@ -1,6 +1,6 @@
 """What every tab shares: the model, the prompt, the seed and the buttons that run them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
 from markupsafe import Markup
@@ -31,6 +31,9 @@ class Tab(Protocol):
     has_prompt: ClassVar[bool]
     verb: ClassVar[str]
     can_step: ClassVar[bool]
+
+    @property
+    def jobs(self) -> Container[str]: ...
 
 
 def layout(
@@ -183,7 +186,7 @@ def _prompt_bar(tabs: Sequence[Tab], examples: Mapping[str, Entries]) -> Markup:
         "Step",
         Job("step"),
         title="Add one step: a token, or a round",
-        data_show=[TAB, *(tab.name for tab in tabs if tab.can_step)],
+        data_show=[TAB, *(tab.name for tab in tabs if tab.can_step and "step" in tab.jobs)],
     )
     return join(
         controls.area(

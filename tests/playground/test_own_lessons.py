@@ -194,8 +194,9 @@ def test_the_file_that_a_tab_saves_is_a_lesson_on_the_same_runs(
 ):
     guest = visit(tab, prompt='The "cat"\nsat')
     assert guest.job("generate") == []
+    guest.ui["cursor"] = 500  # left from a longer run; the page shows the last step
     saved = guest.export("lesson")
-    assert ('cursor = "last"' in saved["text"]) == (tab == "beam")
+    assert f"cursor = {guest.view()['facts']['count'] - 1}\n" in saved["text"]
     folder = write(saved["text"], saved["name"])
     status, said = record(folder, "--heads", str(tiny_heads))
     assert status == 0, said

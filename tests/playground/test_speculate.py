@@ -6,10 +6,11 @@ import pytest
 
 from engine import Engine
 from engine.drafters import costs
+from engine.drafters.lookup import Lookup
 from playground.server.page import Page
 from playground.ui.svg.tree import Box, Look, tree
 from tests import tiny
-from tests.playground.visitor import Visitor, svg_of, text_of
+from tests.playground.visitor import Visitor, svg_of, text_of, with_file
 
 
 @pytest.fixture
@@ -133,3 +134,21 @@ def test_the_studies_are_marked_stale_once_the_settings_change(page):
     assert (guest.panel("curve-stale"), "Stale" in guest.panel("tally-stale")) == ("", True)
     guest.recipe["prompt"] = "Another"
     assert "Stale" in guest.panel("curve-stale")
+
+
+def test_a_plugin_drafter_keeps_the_fields_of_the_trace_that_is_opened(
+    own_registries, page, engine, tiny_model
+):
+    class Patient(Lookup):
+        type: str = "patient"
+        patience: int = 1
+
+    strategy = {"type": "speculative", "drafter": {"type": "patient", "patience": 4}}
+    recipe = {"model": tiny_model, "prompt": "The cat", "max_tokens": 6, "strategy": strategy}
+    guest = with_file(page, engine.run(recipe).model_dump_json().encode())
+    assert "patience = 4" in guest.panel("advice")
+    assert guest.job("generate") == []
+    assert guest.trace.recipe.strategy.drafter.patience == 4
+    guest.click("advice", "Use its defaults")
+    assert guest.job("generate") == []
+    assert guest.trace.recipe.strategy.drafter.patience == 1

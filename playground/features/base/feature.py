@@ -50,7 +50,7 @@ class Feature(ABC):
     strategies: ClassVar[tuple[str, ...]] = ()
     has_prompt: ClassVar[bool] = True
     verb: ClassVar[str] = "Generate"  # on the button that starts its job "generate"
-    can_step: ClassVar[bool] = True  # whether it has a job "step"
+    can_step: ClassVar[bool] = True  # whether to offer its job "step", if it has one
     keeps_branches: ClassVar[bool] = False  # whether showing a run leaves the earlier ones in reach
     first_cursor: ClassVar[int] = 0  # at which a run opens
 

@@ -1,12 +1,13 @@
 """The controls of speculation: the drafter, its node budget and the acceptance rule."""
 
-from collections.abc import Sequence
-from typing import Literal, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, cast
 
 from markupsafe import Markup
 
 from engine import LIMITS
 from engine.drafters import train_command
+from engine.errors import quoted
 from engine.extend import Drafter
 from engine.strategies import RuleName
 from playground.features.speculate.scene import SIZED, SpeculateScene, SpeculateState
@@ -84,9 +85,19 @@ def _confidence(drafter: str) -> Markup:
     return controls.slider(path, name, (0, 1, 0.01), name, help, "strategy.drafter.confidence")
 
 
+def without_controls(drafter: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a plug-in's drafter. Those of the built-in ones all have their own handling."""
+    is_built_in = Drafter.registry[drafter["type"]].__module__.startswith("engine.")
+    return {} if is_built_in else {name: drafter[name] for name in drafter if name != "type"}
+
+
 def advice(scene: SpeculateScene) -> Markup | None:
     """What stands in this drafter's way, and the click that gets round it."""
     model, drafter = str(scene.recipe.get("model")), scene.ui.drafter
+    if fields := scene.ui.plugin_fields.get(drafter):
+        listed = ", ".join(f"{name} = {quoted(value)}" for name, value in fields.items())
+        reset = controls.button("Use its defaults", SpeculateState.put(plugin_fields={}))
+        return join(note(f"From the recipe that you opened: {listed}."), reset)
     if model not in scene.host.models:
         return None
     if drafter in ("medusa", "eagle"):

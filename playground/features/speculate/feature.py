@@ -156,6 +156,7 @@ class Speculate(BranchingFeature):
             pick="greedy" if settings["greedy"] else "sample",
             constraint=given["constraint"],
             node=None,
+            plugin_fields={guesser["type"]: drafter.without_controls(guesser)},
         )
         if guesser["type"] == "model":
             changes |= SpeculateState.put(draft=guesser["model"], sampled=guesser["sampled"])

@@ -45,7 +45,7 @@ class SpeculateState(BranchingState):
     looking: ClassVar[tuple[str, ...]] = ("cursor", "stage", "node")
     aside: ClassVar[tuple[str, ...]] = (
         *("branches", "stage", "drafter", "draft", "sampled", "sized", "nodes", "confidence"),
-        *("accept", "pick", "constraint", "race", "curve", "tally"),
+        *("accept", "pick", "constraint", "race", "curve", "tally", "plugin_fields"),
     )
 
     drafter: str = "medusa"
@@ -56,6 +56,8 @@ class SpeculateState(BranchingState):
     confidence: dict[str, Any] = Field(
         default_factory=lambda: {"medusa": 0, "eagle": 0, "model": 0.1}
     )
+    # For each drafter, the fields that came with a recipe and have no control.
+    plugin_fields: dict[str, dict[str, Any]] = Field(default_factory=dict)
     accept: RuleName = "exact"
     pick: Literal["sample", "greedy"] = "sample"
     constraint: Any = None
@@ -65,7 +67,7 @@ class SpeculateState(BranchingState):
     tally: Tallied | None = None
 
     def recipe_fields(self) -> dict[str, Any]:
-        drafter: dict[str, Any] = {"type": self.drafter}
+        drafter: dict[str, Any] = {**self.plugin_fields.get(self.drafter, {}), "type": self.drafter}
         if self.drafter == "model":
             drafter |= {"model": self.draft, "sampled": self.sampled}
         if self.drafter in SIZED:
