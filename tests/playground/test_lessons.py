@@ -4,6 +4,7 @@ import json
 import math
 import statistics
 from collections import Counter
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -44,12 +45,18 @@ def temperature(zero, one, two):
     assert kept(one) == 7
     assert kept(two) > 2000
     assert first(two).columns[1].tail > 0.5
+    odds = [
+        first(each).columns[1].probs[0] / first(each).columns[1].probs[1] for each in (one, two)
+    ]
+    assert odds[1] == pytest.approx(math.sqrt(odds[0]))
 
 
 def loops(*runs):
     phone, loop, name = runs[:4], runs[4:8], runs[8:]
     assert ["555-0142-7788" in trace.text for trace in phone] == [True, False, False, False]
     assert [common_length(phone[0].tokens, trace.tokens) for trace in phone[2:]] == [2, 5]
+    assert phone[0].pieces[phone[0].tokens[0]].data == b" "
+    assert phone[0].pieces[phone[0].tokens[14]].data == b"."
     assert not any(letter.isdigit() for letter in phone[1].text)
     assert loop[0].tokens[:7] * 4 == loop[0].tokens
     leaves = [common_length(loop[0].tokens, trace.tokens) for trace in loop[1:]]
@@ -82,6 +89,9 @@ def surprise(typical, xtc, mirostat, in_reach):
     assert 3 <= min(mu) < max(mu) < 6
     assert bits == pytest.approx(1.5, abs=0.2)
     assert (first(typical).columns[-1].probs[0], kept(typical) > 1) == (0, True)
+    model = first(typical).columns[0]
+    assert (round(model.entropy, 1), round(-math.log2(model.probs[0]), 1)) == (7.9, 3.8)
+    assert kept(in_reach) == 1
     before, after = first(xtc).columns
     assert [p > 0 for p, was in zip(after.probs, before.probs, strict=True) if was >= 0.1] == [
         False,
@@ -98,6 +108,9 @@ def beams(search, greedy, raw, _, long, __):
     assert search.beams[0].running > sum(choice.logprob for choice in greedy.choices)
     assert ("establish" in search.text, "create" in greedy.text) == (True, True)
     assert len(search.tokens) == len(greedy.tokens)
+    found, taken = ([*accumulate(c.logprob for c in each.choices)] for each in (search, greedy))
+    assert (found[11] < taken[11], round(found[12], 1), round(taken[12], 1)) == (True, -6.4, -6.5)
+    assert [found[-1], taken[-1]] == pytest.approx([-7.4, -10.9], abs=0.06)
     assert len(raw.tokens) == min(len(each.tokens) for each in raw.beams) < len(long.tokens)
     assert {len(each.tokens) for each in long.beams} == {long.recipe.max_tokens}
     shared = Counter(word for each in long.beams for word in set(each.text.split()))
@@ -148,7 +161,8 @@ def scoring(gravel, coffee):
     odd, usual = ([choice.logprob for choice in trace.choices] for trace in (gravel, coffee))
     assert odd[:5] == pytest.approx(usual[:5], abs=1e-4)
     assert odd[5] < usual[5] - 8
-    assert abs(odd[6] - usual[6]) > 0.05
+    bits = [round(-each[at] / math.log(2), 1) for at in (5, 6) for each in (odd, usual)]
+    assert bits == [17.5, 0.5, 1.9, 1.1]
     assert sum(likelier(gravel.choices[5].table, gravel.tokens[5])) > 0.9
 
 
@@ -164,11 +178,15 @@ def watermark(story, alphabet):
         return sum(abs(p - q) for p, q in zip(before.probs, after.probs, strict=True))
 
     assert moved(alphabet.choices[20]) < 0.05 < 0.15 < moved(story.choices[0])
+    shown = story.choices[2]
+    assert shown.table.columns[-1].favoured[shown.table.tokens.index(shown.token)]
     assert alphabet.text.startswith(" G, H, I, J, K")
 
 
 def automaton(trace):
     assert trace.pieces[trace.tokens[3]].data == b" cold"
+    assert trace.pieces[trace.choices[3].table.tokens[0]].data == b" a"
+    assert all(choice.rank > 1 for choice in trace.choices)
     language = trace.recipe.constraint.compiled().language
     assert not any(language.refusal(b"It is", piece) for piece in (b" c", b" co", b" cold"))
     assert len({language.expected(b"It is" + b" cold"[:n]) for n in range(6)}) >= 5
@@ -209,6 +227,7 @@ def tasks(greedy, hot, cut, again, fact, guess, asked, constrained):
     assert len({greedy.text, cut.text, again.text}) == 3
     assert mean(hot) < -5 < -2 < min(mean(cut), mean(again))
     assert ("Rome" in fact.text, "Rome" in guess.text) == (True, False)
+    assert "Its capital is Florence" in guess.text
     assert not asked.text.startswith("{")
     assert json.loads(constrained.text).keys() == {"name", "age"}
 
@@ -235,6 +254,8 @@ def test_the_recipes_still_bear_the_lesson_out(engine, id):
             engine.detect(each.text, each.recipe.chain[0], each.recipe.model) for each in traces
         ]
         assert [round(each.z, 1) for each in found] == [6.5, -1.9]
+        green = [each.z * math.sqrt(each.scored * 3 / 16) + each.scored / 4 for each in found]
+        assert ([each.scored for each in found], green) == ([47, 35], pytest.approx([31, 4]))
     if id == "speculation":
         assert (
             traces[0].tokens

@@ -193,4 +193,6 @@ def ranking(scene: BeamScene) -> Markup:
         "The last columns rank these same texts under other length penalties; a new search could "
         "find others."
     )
-    return join(table([*titles, *(f"rank at {p}" for p in others)], rows), note(" ".join(reasons)))
+    return join(
+        table([*titles, *(f"rank with penalty {p}" for p in others)], rows), note(" ".join(reasons))
+    )

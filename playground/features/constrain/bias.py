@@ -104,6 +104,11 @@ def run_example(task: Task, scene: ConstrainScene) -> None:
     measure(task, scene)
 
 
+def _breakable(label: str) -> Markup:
+    """A line may break after each `·` that stands for a space, and so not within a word."""
+    return Markup("·<wbr>").join(label.split("·"))
+
+
 def distributions(scene: ConstrainScene) -> Markup:
     if (compared := scene.ui.bias) is None:
         return note(
@@ -114,7 +119,7 @@ def distributions(scene: ConstrainScene) -> Markup:
     found = compared.result
     rows = [
         _row(
-            tag("bdi", visible(row.text.encode()) or "(empty)"),
+            tag("bdi", _breakable(visible(row.text.encode())) or "(empty)"),
             row.true,
             row.masking,
             row.smc,
@@ -180,8 +185,8 @@ def _remarks(compared: Compared) -> list[str]:
     explored = f"The enumeration read {count(found.nodes, 'token sequence')}"
     if found.unexplored or found.unexplored_masking:
         explored += (
-            f". Those that it left hold {_at_most(found.unexplored)} of the true conditional, and "
-            f"{_at_most(found.unexplored_masking)} of masking's probability."
+            f". The sequences that it skipped hold {_at_most(found.unexplored)} of the first "
+            f"column's probability, and {_at_most(found.unexplored_masking)} of the second's."
         )
     else:
         explored += ", which is all of them."
@@ -189,6 +194,7 @@ def _remarks(compared: Compared) -> list[str]:
         f"For “{compared.question}”, with no samplers. With no mask, the model writes a valid text "
         f"with probability {percent(min(1.0, math.exp(found.log_valid)))}; SMC estimates "
         f"{percent(min(1.0, estimate))}.",
-        f"A text counts with its end token, in every tokenisation. {explored} SMC's figures are "
-        f"the mean of its runs' final weights, from seed {found.seed}, ± the standard error.",
+        "A text's probability adds up every way to spell it in tokens and then end. "
+        f"{explored} SMC's figures are the final weights, averaged over its runs from seed "
+        f"{found.seed}. After ± is the standard error, which shows how uncertain each average is.",
     ]
