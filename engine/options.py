@@ -115,8 +115,8 @@ class Option(Frozen):
             raise DecodingError(f'Expected an object with a "type" ({names}); got {quoted(value)}.')
         if value["type"] not in cls.registry:
             near = difflib.get_close_matches(value["type"][:100], cls.registry, n=1)
-            hint = f" Did you mean {near[0]!r}?" if near else ""
-            raise DecodingError(f"Unknown type {quoted(value['type'])}.{hint} Known: {names}.")
+            hint = f"Did you mean {near[0]!r}?" if near else "A plug-in's type needs its --plugin."
+            raise DecodingError(f"Unknown type {quoted(value['type'])}. {hint} Known: {names}.")
         kind = cls.registry[value["type"]]
         # What was saved with the built-in, such as a recorded example, must still open.
         if kind._displaced and kind._displaced._has_fields(value) and not kind._has_fields(value):

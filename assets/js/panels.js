@@ -81,11 +81,16 @@ export class Panels {
   }
 
   /** Scrolls the page to a panel. @param {Extract<Action, {do: "Reveal"}>} action */
-  reveal({ panel, only_if_unseen }) {
+  reveal({ panel, only_if_unseen, after_job }) {
     const slot = this.slots()[panel];
     if (only_if_unseen && slot?.getBoundingClientRect().top < 0.75 * window.innerHeight) return;
+    const card = closest(slot, ".card")?.getBoundingClientRect();
+    if (after_job && card && (card.bottom < 0 || card.top > window.innerHeight)) return;
+    this.scrolledFor.step = ""; // the visitor may have scrolled a text away from its current token
+    this.scrollStrips();
     closest(slot, ".card")?.scrollIntoView({ block: "nearest" });
-    slot?.scrollIntoView({ block: "nearest" }); // the card may be taller than the window
+    // The card may be taller than the window. A drawing's frame keeps its own sideways scroll.
+    (slot?.matches(".plot") ? slot.parentElement : slot)?.scrollIntoView({ block: "nearest" });
     slot?.querySelector(".tok.current")?.scrollIntoView({ block: "nearest" });
   }
 }

@@ -11,7 +11,7 @@ type Action =
   | { do: "Walk"; by: number }
   | { do: "Job"; name: string; position?: number; token?: number }
   | { do: "Focus"; key: string }
-  | { do: "Reveal"; panel: string; only_if_unseen?: boolean }
+  | { do: "Reveal"; panel: string; only_if_unseen?: boolean; after_job?: boolean }
   | { do: "Export"; kind: string }
   | { do: "Copy"; text: string }
   | { do: "SaveImage"; panel: string; format: string }

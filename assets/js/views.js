@@ -154,13 +154,17 @@ export class Views {
   }
 
   get isBusy() {
-    const fetching = this.ahead.fetching || this.sliders.fetching.size > 0;
     const drawing = this.quick.running || this.slow.running || this.panels.charts.isBusy;
-    return Boolean(this.restTimer || this.calls || state.job.name || fetching || drawing);
+    return Boolean(this.restTimer || this.calls || state.job.name || drawing);
   }
 
   markBusy() {
     this.root.ariaBusy = String(this.isBusy);
+    // Fetching ahead changes nothing on the page, so a screen reader need not wait for it.
+    this.root.classList.toggle(
+      "prefetching",
+      this.ahead.fetching || this.sliders.fetching.size > 0,
+    );
   }
 
   waitForRest() {
@@ -224,8 +228,10 @@ export class Views {
   /** The page now shows the newest state. @param {View} reply */
   arrive(reply) {
     this.focus.grant();
-    if (this.reveal) this.panels.reveal(this.reveal);
-    this.reveal = null;
+    if (this.reveal && !(this.reveal.after_job && state.job.name)) {
+      this.panels.reveal(this.reveal);
+      this.reveal = null;
+    }
     for (const listener of this.onView) listener(reply);
   }
 

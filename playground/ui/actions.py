@@ -90,6 +90,7 @@ class Reveal(_Action):
 
     panel: str
     only_if_unseen: bool = False  # if true, the page stays still when the panel is well in view
+    after_job: bool = False  # it waits for the job, and is dropped if its card is out of sight
 
 
 @dataclass(frozen=True)

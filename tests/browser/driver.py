@@ -101,7 +101,7 @@ class Screen:
     def settle(self):
         """Wait until no job runs and every answer is drawn."""
         # It looks at every frame, where waiting for a selector looks twice a second.
-        idle = "document.querySelector('.playground')?.ariaBusy === 'false'"
+        idle = "document.querySelector('.playground:not(.prefetching)')?.ariaBusy === 'false'"
         self.page.wait_for_function(idle, timeout=120_000)
 
     def press(self, name):

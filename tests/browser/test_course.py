@@ -96,6 +96,14 @@ def test_the_exported_course_shows_every_case_with_no_network(site, visit, tmp_p
     expect(screen.panel("stages")).to_contain_text("·and")
 
 
+def test_on_a_phone_the_exported_course_opens_a_tree_at_its_newest_step(site, visit, tmp_path):
+    write_site(site.host, tmp_path)
+    screen = visit(f"{(tmp_path / 'index.html').as_uri()}#beams", 390, 720, offline=True)
+    screen.press("Just show me")
+    box = screen.panel("search").locator(".selected").bounding_box()
+    assert 0 < box["x"] < box["x"] + box["width"] < 390
+
+
 def test_an_export_replaces_no_page_of_the_users(site, tmp_path):
     (tmp_path / "index.html").write_text("mine", "utf-8")
     with pytest.raises(DecodingError, match="empty folder"):

@@ -116,3 +116,43 @@ def test_on_a_phone_the_candidate_tree_is_in_the_first_screenful(visit, site):
     screen.tab("Speculate")
     assert screen.page.evaluate("scrollY") == 0
     assert screen.in_view(screen.panel("tree"))
+
+
+def test_the_whole_beam_tree_is_in_the_first_screenful_with_every_score(visit, site):
+    screen = visit(site.url, 1280, 720)
+    screen.tab("Beam")
+    assert screen.in_view(screen.panel("search"))
+    for _ in range(3):
+        screen.press("Next")
+        scores = screen.panel("search").locator(".item .small").all_text_contents()
+        assert len(scores) > 12
+        assert all(scores)
+
+
+def test_show_it_brings_an_impossible_tokens_distribution_into_view(visit, site):
+    screen = visit(site.url, 1280, 720)
+    screen.tab("Score")
+    assert not screen.in_view(screen.panel("stages"))
+    screen.press("Show it")
+    assert screen.in_view(screen.panel("stages"))
+
+
+def test_a_checkbox_shows_the_keyboards_focus(visit, site):
+    screen = visit(site.url, 1280, 720)
+    screen.button("Start afresh").focus()
+    screen.page.keyboard.press("Tab")
+    focused = "[document.activeElement.type, getComputedStyle(document.activeElement).outlineStyle]"
+    assert screen.page.evaluate(focused) == ["checkbox", "solid"]
+
+
+def test_on_a_projector_the_typed_tree_is_seen_with_its_result_and_marked_when_stale(visit, site):
+    screen = visit(site.url, 1280, 720)
+    screen.tab("Learn")
+    screen.press("Presentation mode")
+    screen.find(".lesson-menu summary").click()
+    for name in ("✎ Blackboard", "A tree", "Next", "Next"):
+        screen.press(name)
+    assert screen.in_view(screen.panel("board-result").locator("table"))
+    expect(screen.find(".board-tree .stale")).to_be_hidden()
+    screen.find(".board textarea").filter(visible=True).fill("a 0.7\nb 0.6")
+    expect(screen.find(".board-tree .stale")).to_be_visible()

@@ -35,9 +35,8 @@ def _settings(scene: BeamScene) -> Markup:
     )
 
 
-def _change(scene: BeamScene) -> Markup:
-    legend = tag("span", "the best text at this step, or the one clicked", cls="legend")
-    return legend if scene.is_current else strip.rerun_button()
+def _change(scene: BeamScene) -> Markup | None:
+    return None if scene.is_current else strip.rerun_button()
 
 
 def _overview(scene: BeamScene) -> Chart | None:
@@ -127,13 +126,15 @@ class BeamSearch(BranchingFeature):
         ]
         caption = (
             "A box gives its running score, the sum of ln p after the samplers less any diversity "
-            "penalty, and where there is room its normalised one."
+            "penalty, and where there is room its normalised one. The text that is written out is "
+            "the best one at this step, or the one whose box you clicked."
         )
         tree = card(
             heading("Search tree", _LEGEND),
             strip.near_walker(),
             _tree_slots(),
             tag("p", caption, cls="caption"),
+            cls="leading-picture",
         )
         this_step = card(heading("This step"), slot("scores", "scrolls"))
         overview = figure("overview", "Every step of the search; a click goes to one")

@@ -59,17 +59,18 @@ def search_tree(scene: BeamScene) -> Markup:
             index[each.id] = len(boxes)
             boxes.append(_box(scene, each, index[each.parent] if depth > first else -1))
             cells.append((depth - first, row))
-    on_greedy, lowest = scene.on_greedy, max(row for _, row in cells) + 1
+    on_greedy, lowest = scene.on_greedy, max(row for _, row in cells) + 1.3
     parent = index.get(on_greedy[-1], -1) if len(on_greedy) > first else -1
     for depth in range(max(len(on_greedy), first, 1), min(step + 1, len(scene.greedy_tokens)) + 1):
         boxes.append(_greedy_box(scene, depth, parent))
         cells.append((depth - first, lowest))
         parent = len(boxes) - 1
-    return tree(width, boxes, index.get(scene.chosen.id) if scene.chosen else None, cells)
+    selected = index.get(scene.chosen.id) if scene.chosen else None
+    return tree(width, boxes, selected, cells, tight=True)
 
 
 def _box(scene: BeamScene, each: Hypothesis, parent: int) -> Box:
-    label = ("◆" if each.id in scene.on_greedy else "") + scene.run.piece(each.token).label
+    label = ("◆ " if each.id in scene.on_greedy else "") + scene.run.piece(each.token).label
     return Box(
         f"hypothesis {each.id}",
         parent,
@@ -88,7 +89,7 @@ def _greedy_box(scene: BeamScene, depth: int, parent: int) -> Box:
     score = scene.greedy_scores[depth - 1]
     tip, brief = f"{label}\ngreedy, running {score:.3f}", f"{score:.1f}"
     look = Look("ink dashed")
-    return Box(f"greedy {depth}", parent, f"◆{label}", f"{brief} greedy", brief, look, tip)
+    return Box(f"greedy {depth}", parent, f"◆ {label}", f"{brief} greedy", brief, look, tip)
 
 
 def _endings(scene: BeamScene) -> list[str]:

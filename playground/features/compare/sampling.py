@@ -11,7 +11,7 @@ from playground.features.compare.jobs import checked
 from playground.features.compare.state import CompareScene, CompareState, Sampled, title
 from playground.runs.task import Task
 from playground.ui import controls, labels
-from playground.ui.actions import Job
+from playground.ui.actions import Job, Reveal
 from playground.ui.cards import bar, card, heading, note, stale_mark
 from playground.ui.markup import figure, join, slot, tag
 
@@ -26,7 +26,7 @@ def layout() -> Markup:
             controls.select(
                 at("answer"), "The answer", {name: f"answer: {name}" for name in EXTRACTORS}
             ),
-            controls.button("Draw samples", Job("samples")),
+            controls.button("Draw samples", Job("samples"), Reveal("samples", after_job=True)),
         ),
         controls.job_status("samples"),
         slot("samples-stale"),

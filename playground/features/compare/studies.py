@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from playground.features.compare import prompt_file, sampling, sweep_results, sweeping
 from playground.ui import controls
-from playground.ui.actions import Job
+from playground.ui.actions import Job, Reveal
 from playground.ui.cards import card, heading
 from playground.ui.markup import join
 
@@ -14,8 +14,9 @@ PANELS = {**sampling.PANELS, **prompt_file.PANELS, **sweeping.PANELS, **sweep_re
 
 
 def layout() -> Markup:
+    show = Reveal("sweep", after_job=True)
     sweep = card(
-        heading("Sweep", controls.button("Run the sweep", Job("sweep"))),
+        heading("Sweep", controls.button("Run the sweep", Job("sweep"), show)),
         controls.job_status("sweep"),
         sweeping.layout(),
         sweep_results.layout(),

@@ -67,6 +67,7 @@ def inputs() -> Markup:
 def layout() -> Markup:
     return card(
         heading("Step by step", strip.step_buttons(), slot("board-step")),
+        tag("p", "Stale: this picture is from before the mistake.", cls="stale"),
         figure("board-tree", "The typed tree, up to this step"),
         slot("board-result", aria_live="polite"),
     )
@@ -219,4 +220,4 @@ def result(scene: LearnScene) -> Markup:
     )
     is_done = scene.ui.cursor + 1 >= worked.steps
     shown = tag("div", worked.result, cls="scrolls", tabindex=0)
-    return join(note(boxes, worked.key), shown if is_done else None)
+    return join(shown if is_done else None, note(boxes, worked.key))

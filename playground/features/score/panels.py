@@ -121,7 +121,7 @@ def _verdict(scene: ScoreScene, run: StoredRun, judgement: Judgement) -> Markup:
     verdict, judged, total = judgement.verdict, judgement.judged, len(run.choices)
     name = tag("b", f"{_model_name(scene, run)}: ") if len(scene.runs) > 1 else None
     if verdict.position is not None and verdict.position <= judged and judged:
-        show = go_to(scene.start_of(run) + verdict.position), Reveal("texts")
+        show = go_to(scene.start_of(run) + verdict.position), Reveal("stages")
         others = count(len(verdict.impossible) - 1, "later token")
         among = f" among the first {judged:,}" if judged < total else ""
         return tag(

@@ -48,7 +48,7 @@ def layout() -> Markup:
         TREE,
         NODE,
         slot("tree-legend", "legend"),
-        cls="candidates",
+        cls="leading-picture",
     )
     mask = card(
         heading("Tree attention mask"),

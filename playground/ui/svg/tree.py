@@ -13,7 +13,9 @@ from playground.ui.markup import tag
 from playground.ui.svg import arrange
 
 _NARROWEST, _WIDEST, _EDGE = 112, 190, 6  # pixels: a column, and the figure's margin
-_ROOMY_ROWS = 8
+# A box's height and the distance between rows, in pixels. The first two have two lines of text.
+_ROOMY, _TIGHT, _ONE_LINE = (42, 52), (32, 37), (19, 22)
+_ROOMY_ROWS, _TIGHT_ROWS = 8, 13  # the most that are drawn in each size
 _INSET = 1.5  # pixels by which the selected box's own outline draws back from the ring around it
 
 
@@ -46,7 +48,7 @@ class _Grid:
     bands: list[float]  # the clear height over each band
 
 
-def _grid(width: int, cells: Sequence[tuple[int, float]], widest: int) -> _Grid:
+def _grid(width: int, cells: Sequence[tuple[int, float]], widest: int, tight: bool) -> _Grid:
     depths, rows = zip(*cells, strict=True)
     room = max(width, 3 * _NARROWEST) - 2 * _EDGE
     columns = min(max(depths) + 1, max(3, room // _NARROWEST))
@@ -61,7 +63,8 @@ def _grid(width: int, cells: Sequence[tuple[int, float]], widest: int) -> _Grid:
     for band, own in sorted(spans.items()):
         shifts[band] = total - min(own)
         total += max(own) - min(own) + 1.4
-    height, pitch = (42, 52) if total < _ROOMY_ROWS + 1 else (19, 22)
+    size, most_rows = (_TIGHT, _TIGHT_ROWS) if tight else (_ROOMY, _ROOMY_ROWS)
+    height, pitch = size if total < most_rows + 1 else _ONE_LINE
     gap = 38 if room / columns > 135 else 22
     step = min(widest, (room + gap - 2 * _EDGE) / columns)
     centres = [
@@ -90,8 +93,8 @@ def _words(box: Box, mark: str, width: float, height: float) -> list[Markup]:
     if height > 20:
         detail = box.detail if 5.8 * len(box.detail) < width else box.brief
         return [
-            svg.text(0, -8, fitted(text, room), "mono bold middle"),
-            svg.text(0, 10, fitted(detail, 40), "small muted middle"),
+            svg.text(0, -0.2 * height, fitted(text, room), "mono bold middle"),
+            svg.text(0, 0.25 * height, fitted(detail, 40), "small muted middle"),
         ]
     # The token comes first: its figure stays only if both fit.
     both = CHARACTER * len(text) + 6.5 * len(box.brief) + 12 < width
@@ -107,16 +110,18 @@ def tree(
     selected: int | None,
     cells: Sequence[tuple[int, float]] | None = None,
     widest: int = _WIDEST,
+    tight: bool = False,
     **attributes: Any,
 ) -> Markup:
     """Pointing at a box lights its ancestors, and the items with its key in other drawings.
 
-    `cells` give each box its column and row, and then there may be several roots.
+    `cells` give each box its column and row, and then there may be several roots. `tight` makes
+    the boxes lower, so that a tree with more rows still has a figure under every token.
     """
     if cells is None:
         parents, first = [b.parent for b in boxes], {i for i, b in enumerate(boxes) if b.leads}
         cells = list(zip(arrange.depths(parents), arrange.rows(parents, first), strict=True))
-    grid = _grid(room, cells, widest)
+    grid = _grid(room, cells, widest, tight)
     width, height, edges, nodes = grid.width, grid.height, [], []
     for index, (box, (x, y)) in enumerate(zip(boxes, grid.centres, strict=True)):
         if (look := box.look) is None:
