@@ -7,11 +7,11 @@
 #pragma once
 #include "vectors.h"
 
-#define STRETCH 64                        /* keys */
-#define QUERIES (REGISTERS == 32 ? 6 : 3) /* that attend at once, of one node or of several */
-#define WIDE 4                            /* vectors of sums for each of them */
-#define HEADS 8                           /* of a node, in a task */
-#define MOST_NODES 32                     /* in a task */
+#define STRETCH 64                     /* keys */
+#define QUERIES 6                      /* that attend at once, of one node or of several */
+#define WIDE (REGISTERS == 32 ? 4 : 2) /* vectors of sums for each; all must fit in the registers */
+#define HEADS 8                        /* of a node, in a task */
+#define MOST_NODES 32                  /* in a task */
 
 typedef struct {
     float *cache;        /* its tree's [layers][key heads, then value heads][capacity][size] */
@@ -132,10 +132,7 @@ INLINE void attend_rows(const int rows, const Batch *b, const float *transposed)
 static void flush(Batch *b, const float *transposed) {
     switch (b->waiting) {
 #define AT_ONCE(rows) case rows: attend_rows(rows, b, transposed); break;
-        AT_ONCE(1) AT_ONCE(2) AT_ONCE(3)
-#if QUERIES > 3
-        AT_ONCE(4) AT_ONCE(5) AT_ONCE(6)
-#endif
+        AT_ONCE(1) AT_ONCE(2) AT_ONCE(3) AT_ONCE(4) AT_ONCE(5) AT_ONCE(6)
     }
     b->waiting = 0;
 }

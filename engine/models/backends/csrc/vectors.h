@@ -18,8 +18,15 @@
 #define REGISTERS 16
 #endif
 
-#define INLINE static inline __attribute__((always_inline))
+/* Only a fully unrolled loop keeps its sums in registers. clang applies a count, such as gcc's,
+ * before inlining has made the loop's bounds constant, and then leaves the sums in memory. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CEILING(a, b) (((a) + (b) - 1) / (b))
