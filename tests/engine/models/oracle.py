@@ -12,6 +12,7 @@ from engine.models.tree import Request, Tree
 from tests import tiny
 
 LAYERS = (0, 1, -1)
+TOLERANCE = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
 
 
 def load(folder, device="cpu", dtype="float32", fast=True):

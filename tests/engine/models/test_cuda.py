@@ -1,5 +1,6 @@
-"""The padding, the static cache and the fallback of the CUDA path, with no CUDA."""
+"""The CUDA path. Its padding, static cache and fallback are tested without CUDA too."""
 
+import random
 from functools import partial
 
 import pytest
@@ -8,8 +9,11 @@ import torch
 from engine import Engine
 from engine.models import ModelInfo, ModelSpec
 from engine.models.backends import cuda, linear
+from engine.models.tree import Request, Tree
 from tests import tiny
 from tests.engine.models import oracle
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no cuda device")
 
 
 class Replayed(cuda.GraphedModel):
@@ -35,11 +39,19 @@ def replayed(folder, kind=Replayed):
     return kind(ModelSpec.load(folder), info, oracle.plain(folder).requires_grad_(False), plain)
 
 
+def one_request_a_pass(model):
+    """A pass that several requests share uses no graph."""
+    forward = model.forward
+    model.forward = lambda requests: [forward([request])[0] for request in requests]
+    return model
+
+
 @pytest.mark.parametrize(("family", "config"), [("mistral", {"sliding_window": 3}), ("qwen3", {})])
 def test_every_node_scores_as_its_own_path(tmp_path, family, config):
     model = replayed(folder := tiny.save(tmp_path, family, **config))
     oracle.assert_scores_trees(model, folder, 1e-4)
-    assert model.failure is None
+    oracle.assert_scores_trees(one_request_a_pass(model), folder, 1e-4)
+    assert (model.replays, model.failure) == (8, None)
 
 
 def test_runs_that_take_turns_and_outgrow_the_cache_keep_their_tokens(
@@ -74,7 +86,29 @@ def test_where_capturing_fails_every_pass_runs_eagerly(engine, tiny_model, recip
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no cuda device")
+@needs_cuda
+@pytest.mark.parametrize("dtype", oracle.TOLERANCE)
+@pytest.mark.parametrize(
+    ("family", "config"),
+    [("mistral", {"sliding_window": 3, "head_dim": 128}), ("qwen3", {"head_dim": 24})],
+    ids=["mistral", "qwen3"],
+)
+def test_real_graphs_score_every_node_as_its_own_path(tmp_path, family, config, dtype):
+    model = oracle.load(folder := tiny.save(tmp_path, family, **config), "cuda", dtype)
+    oracle.assert_scores_trees(one_request_a_pass(model), folder, oracle.TOLERANCE[dtype])
+
+    # A long chain, read in passes of several sizes.
+    tree, source, tip, rng = Tree(model), oracle.plain(folder), None, random.Random(0)
+    for count in (65, 65, 30, 65, 13, 1, 7):
+        nodes = tree.extend([rng.randrange(3, tiny.WIDTH) for _ in range(count)], tip)
+        (scores,), tip = model.forward([Request(tree, nodes)]), nodes[-1]
+        expected = oracle.alone(source, [node.token for node in tip.path()])[0]
+        oracle.assert_close(scores.logits[-1], expected, oracle.TOLERANCE[dtype])
+    assert model.failure is None
+
+
+@pytest.mark.gpu
+@needs_cuda
 def test_real_graphs_give_the_cpus_tokens(engine, tiny_model, tiny_eagle, recipe):
     gpu = Engine("cuda", "float32", heads=[tiny_eagle])
     for strategy in (

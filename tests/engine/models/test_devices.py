@@ -8,9 +8,9 @@ import torch
 from engine import DecodingError, Engine
 from tests import tiny
 from tests.engine.models import oracle
+from tests.engine.models.oracle import TOLERANCE
 
 PRESENT = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-TOLERANCE = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
 
 
 def on_gpu(device, dtype):
